@@ -1,0 +1,93 @@
+"""A compiled kernel: SPIR-V and everything that a host needs to launch it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cthreads.abi.conditions import Expr, evaluate
+from cthreads.abi.reports import Site
+from cthreads.abi.types import Signature
+from cthreads.errors import Frame
+
+Extent = tuple[int, int, int]
+
+FEATURES = (
+    "shaderFloat16",
+    "shaderFloat64",
+    "shaderInt8",
+    "shaderInt16",
+    "shaderInt64",
+    "storageBuffer8BitAccess",
+    "storageBuffer16BitAccess",
+)
+"""The optional Vulkan 1.2 features that a program may require."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the compiler may know of a device. The defaults suit any desktop GPU."""
+
+    max_workgroup: int = 1024
+    """The most invocations in a workgroup that lies along x."""
+    preserves_specials: tuple[int, ...] = (16, 32, 64)
+    """Float widths with `shaderSignedZeroInfNanPreserve`."""
+    cuts_loops: bool = False
+    """The driver may end long loops early without a word, as llvmpipe does."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a kernel may do to one array argument."""
+
+    reads: bool
+    writes: bool
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """An optional device feature, and the first place that needs it."""
+
+    feature: str
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A compile-time warning. It is stored so that a cached program gives it again."""
+
+    message: str
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """One variant of one kernel, valid for launches that meet its preconditions."""
+
+    name: str
+    spirv: bytes
+    """A SPIR-V 1.5 module whose entry point is `main`."""
+    signature: Signature
+    accesses: tuple[Access, ...]
+    """One for each array argument, in binding order. All variants of a kernel agree on them."""
+    workgroup: Extent
+    """The size of a workgroup on the device, which need not be the kernel's block."""
+    span: Extent
+    """How many of the grid's invocations one such workgroup covers along each axis."""
+    shared_bytes: int = 0
+    requirements: tuple[Requirement, ...] = ()
+    preconditions: tuple[Expr, ...] = ()
+    sites: tuple[Site, ...] = ()
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def can_fault(self) -> bool:
+        return any(site.error for site in self.sites)
+
+    @property
+    def can_print(self) -> bool:
+        return any(not site.error for site in self.sites)
+
+    def unmet(self, values: Mapping[str, int]) -> frozenset[Expr]:
+        """The preconditions that fail for these integer slots and grid extents."""
+        return frozenset(c for c in self.preconditions if evaluate(c, values) < 0)

@@ -1,0 +1,162 @@
+"""The types of kernel arguments, and how they lie in device memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+
+# NumPy's name -> kind, size in bytes, `struct` code (of one half, for complex numbers).
+_DTYPES = {
+    "bool": ("b", 1, "?"),
+    "int8": ("i", 1, "b"),
+    "int16": ("i", 2, "h"),
+    "int32": ("i", 4, "i"),
+    "int64": ("i", 8, "q"),
+    "uint8": ("u", 1, "B"),
+    "uint16": ("u", 2, "H"),
+    "uint32": ("u", 4, "I"),
+    "uint64": ("u", 8, "Q"),
+    "float16": ("f", 2, "e"),
+    "float32": ("f", 4, "f"),
+    "float64": ("f", 8, "d"),
+    "complex64": ("c", 8, "f"),
+    "complex128": ("c", 16, "d"),
+}
+DTYPE_NAMES = tuple(_DTYPES)
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A number type by its NumPy name. Python's own types are `weak`, as in NEP 50."""
+
+    dtype: str
+    weak: bool = False
+
+    @property
+    def kind(self) -> str:
+        """NumPy's kind letter: b, i, u, f or c."""
+        return _DTYPES[self.dtype][0]
+
+    @property
+    def size(self) -> int:
+        return _DTYPES[self.dtype][1]
+
+    @property
+    def code(self) -> str:
+        """The `struct` code of the number, or of each half of a complex one."""
+        return _DTYPES[self.dtype][2]
+
+    @property
+    def part(self) -> Scalar:
+        """The type of `.real`."""
+        return Scalar(f"float{self.size * 4}", self.weak) if self.kind == "c" else self
+
+    @property
+    def alignment(self) -> int:
+        return self.part.size
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer or bool type."""
+        if self.kind == "i":
+            return -(1 << self.size * 8 - 1), (1 << self.size * 8 - 1) - 1
+        return 0, 1 if self.kind == "b" else (1 << self.size * 8) - 1
+
+    def __str__(self) -> str:
+        return self.dtype.rstrip("0123456789") if self.weak else self.dtype
+
+
+BOOL = Scalar("bool", weak=True)
+INT = Scalar("int32", weak=True)
+FLOAT = Scalar("float32", weak=True)
+COMPLEX = Scalar("complex64", weak=True)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a record. `shape` is that of a structured dtype's subarray."""
+
+    name: str
+    type: Scalar | Record
+    shape: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Record:
+    """A `@Threadable` class or, with no name, a structured dtype.
+
+    Fields lie in order at their natural alignment, like `np.dtype(..., align=True)`.
+    """
+
+    name: str
+    fields: tuple[Field, ...]
+    cls: type | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def alignment(self) -> int:
+        return max(member.type.alignment for member in self.fields)
+
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        """Where each field starts, followed by the size of the record."""
+        starts, end = [], 0
+        for member in self.fields:
+            starts.append(align_up(end, member.type.alignment))
+            end = starts[-1] + member.type.size * prod(member.shape)
+        return (*starts, align_up(end, self.alignment))
+
+    @property
+    def size(self) -> int:
+        return self.offsets[-1]
+
+    def __str__(self) -> str:
+        return self.name or "{" + ", ".join(f"{f.name}: {f.type}" for f in self.fields) + "}"
+
+
+Element = Scalar | Record
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array argument as one launch passes it.
+
+    A `dense` array is in C order and starts at its binding's first byte; any other brings an
+    offset and strides, counted in elements. Arguments that may overlap share a `group`: the
+    position of the first of them among the parameters. A Python list has weak elements and
+    `is_list` set. Rank 0 is one element, such as a struct that the kernel may change.
+    """
+
+    element: Element
+    rank: int
+    group: int
+    dense: bool = True
+    is_list: bool = False
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Scalar | Record | Array
+
+
+Signature = tuple[Parameter, ...]
+
+
+def align_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
+
+
+def leaves(element: Element, path: str = "", offset: int = 0) -> Iterator[tuple[str, Scalar, int]]:
+    """The real numbers that make up an element, in memory order: path, type and byte offset."""
+    if isinstance(element, Record):
+        for member, start in zip(element.fields, element.offsets, strict=False):
+            for k in range(prod(member.shape)):
+                name = f"{path}.{member.name}" + (f"[{k}]" if member.shape else "")
+                yield from leaves(member.type, name, offset + start + k * member.type.size)
+    elif element.kind == "c":
+        yield f"{path}.real", element.part, offset
+        yield f"{path}.imag", element.part, offset + element.part.size
+    else:
+        yield path, element, offset

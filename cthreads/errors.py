@@ -1,0 +1,136 @@
+"""Every error and warning that cthreads raises on its own account."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+__all__ = [
+    "CThreadsGPUError",
+    "GPUNotAvailable",
+    "GpuCompileError",
+    "GpuInvalidArgument",
+    "GpuUseAfterDestroy",
+    "GpuWarning",
+    "VulkanInitFailed",
+    "VulkanLoaderNotFound",
+    "VulkanNoDevice",
+    "VulkanNotBuiltError",
+    "VulkanOutOfMemory",
+]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A place in the user's source. Lines and columns count from 1; column 0 is unknown."""
+
+    file: str
+    line: int
+    column: int
+    function: str
+    text: str
+
+    def excerpt(self) -> str:
+        """The place as a traceback shows it, with a caret under the column."""
+        head = f'  File "{self.file}", line {self.line}'
+        lines = [f"{head}, in {self.function}" if self.function else head]
+        if code := self.text.strip():
+            lines.append(f"    {code}")
+            indent = len(self.text) - len(self.text.lstrip())
+            if self.column > indent:
+                lines.append(" " * (3 + self.column - indent) + "^")
+        return "\n".join(lines)
+
+
+def excerpts(frames: tuple[Frame, ...]) -> str:
+    """A chain of calls, outermost first."""
+    return "\n".join(frame.excerpt() for frame in frames)
+
+
+class CThreadsGPUError(Exception):
+    """The base of all cthreads errors."""
+
+    default_detail = "unknown error"
+
+    def __init__(self, detail: str | None = None) -> None:
+        self.detail = self.default_detail if detail is None else detail
+        self.message = f"cthreads gpu error: {self.detail}"
+        super().__init__(self.detail)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class GPUNotAvailable(CThreadsGPUError):
+    """No device can run the kernel."""
+
+    default_detail = "GPU not available"
+
+
+class GpuInvalidArgument(CThreadsGPUError):
+    """An argument or a binding cannot be used as given."""
+
+    default_detail = "invalid argument"
+
+
+class GpuUseAfterDestroy(CThreadsGPUError):
+    """Something was used after its device shut down."""
+
+    default_detail = "use after destroy"
+
+
+class VulkanInitFailed(CThreadsGPUError):
+    """The driver refused to start."""
+
+    default_detail = "Vulkan initialization failed"
+
+
+class VulkanLoaderNotFound(CThreadsGPUError):
+    """The system has no Vulkan loader."""
+
+    default_detail = "Vulkan loader not found"
+
+
+class VulkanNoDevice(CThreadsGPUError):
+    """The loader found no usable device."""
+
+    default_detail = "No Vulkan compute device"
+
+
+class VulkanNotBuiltError(CThreadsGPUError):
+    """The Python binding for Vulkan is missing from this installation."""
+
+    default_detail = "Vulkan support is not built into this installation"
+
+
+class VulkanOutOfMemory(CThreadsGPUError):
+    """The device or the host could not supply memory."""
+
+    default_detail = "out of memory"
+
+
+class GpuCompileError(CThreadsGPUError, TypeError):
+    """Kernel code that cannot be given its Python meaning.
+
+    `frames` is the chain of calls down to the cause; `notes` point at related places.
+    """
+
+    default_detail = "the kernel cannot be compiled"
+
+    def __init__(
+        self,
+        reason: str | None = None,
+        frames: tuple[Frame, ...] = (),
+        fix: str = "",
+        notes: tuple[tuple[str, tuple[Frame, ...]], ...] = (),
+    ) -> None:
+        self.reason = self.default_detail if reason is None else reason
+        self.frames, self.fix, self.notes = frames, fix, notes
+        parts = [self.reason, excerpts(frames)]
+        for note, places in notes:
+            parts += [f"note: {note}", excerpts(places)]
+        parts.append(f"fix: {fix}" if fix else "")
+        super().__init__("\n".join(part for part in parts if part))
+
+
+class GpuWarning(UserWarning):
+    """Results were dropped, or precision was lost, where that was probably not meant."""

@@ -1,0 +1,129 @@
+"""From Python annotations and NumPy dtypes to kernel types.
+
+NumPy is never imported here: a program that has not imported it cannot have named its types.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+from cthreads.abi import BOOL, COMPLEX, DTYPE_NAMES, FLOAT, INT, Element, Field, Record, Scalar
+
+RECORD_ATTRIBUTE = "__cthreads_record__"
+_PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What an annotation promises.
+
+    `form` is "value" for a number or struct. Where `element` is None, each launch decides it:
+    it must then derive from one of `bounds`, if there are any, and be the same for all
+    parameters that name one `variable`. `rank` is None where any rank will do.
+    """
+
+    form: Literal["value", "list", "ndarray"]
+    element: Element | None
+    rank: int | None = None
+    variable: str | None = None
+    bounds: tuple[type, ...] = ()
+
+
+def resolve(
+    annotation: Any, globals_: dict[str, Any], locals_: Mapping[str, Any], place: str
+) -> Any:
+    """An annotation's value, evaluating it if it was postponed or quoted."""
+    try:
+        for _ in range(2):  # a quoted annotation can be postponed as well
+            if isinstance(annotation, str):
+                annotation = eval(annotation, globals_, locals_)
+    except Exception as error:
+        raise TypeError(f"cannot evaluate the annotation of {place}: {error}") from error
+    return annotation
+
+
+def element_of(annotation: Any) -> Element | None:
+    """The type that a Python class, NumPy scalar class or dtype stands for, if any."""
+    if isinstance(annotation, type):
+        if annotation in _PYTHON_TYPES:
+            return _PYTHON_TYPES[annotation]
+        if isinstance(record := vars(annotation).get(RECORD_ATTRIBUTE), Record):
+            return record
+    if (np := sys.modules.get("numpy")) is None:
+        return None
+    if isinstance(annotation, np.dtype):
+        return _element_of_dtype(annotation)
+    if isinstance(annotation, type) and issubclass(annotation, np.generic):
+        try:
+            return _element_of_dtype(np.dtype(annotation))
+        except TypeError:  # an abstract class such as np.floating
+            return None
+    return None
+
+
+def _element_of_dtype(dtype: Any) -> Element | None:
+    if not dtype.names:
+        return Scalar(dtype.name) if dtype.name in DTYPE_NAMES else None
+    fields = []
+    for name in dtype.names:
+        if (element := _element_of_dtype(dtype[name].base)) is None:
+            return None
+        fields.append(Field(name, element, dtype[name].shape))
+    return Record("", tuple(fields))
+
+
+def declared_by(annotation: Any) -> Declared | None:
+    """What a parameter's annotation promises, or None if kernels have no such type."""
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin is Annotated:
+        return declared_by(arguments[0])
+    if type(origin).__name__ == "TypeAliasType":  # a `type` statement, as NumPy 2.5's NDArray is
+        return declared_by(origin.__value__[arguments] if arguments else origin.__value__)
+    if origin is list:
+        return _of_elements("list", arguments[0], 1) if len(arguments) == 1 else None
+    np = sys.modules.get("numpy")
+    if np is None or origin is not np.ndarray:
+        return _of_elements("value", annotation, 0)
+    if len(arguments) != 2:
+        return Declared("ndarray", None)
+    axes, dtype = get_args(arguments[0]), get_args(arguments[1])
+    rank = len(axes) if axes and ... not in axes else None
+    if not dtype or dtype[0] is Any:
+        return Declared("ndarray", None, rank)
+    return _of_elements("ndarray", dtype[0], rank)
+
+
+def _of_elements(
+    form: Literal["value", "list", "ndarray"], annotation: Any, rank: int | None
+) -> Declared | None:
+    if isinstance(annotation, TypeVar):
+        bound = annotation.__bound__
+        choices = annotation.__constraints__ or (_alternatives(bound) if bound else ())
+        classes = tuple(get_origin(choice) or choice for choice in choices)
+        bounds = tuple(class_ for class_ in classes if isinstance(class_, type))
+        is_numpys = annotation.__module__.startswith("numpy")  # left over in a bare NDArray
+        return Declared(form, None, rank, None if is_numpys else annotation.__name__, bounds)
+    if (element := element_of(annotation)) is not None:
+        is_array = form == "ndarray"
+        if is_array and isinstance(element, Scalar) and element.weak:
+            return Declared(form, Scalar("bool"), rank) if element.kind == "b" else None
+        return None if is_array and getattr(element, "cls", None) else Declared(form, element, rank)
+    np, class_ = sys.modules.get("numpy"), get_origin(annotation) or annotation
+    is_numpy = np is not None and isinstance(class_, type) and issubclass(class_, np.generic)
+    if is_numpy and class_.__name__ in _FAMILIES:
+        return Declared(form, None, rank, None, (class_,))
+    return None
+
+
+_FAMILIES = (
+    *("generic", "number", "integer", "signedinteger", "unsignedinteger"),
+    *("inexact", "floating", "complexfloating", "void"),
+)
+
+
+def _alternatives(bound: Any) -> tuple[Any, ...]:
+    is_union = getattr(get_origin(bound), "__name__", "") in ("Union", "UnionType")
+    return get_args(bound) if is_union else (bound,)
