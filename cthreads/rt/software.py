@@ -1,0 +1,130 @@
+"""A software Vulkan driver for machines that have none: Mesa's lavapipe, from conda-forge.
+
+Only `install` and `fetch` use the network, and the library never calls them by itself. Every
+start of the runtime calls `installed`, so all that is slow to import is imported late.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cthreads.errors import CThreadsGPUError
+
+FOLDER_VARIABLE = "CTHREADS_DRIVER_DIR"
+CHANNEL_VARIABLE = "CTHREADS_DRIVER_CHANNEL"
+PACKAGES = ("mesa-lavapipe", "libvulkan-loader")
+
+Report = Callable[[str], object]
+
+
+class DriverInstallFailed(CThreadsGPUError):
+    """The software driver could not be fetched or written."""
+
+    default_detail = "the software driver could not be installed"
+
+
+@dataclass(frozen=True)
+class SoftwareDriver:
+    loader: Path
+    """The Vulkan loader, for a system without one."""
+    icd: Path
+    """The manifest that tells a loader where lavapipe is."""
+
+
+def prefix() -> Path:
+    """Where the driver is, or would be. It is a subfolder, so that all in it is ours to replace."""
+    if chosen := os.environ.get(FOLDER_VARIABLE):
+        return Path(os.path.abspath(os.path.expanduser(chosen)), "lavapipe")
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return Path(os.path.abspath(data), "cthreads", "lavapipe")
+
+
+def installed() -> SoftwareDriver | None:
+    """The driver that `install` has put in place, if any."""
+    return _driver_in(prefix())
+
+
+def _driver_in(folder: Path) -> SoftwareDriver | None:
+    loader = folder / "lib" / "libvulkan.so.1"
+    if not (os.path.isfile(loader) and os.path.isfile(folder / "lib" / "libvulkan_lvp.so")):
+        return None
+    icd = next(folder.glob("share/vulkan/icd.d/lvp_icd*.json"), None)
+    return SoftwareDriver(loader, icd) if icd else None
+
+
+def install(report: Report = print, *, force: bool = False) -> SoftwareDriver:
+    """Install the driver unless it is there already, telling `report` what will be fetched."""
+    if force or installed() is None:
+        fetch(PACKAGES, prefix(), report)
+    if (driver := installed()) is None:
+        raise DriverInstallFailed(f"the packages installed in {prefix()} hold no lavapipe driver")
+    return driver
+
+
+def fetch(packages: Sequence[str], target: Path, report: Report = print) -> None:
+    """Make `target` hold these conda packages and their needs, or leave it as it was."""
+    if sys.platform != "linux":
+        raise DriverInstallFailed(
+            "the software driver is for Linux only; install your GPU's Vulkan driver instead"
+        )
+    import asyncio
+    import fcntl
+    import tempfile
+
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Working beside the target keeps the last step a rename within one file system.
+        with (
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as work,
+            open(target.with_name(f".{target.name}.lock"), "w") as lock,
+        ):
+            ready = asyncio.run(_download(packages, Path(work), target, report))
+            fcntl.flock(lock, fcntl.LOCK_EX)  # two installs may finish together
+            if os.path.lexists(target):
+                target.rename(Path(work, "replaced"))
+            ready.rename(target)
+    except OSError as error:
+        raise DriverInstallFailed(
+            f"cannot write to {target.parent}: {error.strerror or error}. "
+            f"Set {FOLDER_VARIABLE} to a folder that you can write to"
+        ) from error
+
+
+async def _download(packages: Sequence[str], work: Path, target: Path, report: Report) -> Path:
+    """Build in `work` an environment that is valid once it has been renamed to `target`."""
+    try:
+        import rattler
+    except ImportError as error:
+        raise DriverInstallFailed("the installer is missing: pip install py-rattler") from error
+
+    channel = os.environ.get(CHANNEL_VARIABLE) or "conda-forge"
+    report(f"Looking up {' and '.join(packages)} in the channel {channel}")
+    try:
+        records = await rattler.solve(
+            [channel],
+            packages,
+            gateway=rattler.Gateway(cache_dir=work / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        wanted = ", ".join(f"{r.name.source} {r.version}" for r in records if r.name.source in packages)
+        megabytes = sum(record.size or 0 for record in records) / 1e6
+        report(f"Fetching {wanted} and what they need ({megabytes:.0f} MB) into {target}")
+        await rattler.install(
+            records,
+            work / "ready",
+            cache_dir=work / "packages",
+            alternative_target_prefix=target,
+            execute_link_scripts=False,
+            show_progress=False,
+        )
+    except Exception as error:  # rattler's errors have no common base
+        raise DriverInstallFailed(
+            f"cannot fetch the software driver from the channel {channel}: {error}\n"
+            f"Check the network, name a mirror in {CHANNEL_VARIABLE}, or install your system's "
+            "own driver (mesa-vulkan-drivers on Debian, Ubuntu and Fedora)"
+        ) from error
+    return work / "ready"
