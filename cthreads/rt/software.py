@@ -110,7 +110,9 @@ async def _download(packages: Sequence[str], work: Path, target: Path, report: R
             gateway=rattler.Gateway(cache_dir=work / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        wanted = ", ".join(f"{r.name.source} {r.version}" for r in records if r.name.source in packages)
+        wanted = ", ".join(
+            f"{r.name.source} {r.version}" for r in records if r.name.source in packages
+        )
         megabytes = sum(record.size or 0 for record in records) / 1e6
         report(f"Fetching {wanted} and what they need ({megabytes:.0f} MB) into {target}")
         await rattler.install(

@@ -1,0 +1,1 @@
+"""The `cthreads` and `cthreads-opt` commands."""
