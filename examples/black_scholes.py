@@ -52,7 +52,7 @@ def check(spot: Floats, strike: Floats, years: Floats, call: Floats, put: Floats
 def main() -> None:
     n = 100_000
     spot, strike, years = options(n)
-    call, put = np.empty_like(spot), np.empty_like(spot)
+    call, put = np.zeros_like(spot), np.zeros_like(spot)
 
     gpu(black_scholes, spot, strike, years, call, put).join()
 

@@ -40,7 +40,7 @@ def check(limit: int, counts: NDArray[np.int32], step: int = 1) -> None:
 
 def main() -> None:
     h, w, limit = 300, 450, 100
-    counts = np.empty((h, w), np.int32)
+    counts = np.zeros((h, w), np.int32)
 
     gpu(mandelbrot, limit, counts, grid=(w, h)).join()
 

@@ -49,7 +49,7 @@ def check(position: Floats, mass: Floats, acceleration: Floats, step: int = 1) -
 def main() -> None:
     n = 2000
     position, mass = cluster(n)
-    acceleration = np.empty_like(position)
+    acceleration = np.zeros_like(position)
 
     gpu(nbody, n, position, mass, acceleration).join()
 

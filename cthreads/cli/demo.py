@@ -23,13 +23,12 @@ def run(options: argparse.Namespace) -> int:
     from cthreads.rt import software
 
     try:
-        gpu.init()
+        gpu.devices()
     except (VulkanLoaderNotFound, VulkanNoDevice):
         if options.no_install or software.installed():
             raise
         print("No Vulkan driver was found, so the demo will install one that runs on the CPU.")
         driver.install()
-        gpu.init()
 
     print(f"Device: {gpu.device_name()}")
     all_right = True

@@ -1,0 +1,100 @@
+"""The targets that cthreads sets itself, each a function of the measured figures."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from benchmarks.catalog import EXAMPLES, OURS
+from benchmarks.results import Results
+
+_RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le}
+
+FLAT_MIB = 1.0
+"""Over 100,000 launches, this much growth is ten bytes each."""
+
+
+class _Absent(Exception):
+    """A figure that a bar needs was not measured."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    bar: str
+    target: str
+    value: float | None
+    met: bool | None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class _Judge:
+    results: Results
+
+    def figure(self, case: str, key: str, side: str = OURS) -> float:
+        outcome = self.results.get(side)
+        if outcome and key in outcome.figures.get(case, {}):
+            return outcome.figures[case][key]
+        state = "missing" if outcome and outcome.missing else "not measured"
+        raise _Absent(f"{side} {'failed' if outcome and case in outcome.errors else state}")
+
+    def ratio(self, case: str, key: str, side: str, its_case: str = "") -> float:
+        return self.figure(case, key) / self.figure(its_case or case, key, side)
+
+    def against_cuda(self, case: str) -> float:
+        return min(self.ratio(case, "rate", side) for side in ("cupy", "numba-cuda"))
+
+    def speed_up(self, case: str, side: str) -> float:
+        return 1 / self.ratio(case, "time", side)
+
+    def cost_of_checks(self, case: str) -> float:
+        return 100 * (self.figure(case, "unchecked") / self.figure(case, "rate") - 1)
+
+    def scaling(self, case: str) -> float:
+        return self.figure(case, "long") / self.figure(case, "short")
+
+    def examples_mean(self, _: str) -> float:
+        return geometric_mean(self.against_cuda(case) for case in EXAMPLES)
+
+
+_Bar = tuple[str, str, str, float, Callable[..., float], tuple[str, ...]]
+"""Case, label, relation, bound, and a method of `_Judge` with its arguments after the case."""
+
+
+def _bars() -> Iterator[_Bar]:
+    figure, ratio = _Judge.figure, _Judge.ratio
+    yield "saxpy", "rate / torch", ">=", 0.95, ratio, ("rate", "torch")
+    for side in ("cupy", "numba-cuda", "quadrants-cuda", "quadrants-vulkan", "numba-vulkan"):
+        yield "saxpy", f"rate / {side}", ">", 1, ratio, ("rate", side)
+    for case in ("smooth", "triad"):
+        yield case, "rate / torch's saxpy", ">=", 0.9, ratio, ("rate", "torch", "saxpy")
+    for case in EXAMPLES:
+        yield case, "rate / faster of cupy, numba-cuda", ">=", 0.8, _Judge.against_cuda, ()
+    yield EXAMPLES[-1], "and the other three: geometric mean", ">=", 1, _Judge.examples_mean, ()
+    for case in EXAMPLES:
+        yield case, "cost of checks, %", "<=", 3, _Judge.cost_of_checks, ()
+    for case, bound in ("launch", 1.5), ("launch-lists", 2.5):
+        yield case, "time / raw-vulkan", "<=", bound, ratio, ("time", "raw-vulkan", "launch")
+    yield "million-lists", "speed / cthreads-gpu", ">=", 1.5, _Judge.speed_up, ("cthreads-gpu",)
+    for way in ("upload", "download"):
+        yield "transfer", f"{way} / torch, pageable", ">=", 0.8, ratio, (way, "torch")
+    yield "compile", "saxpy, ms", "<=", 60, figure, ("saxpy",)
+    yield "compile", "time for ten times the statements", "<=", 12, _Judge.scaling, ()
+    yield "startup", "time / cthreads-gpu", "<=", 1, ratio, ("time", "cthreads-gpu")
+    yield "startup", "xDSL modules imported", "<=", 0, figure, ("xdsl",)
+    for where in ("host", "device"):
+        yield "memory", f"{where} growth, MiB", "<=", FLAT_MIB, figure, (where,)
+
+
+def verdicts(results: Results) -> Iterator[Verdict]:
+    """A verdict on each bar of the cases that our side ran."""
+    ours = results.get(OURS)
+    for case, label, relation, bound, method, arguments in _bars():
+        if ours and (case in ours.figures or case in ours.errors):
+            bar, target = f"{case} {label}", f"{relation} {bound:g}"
+            try:
+                value = method(_Judge(results), case, *arguments)
+            except _Absent as reason:
+                yield Verdict(bar, target, None, None, str(reason))
+            else:
+                yield Verdict(bar, target, value, _RELATIONS[relation](value, bound))

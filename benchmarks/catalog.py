@@ -1,0 +1,65 @@
+"""What is measured, and who takes part."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+OURS = "cthreads"
+
+
+@dataclass(frozen=True)
+class Case:
+    about: str
+    units: Mapping[str, str]
+    """The figures that a side may report, with their units."""
+
+
+def _throughput(about: str, unit: str) -> Case:
+    return Case(about, {"rate": unit, "unchecked": unit})
+
+
+CASES = {
+    "saxpy": _throughput("y = a x + y on 2^27 resident floats", "GB/s"),
+    "smooth": _throughput("a three-point stencil on as many, each array counted once", "GB/s"),
+    "triad": _throughput("z = a x + y on as many", "GB/s"),
+    "nbody": _throughput("all pairs of 2^17 bodies", "Gpairs/s"),
+    "mandelbrot": _throughput("4096 by 4096 pixels, up to 500 iterations", "Gpixels/s"),
+    "stencil": _throughput("five points on 8192 by 8192, each array counted once", "GB/s"),
+    "black-scholes": _throughput("calls and puts of 2^25 options", "Goptions/s"),
+    "launch": Case("launch and wait: saxpy on four resident floats", {"time": "us"}),
+    "launch-lists": Case("the same on four-element lists", {"time": "us"}),
+    "million-lists": Case("saxpy on two lists of a million floats", {"time": "ms"}),
+    "transfer": Case("a 256 MiB ndarray, each way", {"upload": "GB/s", "download": "GB/s"}),
+    "compile": Case(
+        "Python to SPIR-V: saxpy, then kernels of 50 and 500 statements",
+        {"saxpy": "ms", "short": "ms", "long": "ms"},
+    ),
+    "startup": Case("import to first result, warm cache", {"time": "ms", "xdsl": "modules"}),
+    "memory": Case("growth over 100,000 launches", {"host": "MiB", "device": "MiB"}),
+}
+EXAMPLES = ("nbody", "mandelbrot", "stencil", "black-scholes")
+
+
+@dataclass(frozen=True)
+class Side:
+    module: str
+    """Its name in `benchmarks.sides`."""
+    packages: tuple[str, ...]
+    """What must be installed. The first also names its subfolder of the peers' folder."""
+    cases: tuple[str, ...]
+
+
+SIDES = {
+    OURS: Side("ours", (), tuple(CASES)),
+    "raw-vulkan": Side("raw_vulkan", ("vulkan",), ("launch",)),
+    "torch": Side("torch_cuda", ("torch",), ("saxpy", "launch", "transfer")),
+    "cupy": Side("cupy_raw", ("cupy",), ("saxpy", *EXAMPLES, "launch")),
+    "numba-cuda": Side("numba_on_cuda", ("numba-cuda", "numba"), ("saxpy", *EXAMPLES, "launch")),
+    "cthreads-gpu": Side(
+        "cthreads_gpu", ("cthreads-gpu",), ("launch", "launch-lists", "million-lists", "startup")
+    ),
+    "quadrants-cuda": Side("quadrants_cuda", ("quadrants",), ("saxpy", "launch")),
+    "quadrants-vulkan": Side("quadrants_vulkan", ("quadrants",), ("saxpy", "launch")),
+    "numba-vulkan": Side(
+        "numba_on_vulkan", ("numba-vulkan", "numba"), ("saxpy", *EXAMPLES, "launch")
+    ),
+}

@@ -1,0 +1,42 @@
+"""CuPy's RawKernel, running the CUDA C++ of `kernels.cu`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+from benchmarks.results import Missing
+from benchmarks.sides.peer import Peer
+from benchmarks.workloads import Workload
+from examples import black_scholes, mandelbrot, nbody
+
+# Vulkan's division and square root are not correctly rounded, so CUDA's need not be either.
+_PRECISION = ("--prec-div=false", "--prec-sqrt=false")
+_CONSTANTS = {
+    f"-D{name}={value}f"
+    for example in (black_scholes, mandelbrot, nbody)
+    for name, value in vars(example).items()
+    if name.isupper()
+}
+
+
+def start() -> str:
+    if not cupy.is_available():
+        raise Missing("no CUDA device")
+    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    return f"{name}, CUDA driver {cupy.cuda.runtime.driverGetVersion()}"
+
+
+def _launcher(workload: Workload, arguments: list[Any]) -> Callable[[], object]:
+    source = Path(__file__).with_name("kernels.cu").read_text()
+    kernel = cupy.RawKernel(source, workload.name, (*_PRECISION, *sorted(_CONSTANTS)))
+    # A pointer has no shape, so the kernels take the grid's extents after their other arguments.
+    extents = map(np.int32, workload.grid)
+    return partial(kernel, workload.peer_groups, workload.peer_block, (*arguments, *extents))
+
+
+_PEER = Peer(cupy.asarray, cupy.asnumpy, cupy.cuda.runtime.deviceSynchronize, _launcher)
+throughput, measure_launch = _PEER.throughput, _PEER.measure_launch

@@ -1,0 +1,8 @@
+"""Quadrants on Vulkan."""
+
+from functools import partial
+
+from benchmarks.sides.quadrants_kernels import PEER, start_on
+
+start = partial(start_on, "vulkan")
+throughput, measure_launch = PEER.throughput, PEER.measure_launch

@@ -1,0 +1,48 @@
+"""PyTorch: its own saxpy, and its copies from and to pageable memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.results import Missing
+from benchmarks.sides.peer import Peer
+from benchmarks.timing import Figures, Plan, median_seconds
+from benchmarks.workloads import Workload, assert_close, transferred
+
+
+def start() -> str:
+    if not torch.cuda.is_available():
+        raise Missing("no CUDA device")
+    return f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}"
+
+
+def _launcher(workload: Workload, arguments: list[Any]) -> Callable[[], object]:
+    _, a, x, y = arguments
+    return partial(y.add_, x, alpha=float(a))
+
+
+_PEER = Peer(
+    upload=lambda array: torch.from_numpy(array).cuda(),
+    download=lambda tensor: tensor.cpu().numpy(),
+    wait=torch.cuda.synchronize,
+    launcher=_launcher,
+)
+throughput, measure_launch = _PEER.throughput, _PEER.measure_launch
+
+
+def measure_transfer(plan: Plan) -> Figures:
+    source = transferred(plan)
+    back = np.zeros_like(source)
+    resident = torch.zeros(source.size, device="cuda")
+
+    def rate(to: Any, from_: Any) -> float:
+        seconds = median_seconds(lambda: (to.copy_(from_), torch.cuda.synchronize()), 7)
+        return source.nbytes / seconds / 1e9
+
+    upload = rate(resident, torch.from_numpy(source))
+    download = rate(torch.from_numpy(back), resident)
+    assert_close(back, source)
+    return {"upload": upload, "download": download}

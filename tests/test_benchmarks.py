@@ -1,0 +1,83 @@
+"""The benchmark runs, refuses wrong answers and does its sums right. No test looks at a time."""
+
+import json
+
+import pytest
+
+from benchmarks.__main__ import main
+from benchmarks.bars import verdicts
+from benchmarks.catalog import CASES, EXAMPLES, OURS
+from benchmarks.results import Outcome
+from benchmarks.timing import Plan
+from benchmarks.workloads import WORKLOADS
+
+
+@pytest.fixture
+def benchmark_run(tmp_path):
+    def run(*arguments):
+        folders = ["--json", str(tmp_path / "out.json"), "--peer-folder", str(tmp_path)]
+        status = main(["--quick", *folders, *arguments])
+        return status, json.loads((tmp_path / "out.json").read_text())
+
+    return run
+
+
+def plant_peer(folder, source):
+    """Make `import quadrants` run this source, in that peer's process alone."""
+    information = folder / "quadrants" / "quadrants-0.1.dist-info"
+    information.mkdir(parents=True)
+    (information / "METADATA").write_text("Metadata-Version: 2.1\nName: quadrants\nVersion: 0.1\n")
+    (folder / "quadrants" / "quadrants.py").write_text(source)
+
+
+def test_every_case_runs_and_matches_numpy(benchmark_run, capsys):
+    status, report = benchmark_run("--peers", "raw-vulkan,cthreads-gpu")
+    ours, raw, peer = (report["sides"][name] for name in (OURS, "raw-vulkan", "cthreads-gpu"))
+    assert (status, ours["errors"], raw["errors"]) == (0, {}, {})
+    assert list(ours["figures"]) == list(CASES) and list(raw["figures"]) == ["launch"]
+    assert ours["figures"]["startup"]["xdsl"] == 0
+    assert report["format"] == 1 and report["quick"] and "driver" in ours["device"]
+    assert peer["missing"] and not peer["figures"]
+    bars = {bar["bar"]: bar for bar in report["bars"]}
+    assert bars["launch time / raw-vulkan"]["value"] is not None
+    assert bars["startup time / cthreads-gpu"]["note"] == "cthreads-gpu missing"
+    assert "cthreads-gpu: missing" in capsys.readouterr().out
+
+
+def test_a_peer_that_crashes_is_reported_and_spoils_nothing(benchmark_run, tmp_path):
+    plant_peer(tmp_path, "raise SystemExit('out of order')")
+    status, report = benchmark_run("--only", "launch", "--peers", "quadrants-cuda")
+    assert status == 0
+    assert list(report["sides"][OURS]["figures"]) == ["launch"]
+    assert "out of order" in report["sides"]["quadrants-cuda"]["errors"]["launch"]
+
+
+def test_it_fails_if_our_side_has_no_device(benchmark_run, tmp_path, monkeypatch):
+    for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "CTHREADS_DRIVER_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "none.json"))
+    status, report = benchmark_run("--only", "launch", "--peers", "none")
+    assert (status, report["sides"][OURS]["missing"]) == (1, "no Vulkan device")
+
+
+@pytest.mark.parametrize("option", ["--only", "--peers"])
+def test_an_unknown_name_is_refused(option, capsys):
+    with pytest.raises(SystemExit):
+        main([option, "saxby"])
+    assert "'saxby' is not one of" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("case", WORKLOADS)
+def test_a_kernel_that_does_nothing_is_caught(case):
+    workload = WORKLOADS[case](Plan(quick=True))
+    with pytest.raises(AssertionError):
+        workload.check(*workload.outputs)
+
+
+def test_examples_are_judged_against_the_faster_peer():
+    def side(*rates):
+        return Outcome(figures={c: {"rate": r} for c, r in zip(EXAMPLES, rates, strict=True)})
+
+    results = {OURS: side(8, 2, 4, 4), "cupy": side(2, 1, 4, 1), "numba-cuda": side(1, 4, 1, 2)}
+    judged = [v for v in verdicts(results) if "faster" in v.bar or "mean" in v.bar]
+    assert [v.value for v in judged] == pytest.approx([4, 0.5, 1, 2, 4**0.25])
+    assert [v.met for v in judged] == [True, False, True, True, True]

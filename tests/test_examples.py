@@ -1,0 +1,30 @@
+"""Each example runs, and its own comparison with NumPy can fail."""
+
+import importlib
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from cthreads import gpu
+
+EXAMPLES = sorted(path.stem for path in (Path(__file__).parents[1] / "examples").glob("[a-z]*.py"))
+
+
+@pytest.fixture(params=EXAMPLES)
+def example(request):
+    return importlib.import_module(f"examples.{request.param}")
+
+
+@pytest.mark.filterwarnings("error")
+def test_it_matches_numpy(example, capsys):
+    example.main()
+    assert f"matches NumPy on {gpu.device_name()}" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_notices_kernels_that_did_not_run(example, monkeypatch):
+    job = SimpleNamespace(join=lambda download=True: None)
+    monkeypatch.setattr(example, "gpu", lambda *arguments, **options: job)
+    with pytest.raises(AssertionError):
+        example.main()
