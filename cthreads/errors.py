@@ -7,6 +7,8 @@ from dataclasses import dataclass
 __all__ = [
     "CThreadsGPUError",
     "GPUNotAvailable",
+    "GpuArgumentRangeError",
+    "GpuArgumentTypeError",
     "GpuCompileError",
     "GpuInvalidArgument",
     "GpuUseAfterDestroy",
@@ -70,6 +72,14 @@ class GpuInvalidArgument(CThreadsGPUError):
     """An argument or a binding cannot be used as given."""
 
     default_detail = "invalid argument"
+
+
+class GpuArgumentTypeError(GpuInvalidArgument, TypeError):
+    """An argument, or an element of one, is of a type that its parameter does not take."""
+
+
+class GpuArgumentRangeError(GpuInvalidArgument, OverflowError):
+    """An integer, a length or a grid does not fit the type that must hold it."""
 
 
 class GpuUseAfterDestroy(CThreadsGPUError):

@@ -1,0 +1,15 @@
+"""The Vulkan runtime: devices, memory, transfers and dispatches.
+
+It knows a kernel only as an `abi.Program`, and an array only as bytes. Importing it loads neither
+the Vulkan binding nor a driver. Every method of `Device` may be called from any thread.
+"""
+
+from cthreads.rt.adapters import DeviceInfo
+from cthreads.rt.device import Device
+from cthreads.rt.limits import check_program
+from cthreads.rt.memory import Block
+from cthreads.rt.queue import Ticket
+from cthreads.rt.recordings import Binding
+from cthreads.rt.system import System
+
+__all__ = ["Binding", "Block", "Device", "DeviceInfo", "System", "Ticket", "check_program"]

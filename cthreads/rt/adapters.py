@@ -1,0 +1,127 @@
+"""What a physical device says of itself. Limits are always queried, never assumed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from cthreads.abi import FEATURES, Extent, Target
+from cthreads.rt.vk import API_VERSION, Handle, Vulkan
+
+# VkPhysicalDeviceType, best first.
+_KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}
+_LLVMPIPE = 13
+_COMPUTE_QUEUE = 0x2
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """One device that can run kernels. Sizes are in bytes."""
+
+    index: int
+    name: str
+    kind: str
+    """discrete, integrated, virtual, other or software."""
+    driver: str
+    api_version: str
+    memory: int
+    features: frozenset[str] = field(repr=False)
+    subgroup_size: int = field(repr=False)
+    max_workgroup_invocations: int = field(repr=False)
+    max_workgroup_size: Extent = field(repr=False)
+    max_workgroup_count: Extent = field(repr=False)
+    max_shared_bytes: int = field(repr=False)
+    max_array_bytes: int = field(repr=False)
+    max_bindings: int = field(repr=False)
+    binding_alignment: int = field(repr=False)
+    target: Target = field(repr=False)
+
+    @property
+    def software(self) -> bool:
+        return self.kind == "software"
+
+    def __str__(self) -> str:
+        return f"{self.name} [software]" if self.software else self.name
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A physical device, and what opening it needs."""
+
+    handle: Handle
+    info: DeviceInfo
+    queue_family: int
+    cache_tag: bytes
+    """Differs wherever a pipeline cache could not be shared."""
+
+
+def usable_adapters(vk: Vulkan, physical_devices: Iterable[Handle]) -> list[Adapter]:
+    """The devices with Vulkan 1.2 and a compute queue, real GPUs first."""
+    found = [adapter for handle in physical_devices if (adapter := _describe(vk, handle))]
+    found.sort(key=lambda adapter: list(_KINDS.values()).index(adapter.info.kind))
+    return [replace(a, info=replace(a.info, index=index)) for index, a in enumerate(found)]
+
+
+def feature_chain(vk: Vulkan) -> tuple[Handle, dict[str, Handle]]:
+    """An empty chain of feature structs, and the struct that holds each of `FEATURES`."""
+    newest = vk.struct("PhysicalDeviceVulkan12Features")
+    newer = vk.struct("PhysicalDeviceVulkan11Features", pNext=newest)
+    chain = vk.struct("PhysicalDeviceFeatures2", pNext=newer)
+    structs = (chain.features, newer, newest)
+    return chain, {name: next(s for s in structs if hasattr(s, name)) for name in FEATURES}
+
+
+def memory_properties(vk: Vulkan, handle: Handle) -> Handle:
+    properties = vk.struct("PhysicalDeviceMemoryProperties")
+    vk.lib.vkGetPhysicalDeviceMemoryProperties(handle, properties)
+    return properties
+
+
+def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
+    core = vk.struct("PhysicalDeviceProperties")
+    vk.lib.vkGetPhysicalDeviceProperties(handle, core)
+    families = vk.enumerate(
+        "vkGetPhysicalDeviceQueueFamilyProperties", "VkQueueFamilyProperties", handle
+    )
+    family = next((i for i, f in enumerate(families) if f.queueFlags & _COMPUTE_QUEUE), None)
+    if core.apiVersion < API_VERSION or family is None:
+        return None
+    newest = vk.struct("PhysicalDeviceVulkan12Properties")
+    newer = vk.struct("PhysicalDeviceVulkan11Properties", pNext=newest)
+    properties = vk.struct("PhysicalDeviceProperties2", pNext=newer)
+    vk.lib.vkGetPhysicalDeviceProperties2(handle, properties)
+    chain, holders = feature_chain(vk)
+    vk.lib.vkGetPhysicalDeviceFeatures2(handle, chain)
+    memory, limits, version = memory_properties(vk, handle), core.limits, core.apiVersion
+    heaps = [memory.memoryHeaps[i] for i in range(memory.memoryHeapCount)]
+    size, count = limits.maxComputeWorkGroupSize, limits.maxComputeWorkGroupCount
+    info = DeviceInfo(
+        index=0,
+        name=vk.text(core.deviceName),
+        kind=_KINDS.get(core.deviceType, "other"),
+        driver=f"{vk.text(newest.driverName)} {vk.text(newest.driverInfo)}",
+        api_version=f"{version >> 22}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
+        memory=max(heap.size for heap in heaps if heap.flags & 1),
+        features=frozenset(name for name, holder in holders.items() if getattr(holder, name)),
+        subgroup_size=newer.subgroupSize,
+        max_workgroup_invocations=limits.maxComputeWorkGroupInvocations,
+        max_workgroup_size=(size[0], size[1], size[2]),
+        max_workgroup_count=(count[0], count[1], count[2]),
+        max_shared_bytes=limits.maxComputeSharedMemorySize,
+        max_array_bytes=min(limits.maxStorageBufferRange, newer.maxMemoryAllocationSize) & -16,
+        max_bindings=min(
+            limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers
+        ),
+        binding_alignment=max(16, limits.minStorageBufferOffsetAlignment),
+        target=Target(
+            max_workgroup=min(limits.maxComputeWorkGroupInvocations, size[0]),
+            preserves_specials=tuple(
+                width
+                for width in (16, 32, 64)
+                if getattr(newest, f"shaderSignedZeroInfNanPreserveFloat{width}")
+            ),
+            cuts_loops=newest.driverID == _LLVMPIPE,
+        ),
+    )
+    identity = f"{core.vendorID} {core.deviceID} {core.driverVersion} {info.driver}"
+    return Adapter(handle, info, family, identity.encode() + bytes(core.pipelineCacheUUID))

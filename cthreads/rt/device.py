@@ -1,0 +1,216 @@
+"""An open device: the face of the runtime."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import RLock
+from typing import TypeVar
+
+from cthreads.abi import Extent, Program
+from cthreads.errors import (
+    CThreadsGPUError,
+    GpuUseAfterDestroy,
+    VulkanInitFailed,
+    VulkanOutOfMemory,
+)
+from cthreads.rt import transfers
+from cthreads.rt.adapters import Adapter, feature_chain
+from cthreads.rt.memory import Allocator, Block, Kind
+from cthreads.rt.pipeline_store import PipelineStore
+from cthreads.rt.pipelines import Pipelines
+from cthreads.rt.queue import Queue, Ticket
+from cthreads.rt.recordings import Binding, Recording, Recordings, Report
+from cthreads.rt.vk import Handle, Vulkan
+
+MAX_MAPPED_BYTES = 64 << 10
+"""Arrays up to this size live in mapped memory, so uploading them submits nothing."""
+MAX_PIPELINES = 512
+
+_PORTABILITY_SUBSET = b"VK_KHR_portability_subset"
+
+T = TypeVar("T")
+
+
+class Device:
+    """Work takes effect in the order in which it is given. One lock guards all the parts."""
+
+    def __init__(self, vk: Vulkan, adapter: Adapter, cache_folder: Path) -> None:
+        self.info = adapter.info
+        self._vk, self._lock = vk, RLock()
+        self._handle = handle = _open(vk, adapter)
+        self._queue = Queue(vk, handle, adapter, self._lock)
+        self._allocator = Allocator(vk, handle, adapter)
+        store = PipelineStore(cache_folder / "pipelines", adapter.cache_tag)
+        self._pipelines = Pipelines(vk, handle, store)
+        self._recordings = Recordings(
+            vk, self._queue, self._allocator, self._pipelines, self.info.max_workgroup_count
+        )
+        self.wait = self._queue.wait
+
+    @property
+    def reserved_bytes(self) -> int:
+        """How much memory is held from the driver, in use or pooled."""
+        with self._lock:
+            return self._allocator.reserved
+
+    def allocate(self, size: int, kind: Kind | None = None) -> Block:
+        """At least `size` bytes, rounded up to 16, with undefined contents."""
+        if kind is None:
+            kind = Kind.MAPPED if size <= MAX_MAPPED_BYTES else Kind.DEVICE
+        self.check_usable()
+        with self._lock:
+            try:
+                return self._allocator.allocate(kind, size)
+            except VulkanOutOfMemory:
+                return self._retry(partial(self._allocator.allocate, kind, size))
+
+    def free(self, block: Block) -> None:
+        """Give a block back. It is reused only after the work that uses it has ended."""
+        if self._queue.refusal:
+            return
+        with self._lock:
+            if block.last_use is None or block.last_use.done:
+                self._allocator.free(block)
+            else:
+                block.last_use.actions.append(partial(self._allocator.free, block))
+
+    def upload(self, block: Block, data: memoryview) -> None:
+        self.check_usable()
+        transfers.upload(self, block, data)
+
+    def download(self, block: Block, offset: int, into: memoryview) -> None:
+        self.check_usable()
+        transfers.download(self, block, offset, into)
+
+    def copy(self, source: Block, start: int, target: Block, at: int, size: int) -> Ticket:
+        """Copy `size` bytes from `start` in one block to `at` in another."""
+        queue = self._queue
+        queue.make_room()
+        with self._lock:
+            self.check_usable()
+            commands = queue.begin()
+            region = [(source.offset + start, target.offset + at, size)]
+            self._vk.lib.vkCmdCopyBuffer(
+                commands.buffer, source.slab.buffer, target.slab.buffer, 1, region
+            )
+            queue.end(commands)
+            ticket = queue.submit(commands, partial(queue.recycle, commands))
+            source.last_use = target.last_use = ticket
+            return ticket
+
+    def load(self, program: Program) -> None:
+        """Have the driver compile a program now, not at its first dispatch."""
+        with self._lock:
+            self.check_usable()
+            self._limit_pipelines()
+            self._pipelines.get(program)
+
+    def dispatch(
+        self,
+        program: Program,
+        scalars: bytes,
+        arrays: tuple[Binding, ...],
+        extent: Extent,
+        report: Report,
+    ) -> Ticket:
+        """Start a program that `check_program` has passed, on a grid of whole blocks.
+
+        `report` is called when the launch is seen to have ended, after those of all earlier
+        launches. It may run on any thread, and must not wait for a lock.
+        """
+        queue, key = self._queue, (id(program), arrays, extent)
+        queue.make_room()
+        with self._lock:
+            if queue.refusal:
+                raise queue.refusal
+            recording = self._recordings.take(key)
+            if recording is None:
+                self._limit_pipelines()
+                record = partial(self._recordings.record, key, program, len(scalars))
+                try:
+                    recording = record()
+                except VulkanOutOfMemory:
+                    recording = self._retry(record)
+            recording.scalars[:] = scalars
+            ticket = queue.submit(recording.commands, partial(self._finish, recording, report))
+            for block, _, _ in arrays:
+                block.last_use = ticket
+            return ticket
+
+    def _finish(self, recording: Recording, report: Report) -> None:
+        if recording.fault_log or recording.print_log:
+            report(*recording.outcome())
+        else:
+            report(None, "")
+        self._recordings.keep(recording)
+
+    def _limit_pipelines(self) -> None:
+        if len(self._pipelines) >= MAX_PIPELINES:
+            self._queue.drain()
+            self._recordings.clear()
+            self._pipelines.shrink(MAX_PIPELINES // 2)
+
+    def _retry(self, attempt: Callable[[], T]) -> T:
+        """Try again with all the memory that finished work and the pools can give back."""
+        self._queue.drain()
+        self._recordings.clear()
+        self._allocator.trim()
+        return attempt()
+
+    def check_usable(self) -> None:
+        if self._queue.refusal:
+            raise self._queue.refusal
+
+    def abandon(self, reason: CThreadsGPUError) -> None:
+        """Never touch the driver again, not even to clean up: raise `reason` instead."""
+        self._queue.refusal = reason
+
+    def close(self) -> None:
+        """Wait for all work, then free everything."""
+        with self._lock:
+            if self._queue.refusal:
+                return
+            with suppress(CThreadsGPUError):  # a lost device can still be destroyed
+                self._queue.drain()
+            self.abandon(GpuUseAfterDestroy(f"use after destroy: {self.info} was shut down"))
+        while self._queue.watched:
+            time.sleep(0.001)
+        self._queue.close()
+        self._pipelines.close()
+        self._allocator.close()
+        self._vk.lib.vkDestroyDevice(self._handle, self._vk.null)
+
+
+def _open(vk: Vulkan, adapter: Adapter) -> Handle:
+    features, holders = feature_chain(vk)
+    for name in adapter.info.features:
+        setattr(holders[name], name, 1)
+    offered = vk.enumerate(
+        "vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", adapter.handle, vk.null
+    )
+    # A device that has this extension may be opened only with it.
+    extensions = [
+        n for e in offered if (n := vk.ffi.string(e.extensionName)) == _PORTABILITY_SUBSET
+    ]
+    queue = vk.struct(
+        "DeviceQueueCreateInfo",
+        queueFamilyIndex=adapter.queue_family,
+        queueCount=1,
+        pQueuePriorities=[1.0],
+    )
+    try:
+        return vk.create(
+            "Device",
+            adapter.handle,
+            pNext=features,
+            queueCreateInfoCount=1,
+            pQueueCreateInfos=queue,
+            enabledExtensionCount=len(extensions),
+            ppEnabledExtensionNames=extensions,
+        )
+    except CThreadsGPUError as error:
+        raise VulkanInitFailed(f"cannot open {adapter.info}: {error.detail}") from error

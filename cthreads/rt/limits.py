@@ -1,0 +1,44 @@
+"""Whether a device can run a program. What fails here would be undefined in the driver."""
+
+from __future__ import annotations
+
+from math import prod
+
+from cthreads.abi import Program
+from cthreads.errors import Frame, GpuCompileError
+from cthreads.rt.adapters import DeviceInfo
+from cthreads.rt.pipelines import binding_numbers
+
+
+def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]) -> None:
+    """Raise `GpuCompileError` with the need and the limit. `place` is the kernel's definition."""
+    for requirement in program.requirements:
+        if requirement.feature not in device.features:
+            raise GpuCompileError(
+                f"kernel {program.name} needs the feature {requirement.feature}, "
+                f"which {device} lacks",
+                requirement.frames or place,
+                "use 32-bit types here, or choose another device",
+            )
+    smaller, size = "choose a smaller block=", program.workgroup
+    demands = [
+        *(
+            (size[k], device.max_workgroup_size[k], f"invocations along {axis} of a block", smaller)
+            for k, axis in enumerate("xyz")
+        ),
+        (prod(size), device.max_workgroup_invocations, "invocations in a block", smaller),
+        (
+            *(program.shared_bytes, device.max_shared_bytes, "bytes of shared memory"),
+            "make the shared arrays smaller",
+        ),
+        (
+            len(binding_numbers(program)),
+            device.max_bindings,
+            "buffers (one for each array, one for scalars, and its logs)",
+            "merge arrays into one with another axis or a structured dtype",
+        ),
+    ]
+    for need, limit, what, fix in demands:
+        if need > limit:
+            reason = f"kernel {program.name} needs {need} {what}, but {device} allows {limit}"
+            raise GpuCompileError(reason, place, fix)

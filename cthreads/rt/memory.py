@@ -1,0 +1,183 @@
+"""Sub-allocated buffer memory.
+
+A slab is one Vulkan allocation and one buffer, cut into blocks of one size. A freed block is the
+next to be handed out, so a repeated launch finds the same blocks and reuses its recording.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from cthreads.abi import align_up
+from cthreads.errors import VulkanOutOfMemory
+from cthreads.rt.adapters import Adapter, memory_properties
+from cthreads.rt.vk import Handle, Vulkan
+
+if TYPE_CHECKING:
+    from cthreads.rt.queue import Ticket
+
+MIN_BLOCK = 256
+"""No device asks for a stricter alignment of bindings."""
+MAX_SHARED_BLOCK = 8 << 20
+"""A larger block has a slab to itself."""
+
+_LOCAL, _VISIBLE, _COHERENT, _CACHED = 1, 2, 4, 8
+_MAPPABLE = _VISIBLE | _COHERENT
+_STORAGE_AND_TRANSFER = 0x23
+
+
+class Kind(IntEnum):
+    DEVICE = 0
+    """For large arrays. The host cannot see it."""
+    MAPPED = 1
+    """The host writes it directly. It is the device's own where offered, and then slow to read."""
+    STAGING = 2
+    """The host's cached memory, for copies in both directions."""
+
+
+# The property flags that each kind needs, and those it would like to have and to lack.
+_WISHES = {
+    Kind.DEVICE: (_LOCAL, 0, _VISIBLE),
+    Kind.MAPPED: (_MAPPABLE, _LOCAL, 0),
+    Kind.STAGING: (_MAPPABLE, _CACHED, _LOCAL),
+}
+
+
+@dataclass(eq=False, slots=True)
+class Slab:
+    buffer: Handle
+    memory: Handle
+    size: int
+    cached: bool
+    """Whether the host reads it as fast as its own memory."""
+    spare: list[Block]
+    """The free list that its blocks return to."""
+    used: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """A range of a buffer. `view` is its bytes, if the host can see them."""
+
+    slab: Slab
+    offset: int
+    view: memoryview | None = field(repr=False)
+    last_use: Ticket | None = None
+
+
+def block_size(size: int) -> int:
+    """A power of two or, for a block with its own slab, at most a sixteenth more than `size`."""
+    if size <= MAX_SHARED_BLOCK:
+        return MIN_BLOCK if size <= MIN_BLOCK else 1 << (size - 1).bit_length()
+    return align_up(size, 1 << size.bit_length() - 5)
+
+
+class Allocator:
+    """The caller holds the device's lock, and frees a block only once the device is done."""
+
+    def __init__(self, vk: Vulkan, device: Handle, adapter: Adapter) -> None:
+        self._vk, self._device, self._info = vk, device, adapter.info
+        properties = memory_properties(vk, adapter.handle)
+        types = [properties.memoryTypes[i] for i in range(properties.memoryTypeCount)]
+        self._flags: list[int] = [type_.propertyFlags for type_ in types]
+        self._heap_sizes: list[int] = [properties.memoryHeaps[t.heapIndex].size for t in types]
+        self._spare: dict[tuple[Kind, int], list[Block]] = {}
+        self._slabs: set[Slab] = set()
+        self._idle = 0
+        self._max_idle = min(adapter.info.memory // 8, 4 << 30)
+
+    @property
+    def reserved(self) -> int:
+        """Bytes taken from the driver."""
+        return sum(slab.size for slab in self._slabs)
+
+    def allocate(self, kind: Kind, size: int) -> Block:
+        size = block_size(size)
+        spare = self._spare.get((kind, size)) or self._grow(kind, size)
+        block = spare.pop()
+        slab = block.slab
+        if not slab.used:
+            self._idle -= slab.size
+        slab.used += 1
+        return block
+
+    def free(self, block: Block) -> None:
+        slab = block.slab
+        slab.spare.append(block)
+        slab.used -= 1
+        if not slab.used:
+            self._idle += slab.size
+            if self._idle > self._max_idle:
+                self.trim()
+
+    def trim(self) -> None:
+        """Give every empty slab back to the driver."""
+        for slab in [slab for slab in self._slabs if not slab.used]:
+            self._destroy(slab)
+        for spare in self._spare.values():
+            spare[:] = [block for block in spare if block.slab.used]
+        self._idle = 0
+
+    def close(self) -> None:
+        for slab in list(self._slabs):
+            self._destroy(slab)
+        self._spare.clear()
+
+    def _destroy(self, slab: Slab) -> None:
+        self._slabs.remove(slab)
+        self._vk.destroy("Buffer", self._device, slab.buffer)
+        self._vk.lib.vkFreeMemory(self._device, slab.memory, self._vk.null)
+
+    def _grow(self, kind: Kind, each: int) -> list[Block]:
+        vk, device = self._vk, self._device
+        if each > MAX_SHARED_BLOCK:
+            count, size = 1, min(each, self._info.max_array_bytes)
+        else:
+            size = min(max(16 * each, 256 << 10), 4 * MAX_SHARED_BLOCK)
+            count = size // each
+        buffer = vk.create("Buffer", device, size=size, usage=_STORAGE_AND_TRANSFER)
+        try:
+            memory, flags = self._memory_for(buffer, kind)
+        except BaseException:
+            vk.destroy("Buffer", device, buffer)
+            raise
+        spare = self._spare.setdefault((kind, each), [])
+        slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare)
+        self._slabs.add(slab)
+        self._idle += size
+        vk.call("vkBindBufferMemory", device, buffer, memory, 0)
+        view = None
+        if kind != Kind.DEVICE:
+            address = vk.ffi.new("void **")
+            vk.call("vkMapMemory", device, memory, 0, size, 0, address)
+            view = memoryview(vk.ffi.buffer(address[0], size))
+        for offset in reversed(range(0, count * each, each)):
+            spare.append(Block(slab, offset, view[offset : offset + each] if view else None))
+        return spare
+
+    def _memory_for(self, buffer: Handle, kind: Kind) -> tuple[Handle, int]:
+        """Memory of the best type that has room, and that type's flags."""
+        vk, flags = self._vk, self._flags
+        needs = vk.struct("MemoryRequirements")
+        vk.lib.vkGetBufferMemoryRequirements(self._device, buffer, needs)
+        required, wanted, unwanted = _WISHES[kind]
+        candidates = [
+            index
+            for index, offered in enumerate(flags)
+            if needs.memoryTypeBits >> index & 1
+            and offered & required == required
+            and offered <= 0xF  # higher bits mark types that need a feature to be enabled
+            and needs.size <= self._heap_sizes[index]
+        ]
+        candidates.sort(key=lambda i: (flags[i] & wanted != wanted, flags[i] & unwanted))
+        out = vk.ffi.new("VkDeviceMemory *")
+        for index in candidates:
+            info = vk.struct("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=index)
+            if vk.lib.vkAllocateMemory(self._device, info, vk.null, out) == 0:
+                return out[0], flags[index]
+        raise VulkanOutOfMemory(
+            f"out of memory: {self._info} cannot supply {needs.size:,} bytes of "
+            f"{kind.name.lower()} memory beside the {self.reserved:,} that cthreads holds"
+        )

@@ -1,0 +1,159 @@
+"""The one owner of pipelines, layouts and descriptor sets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cthreads.abi import PUSH_CONSTANT_BYTES, Program
+from cthreads.rt.pipeline_store import PipelineStore
+from cthreads.rt.vk import COMPUTE_STAGE, SUCCESS, Handle, Vulkan
+
+_STORAGE_BUFFER = 7
+_SETS_PER_POOL = 32
+
+
+class Layout:
+    """A set of storage buffers at the given binding numbers. Its descriptor sets are reused."""
+
+    def __init__(self, vk: Vulkan, device: Handle, numbers: tuple[int, ...]) -> None:
+        self._vk, self._device, self._count = vk, device, len(numbers)
+        each = {"descriptorType": _STORAGE_BUFFER, "descriptorCount": 1}
+        self._set_layout = vk.create(
+            "DescriptorSetLayout",
+            device,
+            bindingCount=len(numbers),
+            pBindings=[{"binding": n, "stageFlags": COMPUTE_STAGE, **each} for n in numbers],
+        )
+        self.handle = vk.create(
+            "PipelineLayout",
+            device,
+            setLayoutCount=1,
+            pSetLayouts=[self._set_layout],
+            pushConstantRangeCount=1,
+            pPushConstantRanges=[{"stageFlags": COMPUTE_STAGE, "size": PUSH_CONSTANT_BYTES}],
+        )
+        self._ranges = vk.ffi.new("VkDescriptorBufferInfo[]", len(numbers))
+        writes = [
+            vk.struct("WriteDescriptorSet", dstBinding=n, pBufferInfo=self._ranges + k, **each)
+            for k, n in enumerate(numbers)
+        ]
+        self._writes = vk.ffi.new("VkWriteDescriptorSet[]", [write[0] for write in writes])
+        self._pools: list[Handle] = []
+        self._spare: list[Handle] = []
+
+    def describe(self, ranges: list[tuple[Handle, int, int]]) -> Handle:
+        """A descriptor set of these buffers, offsets and sizes. It goes back through `recycle`."""
+        if not self._spare:
+            self._grow()
+        descriptors = self._spare.pop()
+        self._ranges[0 : self._count] = ranges
+        for write in self._writes:
+            write.dstSet = descriptors
+        vk = self._vk
+        vk.lib.vkUpdateDescriptorSets(self._device, self._count, self._writes, 0, vk.null)
+        return descriptors
+
+    def recycle(self, descriptors: Handle) -> None:
+        self._spare.append(descriptors)
+
+    def _grow(self) -> None:
+        vk = self._vk
+        sizes = [{"type": _STORAGE_BUFFER, "descriptorCount": _SETS_PER_POOL * self._count}]
+        pool = vk.create(
+            "DescriptorPool",
+            self._device,
+            maxSets=_SETS_PER_POOL,
+            poolSizeCount=1,
+            pPoolSizes=sizes,
+        )
+        self._pools.append(pool)
+        info = vk.struct(
+            "DescriptorSetAllocateInfo",
+            descriptorPool=pool,
+            descriptorSetCount=_SETS_PER_POOL,
+            pSetLayouts=[self._set_layout] * _SETS_PER_POOL,
+        )
+        sets = vk.ffi.new("VkDescriptorSet[]", _SETS_PER_POOL)
+        vk.call("vkAllocateDescriptorSets", self._device, info, sets)
+        self._spare.extend(sets)
+
+    def close(self) -> None:
+        for pool in self._pools:
+            self._vk.destroy("DescriptorPool", self._device, pool)
+        self._vk.destroy("PipelineLayout", self._device, self.handle)
+        self._vk.destroy("DescriptorSetLayout", self._device, self._set_layout)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    handle: Handle
+    layout: Layout
+
+
+def binding_numbers(program: Program) -> tuple[int, ...]:
+    """The bindings that a program has: scalars, arrays, and whichever logs it writes."""
+    logs = len(program.accesses) + 1
+    return (*range(logs), *[logs] * program.can_fault, *[logs + 1] * program.can_print)
+
+
+class Pipelines:
+    """The caller holds the device's lock."""
+
+    def __init__(self, vk: Vulkan, device: Handle, store: PipelineStore) -> None:
+        self._vk, self._device, self._store = vk, device, store
+        self._layouts: dict[tuple[int, ...], Layout] = {}
+        self._pipelines: dict[tuple[bytes, tuple[int, ...]], Pipeline] = {}
+
+    def __len__(self) -> int:
+        return len(self._pipelines)
+
+    def get(self, program: Program) -> Pipeline:
+        numbers = binding_numbers(program)
+        key = (program.spirv, numbers)
+        if (pipeline := self._pipelines.pop(key, None)) is None:
+            if numbers not in self._layouts:
+                self._layouts[numbers] = Layout(self._vk, self._device, numbers)
+            layout = self._layouts[numbers]
+            pipeline = Pipeline(self._compile(program.spirv, layout), layout)
+        self._pipelines[key] = pipeline
+        return pipeline
+
+    def shrink(self, keep: int) -> None:
+        """Destroy all but the latest pipelines. No recording may be left that uses them."""
+        for key in list(self._pipelines)[: max(0, len(self._pipelines) - keep)]:
+            self._vk.destroy("Pipeline", self._device, self._pipelines.pop(key).handle)
+
+    def close(self) -> None:
+        self.shrink(0)
+        for layout in self._layouts.values():
+            layout.close()
+
+    def _compile(self, spirv: bytes, layout: Layout) -> Handle:
+        vk, device = self._vk, self._device
+        stored = self._store.load(spirv)
+        words = vk.ffi.from_buffer("uint32_t[]", bytearray(spirv))
+        module = vk.create("ShaderModule", device, codeSize=len(spirv), pCode=words)
+        cache = vk.null
+        try:
+            data = vk.ffi.from_buffer(stored)
+            cache = vk.create("PipelineCache", device, initialDataSize=len(data), pInitialData=data)
+            stage = vk.struct(
+                "PipelineShaderStageCreateInfo", stage=COMPUTE_STAGE, module=module, pName=b"main"
+            )
+            info = vk.struct("ComputePipelineCreateInfo", stage=stage[0], layout=layout.handle)
+            out = vk.ffi.new("VkPipeline *")
+            vk.call("vkCreateComputePipelines", device, cache, 1, info, vk.null, out)
+            if not stored:
+                self._store.save(spirv, self._contents(cache))
+            return out[0]
+        finally:
+            vk.destroy("PipelineCache", device, cache)
+            vk.destroy("ShaderModule", device, module)
+
+    def _contents(self, cache: Handle) -> bytes:
+        vk, read = self._vk, self._vk.lib.vkGetPipelineCacheData
+        size = vk.ffi.new("size_t *")
+        read(self._device, cache, size, vk.null)
+        data = bytearray(size[0])
+        is_whole = read(self._device, cache, size, vk.ffi.from_buffer(data)) == SUCCESS
+        return bytes(data[: size[0]]) if is_whole else b""

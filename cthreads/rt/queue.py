@@ -1,0 +1,195 @@
+"""The one queue of a device, with its command pool and fences.
+
+Every command buffer ends with a full barrier, so submissions take effect in order and the host
+sees their writes. A fence covers all earlier submissions too, so they retire in order.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import RLock
+
+from cthreads.errors import CThreadsGPUError
+from cthreads.rt.adapters import Adapter
+from cthreads.rt.vk import NOT_READY, SUCCESS, TIMEOUT, Handle, Vulkan
+
+MAX_IN_FLIGHT = 256
+"""Past this, a submission waits for earlier ones, which bounds the memory they hold."""
+
+_POLLS = 300
+"""About 0.2 ms of polling: waking from a blocking wait costs as much as a small launch."""
+_NAP_SECONDS = 0.05
+"""The longest blocking wait, and so the longest that Ctrl-C goes unseen."""
+
+_RESETTABLE = 0x2
+_COMPUTE_AND_TRANSFER, _HOST = 0x1800, 0x4000
+_DEVICE_WRITES, _ALL_ACCESSES = 0x1040, 0x7860
+
+
+@dataclass(eq=False, slots=True)
+class Commands:
+    """A command buffer, and the `VkSubmitInfo` that submits it."""
+
+    buffer: Handle
+    submit_info: Handle
+
+
+@dataclass(eq=False, slots=True)
+class _Fence:
+    handle: Handle
+    array: Handle
+    waiters: int = 0
+    """Threads that watch it without the lock. It is not reset until they have left."""
+
+
+@dataclass(eq=False, slots=True)
+class Ticket:
+    """One submission. Its `actions` run once, under the lock, when it is seen to have ended."""
+
+    fence: _Fence
+    actions: list[Callable[[], None]]
+    done: bool = False
+
+
+class Queue:
+    """Callers hold `lock`, except for `wait`, which lets others run while it sleeps."""
+
+    def __init__(self, vk: Vulkan, device: Handle, adapter: Adapter, lock: RLock) -> None:
+        self._vk, self._lib, self._device, self._lock = vk, vk.lib, device, lock
+        out = vk.ffi.new("VkQueue *")
+        vk.lib.vkGetDeviceQueue(device, adapter.queue_family, 0, out)
+        self._handle = out[0]
+        self._pool = vk.create(
+            "CommandPool", device, flags=_RESETTABLE, queueFamilyIndex=adapter.queue_family
+        )
+        self._begin = vk.struct("CommandBufferBeginInfo")
+        self._barrier = vk.struct(
+            "MemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=_ALL_ACCESSES
+        )
+        # A software device needs the core that polling would take.
+        self._polls = range(0 if adapter.info.software else _POLLS)
+        self._spare_commands: list[Commands] = []
+        self._fences: list[_Fence] = []
+        self._fresh: list[_Fence] = []
+        self._spent: deque[_Fence] = deque()
+        self._pending: deque[Ticket] = deque()
+        self.refusal: CThreadsGPUError | None = None
+        """Why the device may no longer be touched."""
+
+    def begin(self) -> Commands:
+        """A command buffer that is ready to record. It goes back through `recycle`."""
+        commands = self._spare_commands.pop() if self._spare_commands else self._new_commands()
+        self._vk.call("vkBeginCommandBuffer", commands.buffer, self._begin)
+        return commands
+
+    def barrier(self, commands: Commands) -> None:
+        null, stages = self._vk.null, _COMPUTE_AND_TRANSFER
+        self._lib.vkCmdPipelineBarrier(
+            commands.buffer, stages, stages | _HOST, 0, 1, self._barrier, 0, null, 0, null
+        )
+
+    def end(self, commands: Commands) -> None:
+        self.barrier(commands)
+        self._vk.call("vkEndCommandBuffer", commands.buffer)
+
+    def recycle(self, commands: Commands) -> None:
+        self._spare_commands.append(commands)
+
+    def submit(self, commands: Commands, action: Callable[[], None]) -> Ticket:
+        fence = self._fresh.pop() if self._fresh else self._new_fence()
+        ticket = Ticket(fence, [action])
+        if result := self._lib.vkQueueSubmit(self._handle, 1, commands.submit_info, fence.handle):
+            self._fresh.append(fence)
+            raise self._vk.error("vkQueueSubmit", result)
+        self._pending.append(ticket)
+        # The device is busy now, so this housekeeping is free.
+        if self._spent and not self._spent[0].waiters:
+            spent = self._spent.popleft()
+            if self._lib.vkResetFences(self._device, 1, spent.array) == SUCCESS:
+                self._fresh.append(spent)
+        return ticket
+
+    def make_room(self) -> None:
+        """Wait while too much is in flight. Call it before a submission, without the lock."""
+        if len(self._pending) >= MAX_IN_FLIGHT:
+            with self._lock:
+                oldest = list(self._pending)[: MAX_IN_FLIGHT // 4]
+            if oldest:
+                self.wait(oldest[-1])
+
+    def wait(self, ticket: Ticket, timeout: float | None = None) -> bool:
+        """Whether the submission ended within `timeout` seconds."""
+        if self.refusal and not ticket.done:
+            raise self.refusal
+        fence = ticket.fence
+        with self._lock:
+            if ticket.done:
+                return True
+            fence.waiters += 1
+        result = NOT_READY
+        try:
+            result = self._watch(fence, timeout)
+        finally:
+            with self._lock:
+                fence.waiters -= 1
+                while result == SUCCESS and not ticket.done:
+                    self._retire()
+        if result < 0:
+            raise self._vk.error("vkWaitForFences", result)
+        return ticket.done
+
+    def _watch(self, fence: _Fence, timeout: float | None) -> int:
+        status: Callable[..., int] = self._lib.vkGetFenceStatus
+        device, handle = self._device, fence.handle
+        if timeout is not None and timeout <= 0:
+            return status(device, handle)
+        for _ in self._polls:
+            if (result := status(device, handle)) != NOT_READY:
+                return result
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            left = _NAP_SECONDS if deadline is None else max(0.0, deadline - time.monotonic())
+            nanoseconds = int(min(left, _NAP_SECONDS) * 1e9)
+            result = self._lib.vkWaitForFences(device, 1, fence.array, 1, nanoseconds)
+            if result != TIMEOUT or not left:
+                return result
+
+    def _retire(self) -> None:
+        ticket = self._pending.popleft()
+        self._spent.append(ticket.fence)
+        try:
+            for action in ticket.actions:
+                action()
+        finally:
+            ticket.actions.clear()
+            ticket.done = True
+
+    def drain(self) -> None:
+        """Wait for everything submitted so far."""
+        if self._pending:
+            self.wait(self._pending[-1])
+
+    @property
+    def watched(self) -> bool:
+        """Whether any thread is inside `wait`."""
+        return any(fence.waiters for fence in self._fences)
+
+    def close(self) -> None:
+        for fence in self._fences:
+            self._vk.destroy("Fence", self._device, fence.handle)
+        self._vk.destroy("CommandPool", self._device, self._pool)
+
+    def _new_commands(self) -> Commands:
+        vk = self._vk
+        info = vk.struct("CommandBufferAllocateInfo", commandPool=self._pool, commandBufferCount=1)
+        out = vk.ffi.new("VkCommandBuffer[1]")
+        vk.call("vkAllocateCommandBuffers", self._device, info, out)
+        return Commands(out[0], vk.struct("SubmitInfo", commandBufferCount=1, pCommandBuffers=out))
+
+    def _new_fence(self) -> _Fence:
+        handle = self._vk.create("Fence", self._device)
+        self._fences.append(_Fence(handle, self._vk.ffi.new("VkFence[]", [handle])))
+        return self._fences[-1]

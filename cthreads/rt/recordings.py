@@ -1,0 +1,172 @@
+"""Recorded dispatches, kept so that a repeated launch only writes its scalars and submits.
+
+A recording belongs to one launch at a time: it has its own scalar buffer and logs.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from cthreads.abi import (
+    FAULT_LOG_BYTES,
+    LOG_HEADER_BYTES,
+    MAX_RECORD_WORDS,
+    PRINT_LOG_BYTES,
+    PUSH_CONSTANT_BYTES,
+    Extent,
+    Program,
+    align_up,
+    first_fault,
+    printed_text,
+    read_log,
+)
+from cthreads.errors import CThreadsGPUError
+from cthreads.rt.memory import Allocator, Block, Kind
+from cthreads.rt.pipelines import Layout, Pipelines
+from cthreads.rt.queue import MAX_IN_FLIGHT, Commands, Queue
+from cthreads.rt.vk import COMPUTE_STAGE, Handle, Vulkan
+
+Binding = tuple[Block, int, int]
+"""A block, an offset into it and a size."""
+Key = tuple[int, tuple[Binding, ...], Extent]
+"""A program's `id`, its arrays and its grid."""
+Report = Callable[[Exception | None, str], None]
+"""Takes a finished launch's fault, if any, and what it printed."""
+
+_MAX_IDLE = 2 * MAX_IN_FLIGHT
+_COMPUTE_BIND_POINT = 1
+_EMPTY_HEADER = bytes(LOG_HEADER_BYTES)
+
+
+@dataclass(eq=False, slots=True)
+class Recording:
+    key: Key
+    program: Program
+    commands: Commands
+    layout: Layout
+    descriptors: Handle
+    blocks: list[Block]
+    scalars: memoryview
+    fault_log: memoryview | None
+    print_log: memoryview | None
+
+    def outcome(self) -> tuple[Exception | None, str]:
+        """The fault and the output of a launch that has ended. Leaves the logs empty."""
+        name, sites, fault, text = self.program.name, self.program.sites, None, ""
+        faults = self.fault_log and _take(self.fault_log)
+        lines = self.print_log and _take(self.print_log)
+        try:
+            if faults:
+                fault = first_fault(name, sites, read_log(sites, faults))
+            if lines:
+                text = printed_text(name, sites, lines)
+        except (IndexError, ValueError, OverflowError, struct.error) as error:
+            fault = fault or CThreadsGPUError(f"cannot read the log of kernel {name}: {error}")
+        return fault, text
+
+
+def _take(log: memoryview) -> bytes | None:
+    """A log that is not empty. Mapped memory is slow to read, so only its used part is copied."""
+    header = log[:LOG_HEADER_BYTES].tobytes()
+    if header == _EMPTY_HEADER:
+        return None
+    words = int.from_bytes(header[:4], "little") + MAX_RECORD_WORDS
+    contents = log[: LOG_HEADER_BYTES + 4 * words].tobytes().ljust(len(log), b"\0")
+    log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
+    return contents
+
+
+def pieces(groups: Extent, limit: Extent) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """The first workgroup and the count of each dispatch that a grid needs under `limit`."""
+    for first in product(*(range(0, n, most) for n, most in zip(groups, limit, strict=True))):
+        yield first, tuple(min(limit[axis], groups[axis] - first[axis]) for axis in range(3))
+
+
+class Recordings:
+    """The caller holds the device's lock."""
+
+    def __init__(
+        self, vk: Vulkan, queue: Queue, allocator: Allocator, pipelines: Pipelines, limit: Extent
+    ) -> None:
+        self._vk, self._queue, self._allocator = vk, queue, allocator
+        self._pipelines, self._limit = pipelines, limit
+        self._idle: dict[Key, list[Recording]] = {}
+        self._count = 0
+
+    def take(self, key: Key) -> Recording | None:
+        if (idle := self._idle.get(key)) is None:
+            return None
+        if len(idle) == 1:
+            del self._idle[key]
+        self._count -= 1
+        return idle.pop()
+
+    def keep(self, recording: Recording) -> None:
+        self._idle.setdefault(recording.key, []).append(recording)
+        self._count += 1
+        if self._count > _MAX_IDLE:
+            self._discard(next(iter(self._idle)))
+
+    def clear(self) -> None:
+        for key in list(self._idle):
+            self._discard(key)
+
+    def _discard(self, key: Key) -> None:
+        for recording in self._idle.pop(key):
+            self._count -= 1
+            self._queue.recycle(recording.commands)
+            recording.layout.recycle(recording.descriptors)
+            for block in recording.blocks:
+                self._allocator.free(block)
+
+    def record(self, key: Key, program: Program, scalar_bytes: int) -> Recording:
+        _, arrays, extent = key
+        pipeline = self._pipelines.get(program)
+        sizes = [align_up(max(scalar_bytes, 1), 16)]
+        sizes += [FAULT_LOG_BYTES] * program.can_fault + [PRINT_LOG_BYTES] * program.can_print
+        blocks: list[Block] = []
+        try:
+            for size in sizes:
+                blocks.append(self._allocator.allocate(Kind.MAPPED, size))
+            own = [(block, 0, size) for block, size in zip(blocks, sizes, strict=True)]
+            bindings = (own[0], *arrays, *own[1:])
+            descriptors = pipeline.layout.describe(
+                [(block.slab.buffer, block.offset + at, size) for block, at, size in bindings]
+            )
+            commands = self._queue.begin()
+            self._vk.lib.vkCmdBindPipeline(commands.buffer, _COMPUTE_BIND_POINT, pipeline.handle)
+            self._dispatch(commands, pipeline.layout, descriptors, program.span, extent)
+            self._queue.end(commands)
+        except BaseException:
+            for block in blocks:
+                self._allocator.free(block)
+            raise
+        scalars, *logs = (block.view for block in blocks if block.view)
+        for log in logs:
+            log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
+        return Recording(
+            *(key, program, commands, pipeline.layout, descriptors, blocks),
+            scalars=scalars[:scalar_bytes],
+            fault_log=logs[0] if program.can_fault else None,
+            print_log=logs[-1] if program.can_print else None,
+        )
+
+    def _dispatch(
+        self, commands: Commands, layout: Layout, descriptors: Handle, span: Extent, extent: Extent
+    ) -> None:
+        lib, buffer = self._vk.lib, commands.buffer
+        lib.vkCmdBindDescriptorSets(
+            buffer, _COMPUTE_BIND_POINT, layout.handle, 0, 1, [descriptors], 0, self._vk.null
+        )
+        x, y, z = (-(-n // each) for n, each in zip(extent, span, strict=True))
+        for first, count in pieces((x, y, z), self._limit):
+            if any(first):
+                self._queue.barrier(commands)  # the pieces share the logs
+            constants = struct.pack("<6I", *first, *extent)
+            lib.vkCmdPushConstants(
+                buffer, layout.handle, COMPUTE_STAGE, 0, PUSH_CONSTANT_BYTES, constants
+            )
+            lib.vkCmdDispatch(buffer, *count)

@@ -1,0 +1,101 @@
+"""Finding devices, and keeping those that are open."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from threading import RLock
+
+from cthreads.errors import GPUNotAvailable, VulkanNoDevice
+from cthreads.rt import software
+from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
+from cthreads.rt.device import Device
+from cthreads.rt.instance import Instance
+from cthreads.rt.vk import Vulkan
+
+DEVICE_VARIABLE = "CTHREADS_DEVICE"
+
+
+class System:
+    """Nothing is loaded until a device is asked for, and `close` returns to that state."""
+
+    def __init__(self, cache_folder: Callable[[], Path]) -> None:
+        self._cache_folder, self._lock = cache_folder, RLock()
+        self._vk: Vulkan | None = None
+        self._instance: Instance | None = None
+        self._adapters: list[Adapter] = []
+        self._open: dict[int | None, Device] = {}
+        self._is_forked = False
+
+    def devices(self) -> list[DeviceInfo]:
+        """The usable devices, best first. Raises if there is none."""
+        with self._lock:
+            if self._is_forked:
+                raise _forked()
+            if not self._adapters:
+                self._start()
+            return [adapter.info for adapter in self._adapters]
+
+    def find(self, choice: int | str) -> DeviceInfo:
+        """A device by its index, or by part of its name in any case."""
+        devices, text = self.devices(), str(choice).strip().lower()
+        for info in devices:
+            if text == str(info.index):
+                return info
+        # A small number is a mistaken index, not part of a name such as "RTX 4090".
+        if isinstance(choice, str) and not (text.isdigit() and len(text) < 3):
+            for info in devices:
+                if text in str(info).lower():
+                    return info
+        listed = "; ".join(f"{info.index}: {info}" for info in devices)
+        raise VulkanNoDevice(f"No Vulkan compute device matches {choice!r}; there are {listed}")
+
+    def device(self, index: int | None = None) -> Device:
+        """The open device at `index`, or the default one."""
+        if (device := self._open.get(index)) is not None:
+            return device
+        with self._lock:
+            choice = (os.environ.get(DEVICE_VARIABLE) or 0) if index is None else index
+            found = self.find(choice).index
+            if found not in self._open:
+                assert self._vk is not None
+                self._open[found] = Device(self._vk, self._adapters[found], self._cache_folder())
+            return self._open.setdefault(index, self._open[found])
+
+    def _start(self) -> None:
+        spare = software.installed()
+        vk = self._vk = self._vk or Vulkan(str(spare.loader) if spare else None)
+        for driver in (None, str(spare.icd)) if spare else (None,):
+            instance = Instance(vk, driver)
+            if adapters := usable_adapters(vk, instance.physical_devices):
+                self._instance, self._adapters = instance, adapters
+                return
+            instance.close()
+        raise VulkanNoDevice(
+            "No Vulkan compute device (Vulkan 1.2 is needed): install your GPU's driver, "
+            "or run `cthreads driver install` for a software one"
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            for device in set(self._open.values()):
+                device.close()
+            if self._instance is not None:
+                self._instance.close()
+            self._open, self._instance, self._adapters = {}, None, []
+
+    def after_fork(self) -> None:
+        """Call in a forked child. A running driver's threads and mappings stay with the parent."""
+        self._lock = RLock()
+        if self._instance is not None:
+            for device in self._open.values():
+                device.abandon(_forked())
+            self._open, self._instance, self._is_forked = {}, None, True
+
+
+def _forked() -> GPUNotAvailable:
+    return GPUNotAvailable(
+        "this process was forked after the GPU was started, and cannot use it: "
+        'start workers with multiprocessing.get_context("spawn")'
+    )
