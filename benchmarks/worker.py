@@ -26,15 +26,12 @@ def version_of(package: str) -> str:
 
 
 def measure(side: ModuleType, case: str, plan: Plan) -> Figures:
-    figures: Figures
     if "rate" in CASES[case].units:
         # Imported late: workloads need our package, whose name cthreads-gpu has taken.
         from benchmarks.workloads import WORKLOADS
 
-        figures = side.throughput(WORKLOADS[case](plan), plan)
-    else:
-        figures = getattr(side, "measure_" + case.replace("-", "_"))(plan)
-    return figures
+        return dict(side.throughput(WORKLOADS[case](plan), plan))
+    return dict(getattr(side, "measure_" + case.replace("-", "_"))(plan))
 
 
 def main(report: str, name: str, size: str, *cases: str) -> None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from benchmarks import kernels
 from benchmarks.timing import Plan, Run, seconds_per_launch
-from cthreads.lang.definition import DEFINITION_ATTRIBUTE
+from cthreads.abi import Extent
+from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
 from examples import black_scholes, mandelbrot, nbody, saxpy, stencil
 
 Array = NDArray[Any]
@@ -37,10 +38,13 @@ class Workload:
         return self.kernel.__name__
 
     @property
+    def block(self) -> Extent:
+        definition: Definition = getattr(self.kernel, DEFINITION_ATTRIBUTE)
+        return definition.options.block
+
+    @property
     def peer_block(self) -> tuple[int, ...]:
-        if len(self.grid) == 1:
-            return (PEER_BLOCK,)
-        return tuple(getattr(self.kernel, DEFINITION_ATTRIBUTE).options.block[: len(self.grid)])
+        return (PEER_BLOCK,) if len(self.grid) == 1 else self.block[: len(self.grid)]
 
     @property
     def peer_groups(self) -> tuple[int, ...]:
@@ -48,8 +52,14 @@ class Workload:
 
     def peer_arguments(self, upload: Callable[[Array], Any]) -> tuple[list[Any], list[Any]]:
         """All arguments as a peer takes them, and the outputs among them."""
-        convert: dict[type, Callable[[Any], Any]] = {int: np.int32, float: np.float32}
-        arguments = [convert.get(type(a), upload)(a) for a in (*self.inputs, *self.outputs)]
+        arguments = [
+            np.int32(a)
+            if isinstance(a, int)
+            else np.float32(a)
+            if isinstance(a, float)
+            else upload(a)
+            for a in (*self.inputs, *self.outputs)
+        ]
         return arguments, arguments[len(self.inputs) :]
 
     def rates(self, runs: Sequence[Run], plan: Plan) -> list[float]:

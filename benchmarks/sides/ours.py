@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from types import FunctionType
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from benchmarks.sides import cthreads_gpu as same_api
 from benchmarks.sides.vulkan_probe import Probe
 from benchmarks.timing import Figures, Plan, median_seconds, timed
 from benchmarks.workloads import Workload, assert_close, transferred
+from cthreads import compiler
 from cthreads.abi import Target
 from cthreads.gpu import Gpu, GpuArena, gpu
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE
@@ -34,21 +34,14 @@ def start() -> str:
     return Probe().describe()
 
 
-def _unchecked(kernel: Kernel) -> Kernel:
-    """The same source under `@Gpu(checks=False)`. A copy leaves the original as it is."""
-    definition = getattr(kernel, DEFINITION_ATTRIBUTE)
-    copy = FunctionType(definition.function.__code__, definition.function.__globals__)
-    copy.__annotations__ = definition.function.__annotations__
-    return Gpu(block=definition.options.block, checks=False)(copy)
-
-
 def throughput(workload: Workload, plan: Plan) -> Figures:
     outputs = [output.copy() for output in workload.outputs]
     arguments = (*workload.inputs, *outputs)
     arrays = {f"a{k}": a for k, a in enumerate(arguments) if isinstance(a, np.ndarray)}
     written = list(arrays)[-len(outputs) :]
-    grid = workload.grid if len(workload.grid) > 1 else None
-    kernels = {"rate": workload.kernel, "unchecked": _unchecked(workload.kernel)}
+    grid = (workload.grid[0], workload.grid[1]) if len(workload.grid) > 1 else None
+    unchecked = Gpu(block=workload.block, checks=False)(workload.kernel)
+    kernels = {"rate": workload.kernel, "unchecked": unchecked}
 
     def run(kernel: Kernel, times: int) -> None:
         jobs = [gpu(kernel, *arguments, grid=grid) for _ in range(times)]
@@ -91,8 +84,6 @@ def measure_transfer(plan: Plan) -> Figures:
 
 
 def measure_compile(plan: Plan) -> Figures:
-    from cthreads import compiler
-
     def milliseconds(kernel: Kernel, repeats: int) -> float:
         definition = getattr(kernel, DEFINITION_ATTRIBUTE)
         return 1e3 * median_seconds(

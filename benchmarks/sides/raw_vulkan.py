@@ -135,7 +135,7 @@ class _Device:
 
 def measure_launch(plan: Plan) -> Figures:
     workload, device = tiny(), _Device()
-    n, a, x, y = (*workload.inputs, *workload.outputs)
+    (n, a, x), (y,) = workload.inputs, workload.outputs
     definition = getattr(workload.kernel, DEFINITION_ATTRIBUTE)
     program: Program = compiler.Kernel(definition).build().prepare(Target(), force=True)
     slots = scalar_slots(program.signature)

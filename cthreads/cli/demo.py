@@ -3,7 +3,6 @@
 import argparse
 
 from cthreads.cli import driver
-from cthreads.errors import VulkanLoaderNotFound, VulkanNoDevice
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +21,7 @@ def run(options: argparse.Namespace) -> int:
     from cthreads.cli.demo_programs import PROGRAMS
     from cthreads.rt import software
 
-    try:
-        gpu.devices()
-    except (VulkanLoaderNotFound, VulkanNoDevice):
-        if options.no_install or software.installed():
-            raise
+    if not (gpu.devices() or options.no_install or software.installed()):
         print("No Vulkan driver was found, so the demo will install one that runs on the CPU.")
         driver.install()
 
