@@ -6,6 +6,7 @@ sees their writes. A fence covers all earlier submissions too, so they retire in
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable
@@ -49,6 +50,8 @@ class _Fence:
 class Ticket:
     """One submission. Its `actions` run once, under the lock, when it is seen to have ended."""
 
+    serial: int
+    """Greater for a later submission."""
     fence: _Fence
     actions: list[Callable[[], None]]
     done: bool = False
@@ -76,6 +79,7 @@ class Queue:
         self._fresh: list[_Fence] = []
         self._spent: deque[_Fence] = deque()
         self._pending: deque[Ticket] = deque()
+        self._serials = itertools.count()
         self.refusal: CThreadsGPUError | None = None
         """Why the device may no longer be touched."""
 
@@ -100,7 +104,7 @@ class Queue:
 
     def submit(self, commands: Commands, action: Callable[[], None]) -> Ticket:
         fence = self._fresh.pop() if self._fresh else self._new_fence()
-        ticket = Ticket(fence, [action])
+        ticket = Ticket(next(self._serials), fence, [action])
         if result := self._lib.vkQueueSubmit(self._handle, 1, commands.submit_info, fence.handle):
             self._fresh.append(fence)
             raise self._vk.error("vkQueueSubmit", result)
@@ -153,7 +157,7 @@ class Queue:
         while True:
             left = _NAP_SECONDS if deadline is None else max(0.0, deadline - time.monotonic())
             nanoseconds = int(min(left, _NAP_SECONDS) * 1e9)
-            result = self._lib.vkWaitForFences(device, 1, fence.array, 1, nanoseconds)
+            result = int(self._lib.vkWaitForFences(device, 1, fence.array, 1, nanoseconds))
             if result != TIMEOUT or not left:
                 return result
 

@@ -1,0 +1,77 @@
+"""Run typed Python functions on the GPU.
+
+    @Gpu
+    def scale(n: int, a: float, x: list[float]) -> None:
+        i = GlobalIdx.x
+        if i < n:
+            x[i] *= a
+
+    gpu(scale, len(x), 2.0, x).join()
+
+Importing this package touches no device, and loads neither NumPy nor the compiler's passes.
+"""
+
+from cthreads.errors import (
+    CThreadsGPUError,
+    GpuArgumentRangeError,
+    GpuArgumentTypeError,
+    GpuCompileError,
+    GpuInvalidArgument,
+    GPUNotAvailable,
+    GpuUseAfterDestroy,
+    GpuWarning,
+    VulkanInitFailed,
+    VulkanLoaderNotFound,
+    VulkanNoDevice,
+    VulkanNotBuiltError,
+    VulkanOutOfMemory,
+)
+from cthreads.gpu.arena import GpuArena
+from cthreads.gpu.job import GpuJob
+from cthreads.gpu.kernel import Gpu, GpuKernel
+from cthreads.gpu.launch import gpu
+from cthreads.gpu.preparation import compile, prepare
+from cthreads.gpu.probes import available, device_name, devices, init, shutdown, use_device
+from cthreads.gpu.simulation import simulate
+from cthreads.lang.indices import BlockDim, BlockIdx, GlobalIdx, GridDim, ThreadIdx
+from cthreads.lang.memory import bitcast, local, shared
+from cthreads.rt import DeviceInfo
+
+__all__ = [
+    "BlockDim",
+    "BlockIdx",
+    "CThreadsGPUError",
+    "DeviceInfo",
+    "GPUNotAvailable",
+    "GlobalIdx",
+    "Gpu",
+    "GpuArena",
+    "GpuArgumentRangeError",
+    "GpuArgumentTypeError",
+    "GpuCompileError",
+    "GpuInvalidArgument",
+    "GpuJob",
+    "GpuKernel",
+    "GpuUseAfterDestroy",
+    "GpuWarning",
+    "GridDim",
+    "ThreadIdx",
+    "VulkanInitFailed",
+    "VulkanLoaderNotFound",
+    "VulkanNoDevice",
+    "VulkanNotBuiltError",
+    "VulkanOutOfMemory",
+    "available",
+    "bitcast",
+    "compile",
+    "device_name",
+    "devices",
+    "gpu",
+    "init",
+    "local",
+    "prepare",
+    "shared",
+    "shutdown",
+    "simulate",
+    "use_device",
+]

@@ -1,0 +1,211 @@
+"""`GpuArena`: host objects that stay on the device between launches."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from types import TracebackType
+from typing import Self
+
+from cthreads.errors import GpuInvalidArgument, GpuWarning
+from cthreads.gpu.mirror import Mirror
+from cthreads.gpu.object_mirror import ObjectMirror
+from cthreads.gpu.probes import current_device
+from cthreads.gpu.residency import lock, residents
+from cthreads.rt import Device
+
+
+class GpuArena:
+    """Keeps lists and arrays on the device. A launch finds them by identity, or by their memory.
+
+    A bound object changes only on `sync` or a downloading join, and the device sees the host's
+    edits only after `push` or another `bind`.
+    """
+
+    def __init__(self) -> None:
+        self._mirrors: dict[str, Mirror] = {}
+        self._released = False
+
+    def bind(self, /, **arrays: object) -> Self:
+        """Upload each object under its name. If one is refused, none is bound."""
+        with lock:
+            self._check_open()
+            device = current_device()
+            residents.do_chores()
+            replaced = [self._mirrors[name] for name in arrays if name in self._mirrors]
+            made: dict[str, Mirror] = {}
+            try:
+                for name, value in arrays.items():
+                    made[name] = _mirror_for(name, value, replaced, list(made.values()), device)
+            except BaseException:
+                for mirror in made.values():
+                    if not mirror.listed:
+                        mirror.unload()
+                raise
+            kept = {id(value) for value in arrays.values()}
+            lost = _let_go([mirror for mirror in replaced if id(mirror.host) not in kept])
+            _let_go(replaced)
+            for name, mirror in made.items():
+                mirror.subject, mirror.bound, mirror.places = _subject(name), True, {}
+                residents.add(mirror)
+            self._mirrors.update(made)
+        _warn_of("replaced", lost, 3)
+        return self
+
+    def sync(self, *names: str) -> None:
+        """Bring back what kernels have written to these objects, or to all."""
+        self._wait(names)
+        with lock:
+            mirrors = self._wait(names)
+            for mirror in mirrors:
+                if mirror.fault is not None:
+                    raise mirror.fault.with_traceback(None)
+                mirror.check_host()
+            for mirror in mirrors:
+                if mirror.newer:
+                    mirror.write_back()
+            residents.do_chores()
+
+    def push(self, *names: str) -> None:
+        """Upload the host's contents of these objects, or of all, in place of the device's."""
+        self._wait(names)
+        with lock:
+            mirrors = self._wait(names)
+            for mirror in mirrors:
+                mirror.check_host()
+            for mirror, data in [(m, m.capture() if m.launched else None) for m in mirrors]:
+                if data is None:
+                    mirror.refresh()
+                else:
+                    mirror.overwrite(data)
+
+    def release(self) -> None:
+        """Wait for the jobs that use the arena, then free it. Nothing is downloaded."""
+        _warn_of("released", self._release(), 3)
+
+    def names(self) -> list[str]:
+        return list(self._mirrors)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._mirrors
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names())
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        lost = self._release()
+        if error is None:
+            _warn_of("released", lost, 3)
+
+    def __del__(self) -> None:
+        if self._mirrors and not sys.is_finalizing():
+            mirrors = list(self._mirrors.values())
+            residents.chores.appendleft(partial(_collect, mirrors))
+            _warn_of("collected with its arena", _unsynced(mirrors), 3)
+
+    def __repr__(self) -> str:
+        return "<GpuArena, released>" if self._released else f"<GpuArena of {self.names()}>"
+
+    def _check_open(self) -> None:
+        if self._released:
+            raise GpuInvalidArgument("this GpuArena was used after release; make a new one")
+
+    def _wait(self, names: tuple[str, ...]) -> list[Mirror]:
+        """The named mirrors, idle. Called first without the lock, so that others can launch."""
+        self._check_open()
+        mirrors = dict(self._mirrors)
+        for name in names:
+            if not isinstance(name, str) or name not in mirrors:
+                shown = repr(name) if isinstance(name, str) else f"of type {type(name).__name__}"
+                raise GpuInvalidArgument(f"unknown name {shown}: the arena has {self.names()}")
+        chosen = [mirrors[name] for name in names or mirrors]
+        for mirror in chosen:
+            mirror.wait()
+        return chosen
+
+    def _release(self) -> list[str]:
+        for mirror in list(self._mirrors.values()):
+            mirror.wait()
+        with lock:
+            lost = _let_go(list(self._mirrors.values()))
+            self._mirrors, self._released = {}, True
+            residents.do_chores()
+        return lost
+
+
+def _subject(name: str) -> str:
+    return f"the bound array {name!r}"
+
+
+def _mirror_for(
+    name: str, value: object, replaced: list[Mirror], made: list[Mirror], device: Device
+) -> Mirror:
+    mirror: Mirror
+    if isinstance(value, list | tuple):
+        mirror = ObjectMirror(value, _subject(name))
+    else:
+        from cthreads.gpu.array_placement import mirror_to_bind
+
+        mirror = mirror_to_bind(value, _subject(name))
+    others = [other for other in mirror.aliases() if other not in replaced]
+    for other in (*others, *filter(mirror.overlaps, made)):
+        if other.bound or other in made:
+            raise GpuInvalidArgument(
+                f"cannot bind {name!r}: it, or memory that it shares, is already bound "
+                f"as {other.subject}"
+            )
+    for other in others:
+        other.wait()
+        if other.fault is None:
+            # The host is behind an unjoined job, so that job's copy is the one to keep.
+            if len(others) > 1 or not mirror.is_like(other):
+                raise GpuInvalidArgument(
+                    f"cannot bind {name!r}: it overlaps {other.subject}; join that job first"
+                )
+            other.host = value
+            return other
+        residents.drop(other)
+    if isinstance(mirror, ObjectMirror):
+        mirror.refresh()
+    else:
+        mirror.check_fits(device)
+        mirror.load(device, mirror.capture())
+    return mirror
+
+
+def _unsynced(mirrors: list[Mirror]) -> list[str]:
+    """Those with writes that the user has neither had nor been told are invalid."""
+    return [m.subject for m in mirrors if m.newer and not (m.fault and m.fault.__traceback__)]
+
+
+def _let_go(mirrors: list[Mirror]) -> list[str]:
+    """Free mirrors once their jobs have ended, and name those whose writes are lost."""
+    for mirror in mirrors:
+        mirror.wait()
+    lost = _unsynced(mirrors)
+    for mirror in mirrors:
+        residents.drop(mirror)
+    return lost
+
+
+def _collect(mirrors: list[Mirror]) -> bool:
+    for mirror in mirrors:
+        residents.drop(mirror)
+    return True
+
+
+def _warn_of(event: str, lost: list[str], stacklevel: int) -> None:
+    if lost:
+        text = f"{' and '.join(lost)} was {event} with writes never synced: call sync() first"
+        warnings.warn(text, GpuWarning, stacklevel=stacklevel)

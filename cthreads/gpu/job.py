@@ -1,0 +1,194 @@
+"""A launch in flight, and joining it."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from cthreads.errors import GpuInvalidArgument, GpuWarning
+from cthreads.gpu.mirror import Mirror, Place
+from cthreads.gpu.residency import lock, residents
+from cthreads.rt import Device, Ticket
+
+_LONGEST_POLL_SECONDS = 0.002
+
+
+@dataclass(eq=False, slots=True)
+class Launch:
+    """What the device's queue keeps of a job. It is apart so that a dropped job can be noticed."""
+
+    kernel: str
+    device: Device
+    mirrors: list[Mirror]
+    written: list[Place]
+    fault: Exception | None = None
+    printed: str = ""
+
+    def report(self, fault: Exception | None, printed: str) -> None:
+        """Launches report in order, so a fault passes down a chain of dependent ones."""
+        for mirror in self.mirrors:
+            if mirror.fault is not None:
+                fault = mirror.fault
+                break
+        self.fault, self.printed = fault, printed
+        if fault is not None:
+            for place in self.written:
+                place.mirror.fault = fault
+
+
+class GpuJob:
+    """A started launch. `join()` or `await` ends it."""
+
+    __slots__ = ("__weakref__", "_joined", "_launch", "_reports", "_ticket")
+
+    def __init__(self, launch: Launch, ticket: Ticket, reports: bool) -> None:
+        self._launch, self._ticket, self._reports = launch, ticket, reports
+        self._joined = False
+
+    def start(self) -> Self:
+        """Does nothing: `gpu()` has started the job."""
+        return self
+
+    def done(self) -> bool:
+        """Whether the kernel has ended. It does not block."""
+        return self.wait(0)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait for the kernel, and say whether it has ended. Nothing is brought back or raised."""
+        return self._launch.device.wait(self._ticket, timeout)
+
+    def join(self, download: bool = True, timeout: float | None = None) -> None:
+        """Wait for the kernel, show what it printed, and raise its fault if it had one.
+
+        Unless `download` is false, bring back every argument that is newer on the device. A join
+        that raises changes no host object. A second join only raises the same fault again.
+        """
+        launch = self._launch
+        if not self._joined:
+            if not launch.device.wait(self._last_writer() if download else self._ticket, timeout):
+                raise TimeoutError(f"kernel {launch.kernel} is still running")
+            with lock:
+                if not self._joined:
+                    self._end(download)
+        if launch.fault is not None:
+            raise launch.fault.with_traceback(None)
+
+    def result(self) -> None:
+        """Join. A kernel has no value: its results are in its arguments."""
+        self.join()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """Join without blocking the event loop. If the task is cancelled, the job lives on."""
+        import asyncio
+
+        pause = 0.0
+        while not self._launch.device.wait(self._last_writer(), 0):
+            yield from asyncio.sleep(pause).__await__()
+            pause = min(2 * pause + 2e-5, _LONGEST_POLL_SECONDS)
+        self.join()
+
+    def _last_writer(self) -> Ticket:
+        """This launch, or a later one that writes its arguments: a download follows them all."""
+        last, device = self._ticket, self._launch.device
+        for mirror in self._launch.mirrors:
+            writer = mirror.writer
+            if writer is not None and writer.serial > last.serial and mirror.device is device:
+                last = writer
+        return last
+
+    def _end(self, download: bool) -> None:
+        launch = self._launch
+        if residents.chores:
+            residents.do_chores()
+        if download and launch.fault is None:
+            launch.fault = _download(launch)
+        self._joined = True
+        mirrors, launch.mirrors, launch.written, lost = launch.mirrors, [], [], []
+        for mirror in mirrors:
+            if mirror.successor is not None:
+                mirror = mirror.current()
+            mirror.jobs -= 1
+            if mirror.listed and not mirror.bound and not mirror.jobs:
+                if mirror.fault is None and launch.fault is None:
+                    lost.append(mirror.subject)
+                residents.drop(mirror)
+        if launch.printed:
+            print(launch.printed, end="")
+        if lost:
+            warnings.warn(
+                f"join(download=False) dropped what was written to {' and '.join(lost)}: "
+                "bind an array in a GpuArena to keep it on the device",
+                GpuWarning,
+                stacklevel=3,
+            )
+
+    def __del__(self) -> None:
+        if self._joined or sys.is_finalizing():
+            return
+        launch = self._launch
+        if self._reports or not all(mirror.bound for mirror in launch.mirrors):
+            residents.chores.append(partial(_bury, launch, self._ticket))
+        mirrors = dict.fromkeys(place.mirror.current() for place in launch.written)
+        if waiting := [m.subject for m in mirrors if m.newer and not m.bound]:
+            warnings.warn(never_joined(waiting), GpuWarning, stacklevel=2)
+
+    def __repr__(self) -> str:
+        state = "joined" if self._joined else "not joined"
+        return f"<GpuJob of kernel {self._launch.kernel}, {state}>"
+
+
+def never_joined(subjects: list[str]) -> str:
+    return (
+        f"a job was never joined, so the host lacks what was written to {' and '.join(subjects)}: "
+        "join it, or bind the array in a GpuArena"
+    )
+
+
+def _download(launch: Launch) -> Exception | None:
+    """Bring back all that is newer, or nothing and the reason."""
+    newer: dict[Mirror, None] = {}
+    for mirror in launch.mirrors:
+        if mirror.successor is not None:
+            mirror = mirror.current()
+        if mirror.newer:
+            newer[mirror] = None
+        elif not mirror.listed:  # only read here, but a later launch may have written it
+            newer.update((other, None) for other in mirror.aliases() if other.newer)
+    for mirror in newer:
+        if mirror.writer is not None and not mirror.writer.done:
+            mirror.wait()
+        if mirror.fault is None:
+            try:
+                mirror.check_host()
+            except GpuInvalidArgument as error:
+                return error
+        elif any(place.mirror.current() is mirror for place in launch.written):
+            return mirror.fault  # a later launch has destroyed this one's result
+    for mirror in newer:
+        if mirror.fault is None:
+            mirror.write_back()
+            if not mirror.bound:
+                residents.drop(mirror)
+    return None
+
+
+def _bury(launch: Launch, ticket: Ticket) -> bool:
+    """Do for a dropped job what can be done without its join, once it has ended."""
+    if not ticket.done:
+        return False
+    for mirror in map(Mirror.current, launch.mirrors):
+        mirror.jobs -= 1
+        if mirror.listed and not mirror.bound and not mirror.jobs:
+            residents.orphan(mirror)
+    if launch.printed:
+        print(launch.printed, end="")
+    fault = launch.fault
+    is_carried = any(mirror.listed and mirror.fault is fault for mirror in launch.mirrors)
+    if fault is not None and fault.__traceback__ is None and not is_carried:
+        text = f"a job that was never joined failed with {type(fault).__name__}: {fault}"
+        warnings.warn(text, GpuWarning, stacklevel=4)
+    return True

@@ -1,0 +1,177 @@
+"""A mirror is the device's copy of some host data. A place is where an argument lies in one.
+
+Everything here is used under the residency lock.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cthreads.errors import GpuInvalidArgument
+from cthreads.rt import Block, Device, Ticket
+
+if TYPE_CHECKING:
+    from cthreads.gpu.codecs import Codec
+    from cthreads.gpu.parameters import Parameter
+    from cthreads.gpu.views import View
+
+
+class Mirror(ABC):
+    """Its contents are in `block`, else in `saved`, else still to be captured from the host.
+
+    The defaults are class attributes, since a launch makes a mirror for each unbound array.
+    """
+
+    host: Any
+    """The object as the user gave it."""
+    subject: str
+    """How a message names it."""
+    nbytes: int = 0
+    codec: Codec | None = None
+    """For Python objects, once their type is known."""
+    span: tuple[int, int] | None = None
+    """For arrays: the range of host addresses."""
+    members: frozenset[int] = frozenset()
+    """The `id` of each mutable `@Threadable` object inside."""
+
+    device: Device | None = None
+    block: Block | None = None
+    saved: memoryview | None = None
+
+    bound = False
+    listed = False
+    """Whether later launches find it."""
+    launched = False
+    """Until a launch has used it, its element type may still change."""
+    newer = False
+    """A kernel may have written it since the host last had it."""
+    fault: Exception | None = None
+    """Why its contents are invalid."""
+    writer: Ticket | None = None
+    jobs = 0
+    """How many jobs that use it are still to be joined."""
+    absorbs: tuple[Mirror, ...] = ()
+    """Mirrors whose writes this one takes over, once it is launched."""
+    successor: Mirror | None = None
+    places: dict[Parameter, Place] | None = None
+    """While bound: where `host` itself lies, for each parameter that has taken it."""
+
+    @abstractmethod
+    def capture(self) -> memoryview:
+        """The host's data as device bytes. It may share the host's memory."""
+
+    @abstractmethod
+    def aliases(self) -> Sequence[Mirror]:
+        """The listed mirrors of any of the same host memory."""
+
+    def overlaps(self, other: Mirror) -> bool:
+        return self.host is other.host
+
+    def is_like(self, other: Mirror) -> bool:
+        """Whether the two stand for exactly the same elements."""
+        return self.host is other.host
+
+    @abstractmethod
+    def has_same_shape(self) -> bool:
+        """Whether `host` is still laid out as it was."""
+
+    @abstractmethod
+    def check_host(self) -> None:
+        """Raise if `write_back` could not complete."""
+
+    @abstractmethod
+    def write_back(self, data: memoryview | None = None) -> None:
+        """Give the host what kernels may have written, from `data` or else from `contents`."""
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Capture a bound object that no launch has typed, leaving its type open."""
+
+    def note_write(self, place: Place) -> None:
+        self.newer = True
+
+    def missing(self) -> memoryview | None:
+        """What must be uploaded before a launch, if anything."""
+        if self.block is not None:
+            return None
+        return self.capture() if self.saved is None else self.saved
+
+    def check_fits(self, device: Device) -> None:
+        if self.device not in (None, device):
+            raise GpuInvalidArgument(
+                f"{self.subject} is resident on device {self.device.info.index} "
+                f"({self.device.info}), not on device {device.info.index} ({device.info})"
+            )
+        if self.nbytes > device.info.max_array_bytes:
+            raise GpuInvalidArgument(
+                f"{self.subject} takes {self.nbytes:,} bytes, but one array on {device.info} "
+                f"can take at most {device.info.max_array_bytes:,}: split it"
+            )
+
+    def load(self, device: Device, data: memoryview) -> None:
+        """Put `data` in a new block. If that fails, the old contents remain."""
+        block = device.allocate(len(data))
+        try:
+            device.upload(block, data)
+        except BaseException:
+            device.free(block)
+            raise
+        if self.block is not None:
+            self.unload()
+        self.device, self.block, self.saved = device, block, None
+
+    def overwrite(self, data: memoryview) -> None:
+        """Replace the contents, with no job in flight, by what the host has."""
+        if self.device is not None and self.block is not None:
+            self.device.upload(self.block, data)
+        else:
+            self.saved = memoryview(data.tobytes())
+        self.newer, self.fault = False, None
+
+    def unload(self) -> None:
+        if self.device is not None and self.block is not None:
+            self.device.free(self.block)
+        self.device = self.block = self.saved = self.writer = None
+
+    def wait(self) -> None:
+        """Until every job that uses it has ended, and `fault` is final."""
+        device, block = self.device, self.block
+        if device is not None and block is not None and block.last_use is not None:
+            device.wait(block.last_use)
+
+    def contents(self) -> memoryview:
+        if self.device is None or self.block is None:
+            return self.capture() if self.saved is None else self.saved
+        data = memoryview(bytearray(self.nbytes))
+        self.device.download(self.block, 0, data)
+        return data
+
+    def current(self) -> Mirror:
+        mirror = self
+        while mirror.successor is not None:
+            mirror = mirror.successor
+        return mirror
+
+
+@dataclass(eq=False, slots=True)
+class Place:
+    """One array argument: a binding into a mirror, and the numbers that describe it."""
+
+    mirror: Mirror
+    offset: int
+    size: int
+    rank: int
+    dense: bool
+    numbers: tuple[int, ...]
+    """Its slots in the scalar buffer."""
+    count: int
+    unwritable: str = ""
+    """Why a kernel may not write it, if it may not."""
+    view: View | None = None
+
+
+def binding_size(nbytes: int) -> int:
+    return (nbytes + 15 & -16) or 16

@@ -1,0 +1,119 @@
+"""Finding, choosing, starting and stopping devices."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from cthreads.compiler import cache_root
+from cthreads.errors import (
+    CThreadsGPUError,
+    GpuArgumentTypeError,
+    GPUNotAvailable,
+    GpuWarning,
+    VulkanLoaderNotFound,
+    VulkanNoDevice,
+)
+from cthreads.gpu.job import never_joined
+from cthreads.gpu.residency import lock, residents
+from cthreads.rt import Device, DeviceInfo, System
+
+_system = System(cache_root)
+_chosen: ContextVar[int | None] = ContextVar("cthreads_device", default=None)
+
+
+def current_device() -> Device:
+    """This thread's device, started if need be. Any failure is a `GPUNotAvailable`."""
+    try:
+        return _system.device(_chosen.get())
+    except GPUNotAvailable:
+        raise
+    except CThreadsGPUError as error:
+        raise GPUNotAvailable(f"GPU not available: {error.detail}") from error
+
+
+def available() -> bool:
+    """Whether kernels can run. It starts the device, and never raises."""
+    try:
+        init()
+    except Exception:
+        return False
+    return True
+
+
+def init() -> None:
+    """Start the device now, or raise the error that says why it cannot start."""
+    _system.device(_chosen.get())
+
+
+def device_name() -> str:
+    """The name of this thread's device. That of a software driver ends in "[software]"."""
+    return str(_system.device(_chosen.get()).info)
+
+
+def devices() -> list[DeviceInfo]:
+    """Every device that can run kernels, real GPUs first."""
+    try:
+        return _system.devices()
+    except (VulkanLoaderNotFound, VulkanNoDevice):
+        return []
+
+
+@contextmanager
+def use_device(device: int | str | DeviceInfo) -> Iterator[DeviceInfo]:
+    """Choose this thread's or task's device, by its index or by part of its name."""
+    choice = device.index if isinstance(device, DeviceInfo) else device
+    if isinstance(choice, bool) or not isinstance(choice, int | str):
+        raise GpuArgumentTypeError(f"use_device() takes an index or a name, not {choice!r}")
+    info = _system.find(choice)
+    token = _chosen.set(info.index)
+    try:
+        yield info
+    finally:
+        _chosen.reset(token)
+
+
+def shutdown() -> None:
+    """Wait for all work and free every device. A later launch starts again.
+
+    Writes that the host has not yet had are kept in host memory for their join or `sync`.
+    """
+    with lock:
+        residents.plans.clear()
+        for mirror in list(residents.all):
+            if mirror.block is not None:
+                saved = None
+                with suppress(CThreadsGPUError):  # a lost device has nothing to give
+                    saved = mirror.contents() if mirror.newer else None
+                mirror.unload()
+                mirror.saved = saved
+        _system.close()
+        residents.do_chores()
+
+
+@atexit.register
+def _at_exit() -> None:
+    with lock:
+        _system.close()
+        residents.do_chores()
+        waiting = [m.subject for m in residents.all if m.jobs and m.newer and not m.bound]
+        for mirror in list(residents.all):
+            residents.drop(mirror)
+    if waiting:
+        warnings.warn(never_joined(waiting), GpuWarning, stacklevel=1)
+
+
+def _in_child() -> None:
+    _system.after_fork()
+    residents.chores.clear()
+    for mirror in list(residents.all):
+        mirror.newer = False  # the parent's jobs are the parent's to join
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_in_child)

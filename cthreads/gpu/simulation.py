@@ -1,0 +1,68 @@
+"""`simulate()`: a launch run by the interpreter, with the same arguments and write-back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from cthreads.gpu.call import make_call
+from cthreads.gpu.grid import Shape
+from cthreads.gpu.kernel import launcher_of
+from cthreads.gpu.mirror import Mirror, binding_size
+from cthreads.gpu.residency import lock, residents
+
+_ALIGNMENT = 16
+
+
+def simulate(
+    fn: Callable[..., None], /, *args: object, grid: Shape | None = None, **refused: Any
+) -> None:
+    """Run a `@Gpu` kernel without a device, and write its results back.
+
+    It raises what `join()` would, and also `OverflowError` where a signed integer wraps.
+    """
+    launcher = launcher_of(fn, "simulate", refused)
+    args = launcher.with_defaults(args)
+    with lock:
+        residents.do_chores()
+        version = launcher.version()
+        call = make_call(version, args, _ALIGNMENT)
+        extent = call.fill(launcher, args, grid)
+        memories = {mirror: _copy_of(mirror) for mirror in call.mirrors}
+        buffers = [memories[p.mirror][p.offset : p.offset + p.size] for p in call.places]
+        scalars = call.layout.pack(*call.numbers)
+        result = version.build.simulate(call.layout.signature, scalars, buffers, extent)
+        launcher.give_notices(tuple(result.notices))
+        written = call.written([k for k, access in enumerate(result.accesses) if access.writes])
+        print(result.printed, end="")
+        if result.fault is not None:
+            raise result.fault
+        if 0 in extent:
+            return
+        for place in written:
+            place.mirror.note_write(place)
+        for mirror in dict.fromkeys(place.mirror for place in written):
+            _deliver(mirror, memories[mirror][: mirror.nbytes])
+
+
+def _copy_of(mirror: Mirror) -> memoryview:
+    """What a launch would find in a mirror, after all earlier launches."""
+    for source in (mirror, *mirror.absorbs):
+        source.wait()
+        if source.fault is not None:
+            raise source.fault.with_traceback(None)
+    data = mirror.missing()
+    memory = memoryview(bytearray(binding_size(mirror.nbytes)))
+    memory[: mirror.nbytes] = mirror.contents() if data is None else data
+    return memory
+
+
+def _deliver(mirror: Mirror, data: memoryview) -> None:
+    mirror.write_back(data)
+    if mirror.bound:
+        mirror.overwrite(data)
+        mirror.launched = True
+        residents.add(mirror)
+    else:
+        for superseded in (mirror, *mirror.absorbs):
+            residents.drop(superseded)

@@ -1,0 +1,53 @@
+"""In these tests an unexpected warning is a failure, and nothing stays on the device."""
+
+import gc
+import subprocess
+import sys
+import textwrap
+import warnings
+
+import pytest
+
+from cthreads.gpu import GpuWarning
+from cthreads.gpu.residency import lock, residents
+
+
+@pytest.fixture(autouse=True)
+def _no_stray_warnings_or_residents():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", GpuWarning)
+        yield
+        if residents.all:
+            gc.collect()
+    with lock:
+        residents.do_chores()
+        left = list(residents.all)
+        for mirror in left:
+            residents.drop(mirror)
+    assert [str(w.message) for w in caught if w.category is GpuWarning] == []
+    assert [mirror.subject for mirror in left] == []
+
+
+@pytest.fixture
+def run_program(tmp_path):
+    """Runs source in a new interpreter, after defining a kernel `inc(x)`."""
+    prelude = """
+        import sys
+        from cthreads.gpu import *
+
+        @Gpu
+        def inc(x: list[int]) -> None:
+            if GlobalIdx.x < len(x):
+                x[GlobalIdx.x] += 1
+    """
+
+    def run(source, env=None):
+        path = tmp_path / "program.py"
+        path.write_text(textwrap.dedent(prelude) + textwrap.dedent(source))
+        result = subprocess.run(
+            [sys.executable, str(path)], capture_output=True, text=True, env=env, timeout=120
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    return run

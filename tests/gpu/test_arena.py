@@ -1,0 +1,285 @@
+"""`GpuArena`: what stays on the device, and when the host sees it."""
+
+import gc
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+from cthreads.gpu import (
+    GlobalIdx,
+    Gpu,
+    GpuArena,
+    GpuInvalidArgument,
+    GpuWarning,
+    gpu,
+    shutdown,
+    simulate,
+)
+
+
+@Gpu
+def add(k: int, x: list[int]) -> None:
+    if GlobalIdx.x < len(x):
+        x[GlobalIdx.x] += k
+
+
+@Gpu
+def halve(x: list[float]) -> None:
+    if GlobalIdx.x < len(x):
+        x[GlobalIdx.x] /= 2
+
+
+@Gpu
+def gather(n: int, x: list[int], y: list[int]) -> None:
+    if GlobalIdx.x < n:
+        y[GlobalIdx.x] = x[GlobalIdx.x]
+
+
+@pytest.fixture(params=["list", "int32", "int64", "large"])
+def make(request):
+    """Makes an array from one value: mapped or copied, converted or not."""
+    return {
+        "list": lambda value: [value] * 3,
+        "int32": lambda value: np.full(3, value, np.int32),
+        "int64": lambda value: np.full(3, value, np.int64),
+        "large": lambda value: np.full(50_000, value, np.int32),
+    }[request.param]
+
+
+def test_the_host_changes_only_on_sync_or_a_downloading_join(make):
+    x, y = make(0), make(0)
+    with GpuArena() as arena:
+        assert arena.bind(x=x, y=y) is arena
+        for k in range(5):
+            gpu(add, k, x).join(download=False)
+            gpu(add, 1, y)
+        assert set(x) == set(y) == {0}
+        arena.sync("x")
+        assert (set(x), set(y)) == ({10}, {0})
+        gpu(gather, len(x), y, x).join()
+        assert set(x) == set(y) == {5}
+
+
+@pytest.mark.parametrize("launch_first", [False, True])
+@pytest.mark.parametrize("upload", ["push", "bind"])
+def test_host_edits_reach_the_device_only_by_upload(make, upload, launch_first):
+    x, y = make(1), make(0)
+    with GpuArena().bind(x=x) as arena:
+        if launch_first:
+            gpu(gather, 3, x, y).join()
+        x[0] = 2
+        arena.push("x") if upload == "push" else arena.bind(x=x)
+        x[0] = 3
+        gpu(gather, 3, x, y).join()
+        arena.sync()
+    assert (x[0], y[0]) == (3, 2)
+
+
+def test_a_push_follows_earlier_launches(make):
+    x, y = make(1), make(0)
+    with GpuArena().bind(x=x, y=y) as arena:
+        gpu(gather, len(x), x, y)
+        x[0] = 2
+        arena.push("x")
+        arena.sync()
+    assert set(y) == {1}
+
+
+def test_a_refused_push_keeps_the_devices_contents():
+    x = [1, 2]
+    with GpuArena().bind(x=x) as arena:
+        gpu(add, 1, x)
+        x[1] = None
+        with pytest.raises(TypeError, match="'x' element 1"):
+            arena.push()
+        arena.sync()
+    assert x == [2, 3]
+
+
+def test_names():
+    with GpuArena().bind(b=[1], a=np.zeros(0), self=()) as arena:
+        assert arena.names() == list(arena) == ["b", "a", "self"]
+        assert "a" in arena
+        assert "c" not in arena
+        assert [1] not in arena
+        for call in (arena.sync, arena.push):
+            with pytest.raises(GpuInvalidArgument, match="unknown name 'c'"):
+                call("a", "c")
+    assert arena.names() == []
+
+
+def test_use_after_release():
+    arena = GpuArena()
+    arena.release()
+    arena.release()
+    for call in (arena.sync, arena.push, lambda: arena.bind(x=[1]), arena.__enter__):
+        with pytest.raises(GpuInvalidArgument, match="after release"):
+            call()
+
+
+def test_an_object_is_bound_once(make):
+    x, other = make(1), make(1)
+    with GpuArena().bind(x=x) as first, GpuArena() as second:
+        for arena, arrays in [
+            (second, {"x": x}),
+            (first, {"again": x}),
+            (second, {"a": other, "b": other}),
+        ]:
+            with pytest.raises(GpuInvalidArgument, match="already bound"):
+                arena.bind(**arrays)
+        assert (first.names(), second.names()) == (["x"], [])
+        first.bind(x=other, y=make(0))
+        second.bind(x=x)
+
+
+def test_overlapping_arrays_cannot_both_be_bound():
+    base = np.zeros(8)
+    with GpuArena().bind(even=base[::2], odd=base[1::2]) as arena:
+        with pytest.raises(GpuInvalidArgument, match="already bound as the bound array 'even'"):
+            arena.bind(first=base[:1])
+
+
+def test_names_can_be_swapped():
+    x, y = [1], [2]
+    with GpuArena().bind(a=x, b=y) as arena:
+        arena.bind(a=y, b=x)
+        gpu(add, 1, y)
+        arena.sync("a")
+    assert (x, y) == ([1], [3])
+
+
+@pytest.mark.parametrize("value", [3, "text", {1: 2}, np.zeros(1, object)])
+def test_only_arrays_can_be_bound(value):
+    with GpuArena() as arena, pytest.raises(TypeError, match="'x'"):
+        arena.bind(x=value)
+
+
+def test_a_changed_length_is_refused_until_bound_again():
+    x = [1]
+    with GpuArena().bind(x=x) as arena:
+        gpu(add, 1, x).join()
+        x.append(5)
+        for call in (arena.sync, arena.push, lambda: gpu(add, 1, x)):
+            with pytest.raises(GpuInvalidArgument, match="length changed"):
+                call()
+        arena.bind(x=x)
+        gpu(add, 1, x).join()
+    assert x == [3, 6]
+
+
+def test_an_array_reshaped_in_place_is_seen_as_it_now_is():
+    @Gpu
+    def rows(a: NDArray[np.int32], out: NDArray[np.int32]) -> None:
+        out[0] = len(a)
+
+    a, out = np.zeros(6, np.int32), np.zeros(1, np.int32)
+    with GpuArena().bind(a=a, out=out):
+        gpu(rows, a, out).join()
+        a.resize((2, 3))
+        gpu(rows, a, out).join()
+    assert out[0] == 2
+
+
+def test_a_list_takes_its_type_from_its_first_launch():
+    x, y = [1, 2], [1.5]
+    with GpuArena().bind(x=x, y=y):
+        with pytest.raises(TypeError, match="element 0"):
+            gpu(gather, 1, x, y)
+        gpu(halve, x).join()
+        gpu(halve, y).join()
+        with pytest.raises(GpuInvalidArgument, match=r"takes int.*as float"):
+            gpu(add, 1, x)
+    assert (x, y) == ([0.5, 1.0], [0.75])
+
+
+def test_a_bound_array_is_converted_for_one_type_only():
+    @Gpu
+    def exact(x: NDArray[np.float64]) -> None:
+        if GlobalIdx.x == 0:
+            x[0] += x[0]
+
+    x, y = np.array([0.1]), np.array([0.1])
+    with GpuArena().bind(x=x, y=y):
+        gpu(halve, x).join()
+        gpu(exact, y).join()
+        for kernel, array in ((exact, x), (halve, y)):
+            with pytest.raises(GpuInvalidArgument, match="another element type"):
+                gpu(kernel, array)
+    assert (x[0], y[0]) == (np.float32(0.05), 0.2)
+
+
+def test_binding_keeps_the_writes_of_an_unjoined_job(make):
+    x = make(0)
+    job = gpu(add, 1, x)
+    with GpuArena().bind(x=x) as arena:
+        job.join(download=False)
+        gpu(add, 1, x)
+        arena.sync()
+    assert set(x) == {2}
+
+
+def test_release_downloads_nothing_and_warns(make):
+    x = make(0)
+    with pytest.warns(GpuWarning, match="'x' was released with writes never synced") as caught:
+        with GpuArena().bind(x=x):
+            job = gpu(add, 1, x)
+    assert caught[0].filename == __file__
+    assert job.done()
+    job.join()
+    gpu(add, 10, x).join()
+    assert set(x) == {10}
+
+
+def test_replacing_or_dropping_unsynced_arrays_warns():
+    x, y = [0], [0]
+    arena = GpuArena().bind(x=x)
+    gpu(add, 1, x)
+    with pytest.warns(GpuWarning, match="replaced with writes never synced"):
+        arena.bind(x=y)
+    gpu(add, 1, y)
+    with pytest.warns(GpuWarning, match="collected"):
+        del arena
+        gc.collect()
+    gpu(add, 10, y).join()
+    assert (x, y) == ([0], [10])
+
+
+@pytest.mark.parametrize("cure", ["push", "bind"])
+def test_a_fault_invalidates_what_was_written_until_it_is_uploaded(make, cure):
+    x, y, z = make(1), make(2), make(3)
+    with GpuArena().bind(x=x, y=y, z=z) as arena:
+        gpu(gather, len(x) + 1, x, y)
+        gpu(add, 1, z)
+        for call in (arena.sync, lambda: arena.sync("y"), lambda: gpu(add, 1, y).join()):
+            with pytest.raises(IndexError, match="kernel gather"):
+                call()
+        assert (set(y), set(z)) == ({2}, {3})
+        arena.sync("x", "z")
+        arena.push("y") if cure == "push" else arena.bind(y=y)
+        gpu(add, 1, y).join()
+    assert (set(x), set(y), set(z)) == ({1}, {3}, {4})
+
+
+def test_simulate_continues_from_the_devices_contents(make):
+    x = make(0)[:3]
+    with GpuArena().bind(x=x):
+        gpu(add, 1, x)
+        simulate(add, 10, x)
+        assert set(x) == {11}
+        gpu(add, 100, x).join()
+    assert set(x) == {111}
+
+
+def test_shutdown_loses_nothing(make):
+    bound, unbound, idle = make(0), make(0), make(7)
+    with GpuArena().bind(bound=bound, idle=idle) as arena:
+        gpu(add, 1, bound)
+        job = gpu(add, 1, unbound)
+        shutdown()
+        shutdown()
+        job.join()
+        gpu(add, 1, bound)
+        gpu(add, 1, idle)
+        arena.sync()
+    assert (set(bound), set(unbound), set(idle)) == ({2}, {1}, {8})

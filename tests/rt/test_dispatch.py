@@ -1,0 +1,118 @@
+"""Pipelines, recordings and limits, driven with compiled kernels but without the public API."""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cthreads.compiler import Kernel
+from cthreads.errors import GpuCompileError
+from cthreads.gpu import GlobalIdx
+from cthreads.lang.definition import Options, define
+from cthreads.rt import check_program, recordings
+from cthreads.rt import device as device_module
+from cthreads.rt.pipeline_store import PipelineStore
+from cthreads.rt.queue import MAX_IN_FLIGHT
+
+
+def program_of(function, device):
+    build = Kernel(define(function, Options(), {})).build()
+    return build.prepare(device.info.target)[0]
+
+
+def adder(amount):
+    def add(x: list[int]) -> None:
+        if GlobalIdx.x < len(x):
+            x[GlobalIdx.x] += amount
+
+    return add
+
+
+def zeros(device, count):
+    block = device.allocate(4 * count)
+    device.upload(block, memoryview(bytes(4 * count)))
+    return block
+
+
+def launch(device, program, block, count, report=lambda fault, text: None):
+    arrays = ((block, 0, 4 * count),)
+    return device.dispatch(program, struct.pack("i", count), arrays, (count, 1, 1), report)
+
+
+def values(device, block, count):
+    result = np.zeros(count, np.int32)
+    device.download(block, 0, result.view(np.uint8).data)
+    return result.tolist()
+
+
+def test_pieces_cover_a_grid_once():
+    covered = np.zeros((7, 1, 5), int)
+    for (x, y, z), (w, h, d) in recordings.pieces((7, 1, 5), (3, 3, 2)):
+        assert w <= 3
+        assert d <= 2
+        covered[x : x + w, y : y + h, z : z + d] += 1
+    assert (covered == 1).all()
+
+
+def test_a_grid_is_split_at_the_limit(device):
+    device._recordings._limit = (3, 1, 1)
+    block = zeros(device, 64_000)
+    launch(device, program_of(adder(1), device), block, 64_000)
+    assert values(device, block, 64_000) == [1] * 64_000
+
+
+def test_launches_report_in_order_with_a_bounded_number_in_flight(device):
+    program, block, order = program_of(adder(1), device), zeros(device, 64), []
+    for k in range(3 * MAX_IN_FLIGHT):
+        ticket = launch(device, program, block, 64, lambda fault, text, k=k: order.append(k))
+        assert k - len(order) < MAX_IN_FLIGHT
+    device.wait(ticket)
+    assert order == list(range(3 * MAX_IN_FLIGHT))
+    assert values(device, block, 64) == [3 * MAX_IN_FLIGHT] * 64
+
+
+def test_recordings_and_pipelines_are_evicted_and_made_again(device, monkeypatch):
+    monkeypatch.setattr(device_module, "MAX_PIPELINES", 2)
+    monkeypatch.setattr(recordings, "_MAX_IDLE", 2)
+    programs, block = [program_of(adder(10**k), device) for k in range(3)], zeros(device, 256)
+    for program in programs * 2:
+        for count in (64, 128, 192, 256):
+            device.wait(launch(device, program, block, count))
+            assert len(device._pipelines) <= 2
+    assert values(device, block, 256)[::64] == [888, 666, 444, 222]
+
+
+def test_a_missing_feature_names_its_line(device):
+    def wide(x: list[np.float64]) -> None:
+        x[0] = x[1] * x[2]
+
+    program = program_of(wide, device)
+    with pytest.raises(GpuCompileError, match="needs the feature shaderFloat64") as caught:
+        check_program(program, replace(device.info, features=frozenset()), ())
+    assert caught.value.frames[-1].file == __file__
+
+
+def test_too_many_buffers_give_the_need_and_the_limit(device):
+    with pytest.raises(GpuCompileError, match=r"needs \d buffers.*allows 1"):
+        check_program(program_of(adder(1), device), replace(device.info, max_bindings=1), ())
+
+
+def test_the_store_gives_back_only_what_it_was_given(tmp_path):
+    store, data = PipelineStore(tmp_path / "cache", b"driver"), bytes(range(200))
+    store.save(b"module", data)
+    (path,) = (tmp_path / "cache").iterdir()
+    assert store.load(b"module") == data
+    assert store.load(b"other") == b""
+    assert PipelineStore(tmp_path / "cache", b"newer driver").load(b"module") == b""
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:-1], whole[:50] + b"\xff" + whole[51:]):
+        path.write_bytes(damaged)
+        assert store.load(b"module") == b""
+
+
+def test_a_store_that_cannot_be_written_is_empty(tmp_path):
+    (tmp_path / "file").touch()
+    store = PipelineStore(tmp_path / "file" / "cache", b"driver")
+    store.save(b"module", bytes(100))
+    assert store.load(b"module") == b""

@@ -1,0 +1,55 @@
+"""The checks in tests/conftest.py can fail."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cthreads import codegen
+
+HAZARD = """
+from cthreads.rt import System
+
+def test_copies_without_a_barrier(tmp_path):
+    system = System(lambda: tmp_path)
+    device = system.device()
+    a, b = device.allocate(16), device.allocate(16)
+    device._queue.barrier = lambda commands: None
+    try:
+        device.copy(a, 0, b, 0, 16)
+        device.copy(b, 0, a, 0, 16)
+    finally:
+        system.close()
+"""
+
+
+def run_pytest(folder, **environment):
+    shutil.copy(Path(__file__).parents[1] / "conftest.py", folder)
+    (folder / "test_hazard.py").write_text(HAZARD)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(folder)]
+    env = {**os.environ, **environment}
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+
+
+def test_a_missing_barrier_fails_its_test(tmp_path, pytestconfig):
+    if pytestconfig.getoption("--no-validation-layer"):
+        pytest.skip("--no-validation-layer was given")
+    result = run_pytest(tmp_path)
+    assert "1 failed" in result.stdout
+    assert "SYNC-HAZARD" in result.stdout
+
+
+def test_a_missing_layer_fails(tmp_path):
+    result = run_pytest(tmp_path, VK_LAYER_PATH=str(tmp_path))
+    assert "1 failed" in result.stdout
+    assert "asks for VK_LAYER_KHRONOS_validation" in result.stdout
+
+
+def test_every_emitted_module_goes_to_a_validator_that_can_refuse(validate_spirv):
+    assert codegen.emit_module.__name__ == "emit_and_validate"
+    header_only = bytes.fromhex("03022307 00050100 00000000 01000000 00000000")
+    with pytest.raises(pytest.fail.Exception, match="spirv-val refused"):
+        validate_spirv(header_only)

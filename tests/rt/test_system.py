@@ -1,0 +1,46 @@
+"""Falling back on the software driver that the user has installed."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from cthreads.errors import VulkanNoDevice
+from cthreads.rt import System, instance, software, system, vk
+
+
+@pytest.mark.parametrize(
+    ("working", "tried"), [(None, [None]), ("spare", [None, "spare"]), ("none", [None, "spare"])]
+)
+def test_the_spare_driver_is_tried_only_after_the_systems(monkeypatch, tmp_path, working, tried):
+    real, asked = software.installed(), []
+    loader = real.loader if real else Path(vk._SYSTEM_LOADERS[0])
+
+    def only_one_has_devices(vulkan, driver):
+        asked.append(driver)
+        made = instance.Instance(vulkan, str(real.icd) if real else None)
+        if driver != working:
+            made.physical_devices = []
+        return made
+
+    monkeypatch.setattr(system, "Instance", only_one_has_devices)
+    monkeypatch.setattr(vk, "_SYSTEM_LOADERS", ("libmissing.so",))
+    monkeypatch.setattr(
+        software, "installed", lambda: software.SoftwareDriver(loader, Path("spare"))
+    )
+    vulkan = System(lambda: tmp_path)
+    if working == "none":
+        with pytest.raises(VulkanNoDevice, match="cthreads driver install"):
+            vulkan.devices()
+    else:
+        assert vulkan.devices()
+    vulkan.close()
+    assert asked == tried
+
+
+def test_naming_a_driver_hides_the_others_and_leaves_the_environment(tmp_path):
+    real, before = software.installed(), dict(os.environ)
+    made = instance.Instance(vk.Vulkan(real and str(real.loader)), str(tmp_path / "missing.json"))
+    made.close()
+    assert made.physical_devices == []
+    assert dict(os.environ) == before
