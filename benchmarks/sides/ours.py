@@ -41,7 +41,7 @@ def throughput(workload: Workload, plan: Plan) -> Figures:
     written = list(arrays)[-len(outputs) :]
     grid = (workload.grid[0], workload.grid[1]) if len(workload.grid) > 1 else None
     unchecked = Gpu(block=workload.block, checks=False)(workload.kernel)
-    kernels = {"rate": workload.kernel, "unchecked": unchecked}
+    kernels: dict[str, Kernel] = {"rate": workload.kernel, "unchecked": unchecked}
 
     def run(kernel: Kernel, times: int) -> None:
         jobs = [gpu(kernel, *arguments, grid=grid) for _ in range(times)]

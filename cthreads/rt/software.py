@@ -102,7 +102,7 @@ async def _download(packages: Sequence[str], work: Path, target: Path, report: R
         raise DriverInstallFailed("the installer is missing: pip install py-rattler") from error
 
     channel = os.environ.get(CHANNEL_VARIABLE) or "conda-forge"
-    report(f"Looking up {' and '.join(packages)} in the channel {channel}")
+    report(f"Looking up {', '.join(packages)} in the channel {channel}")
     try:
         records = await rattler.solve(
             [channel],
