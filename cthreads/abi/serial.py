@@ -15,7 +15,18 @@ FORMAT_VERSION = 1
 
 _CLASSES = {
     class_.__name__: class_
-    for class_ in (Access, Array, Field, Frame, Notice, Parameter, Record, Requirement, Scalar, Site)
+    for class_ in (
+        Access,
+        Array,
+        Field,
+        Frame,
+        Notice,
+        Parameter,
+        Record,
+        Requirement,
+        Scalar,
+        Site,
+    )
 }
 
 

@@ -7,7 +7,9 @@ import threading
 
 def sync_threads() -> None:
     """In a kernel, wait for the whole workgroup and see what it has written."""
-    raise RuntimeError("__sync_threads() works only inside a @Gpu kernel run by gpu() or simulate()")
+    raise RuntimeError(
+        "__sync_threads() works only inside a @Gpu kernel run by gpu() or simulate()"
+    )
 
 
 class Barrier:

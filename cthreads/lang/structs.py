@@ -22,7 +22,9 @@ def Threadable(cls: type[T]) -> type[T]:
         raise TypeError(f"@Threadable decorates a class, not {type(cls).__name__}")
     if not dataclasses.is_dataclass(cls) or "__dataclass_fields__" not in vars(cls):
         if "__init__" in vars(cls):
-            raise TypeError(f"@Threadable writes the constructor of {cls.__name__}: remove __init__")
+            raise TypeError(
+                f"@Threadable writes the constructor of {cls.__name__}: remove __init__"
+            )
         cls = dataclasses.dataclass(cls)
     caller = sys._getframe(1)
     fields = []

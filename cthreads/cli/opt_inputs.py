@@ -1,0 +1,104 @@
+"""What `cthreads-opt` reads: IR text, or the kernels that a Python file defines."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from functools import partial
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cthreads.compiler.signatures import likely_signatures
+from cthreads.errors import GpuCompileError
+from cthreads.frontend import lower_kernel
+from cthreads.ir.dialect import parse_module
+from cthreads.ir.traversal import entries_of
+from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
+from cthreads.lang.snapshot import Snapshot, attribute_of
+
+Loader = Callable[[], ModuleOp]
+
+
+class UsageError(Exception):
+    """The command line asks for something that cannot be done."""
+
+
+def modules_in(file: str, kernel: str | None, split: bool) -> list[Loader]:
+    """A loader for each module, so that an error in one need not hide the others."""
+    if file != "-" and not file.endswith((".py", ".mlir")):
+        raise UsageError(f"{file} is neither a .py nor a .mlir file")
+    data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    name = "<stdin>" if file == "-" else file
+    try:
+        text = decode_source(data)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise UsageError(f"{name} is not UTF-8 text: {error}") from None
+    if file.endswith(".py") or (file == "-" and re.search(r"^def \w+\(", text, re.MULTILINE)):
+        definitions = _kernels_defined_by(text, name)
+        chosen = [d for d in definitions if kernel in (None, d.name)]
+        if not chosen:
+            raise _no_such_kernel(name, kernel, [d.name for d in definitions])
+        return [partial(_lowered, definition) for definition in chosen]
+    loaders: list[Loader] = []
+    lines = 0
+    for chunk in text.split("// -----") if split else [text]:
+        loaders.append(partial(_parsed, "\n" * lines + chunk, name, kernel))
+        lines += chunk.count("\n")
+    return loaders
+
+
+def _no_such_kernel(file: str, kernel: str | None, names: list[str]) -> UsageError:
+    if not names:
+        return UsageError(f"{file} defines no kernel at its top level")
+    return UsageError(f"{file} has no kernel {kernel!r}; it has {', '.join(names)}")
+
+
+def _parsed(text: str, file: str, kernel: str | None) -> ModuleOp:
+    module = parse_module(text, file)
+    entries = entries_of(module)
+    if kernel is not None:
+        if kernel not in (names := [entry.sym_name.data for entry in entries]):
+            raise _no_such_kernel(file, kernel, names)
+        for entry in entries:
+            if entry.sym_name.data != kernel:
+                module.body.block.erase_op(entry)
+    return module
+
+
+def _kernels_defined_by(text: str, file: str) -> list[Definition]:
+    """Run the file as an import would, so code under `if __name__ == "__main__"` is left out."""
+    module = sys.modules["__kernels__"] = ModuleType("__kernels__")
+    module.__file__ = file
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    sys.path.insert(0, str(Path(file).resolve().parent))
+    sys.dont_write_bytecode = True
+    try:
+        exec(compile(text, file, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        below_us = error.__traceback__ and error.__traceback__.tb_next
+        report = "".join(traceback.format_exception(type(error), error, below_us)).strip()
+        raise UsageError(f"{file} could not be run:\n{report}") from None
+    found = (attribute_of(value, DEFINITION_ATTRIBUTE) for value in vars(module).values())
+    return list(dict.fromkeys(item for item in found if isinstance(item, Definition)))
+
+
+def _lowered(definition: Definition) -> ModuleOp:
+    errors = []
+    boxes_structs = Snapshot(definition).assigns_attributes
+    for signature in likely_signatures(definition, boxes_structs=boxes_structs):
+        try:
+            return lower_kernel(definition, signature).module
+        except GpuCompileError as error:
+            errors.append(error)
+    reason = f"the dtypes of kernel {definition.name} are known only at a launch"
+    raise (
+        errors[0]
+        if errors
+        else GpuCompileError(reason, fix="call it from a kernel with fixed types")
+    )

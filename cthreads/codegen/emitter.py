@@ -1,0 +1,221 @@
+"""From verified IR to SPIR-V, one operation at a time. Every decision has been made by now."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, SSAValue
+
+from cthreads import abi
+from cthreads.codegen.function import Function, Ids
+from cthreads.codegen.inputs import Inputs
+from cthreads.codegen.memory import Memory
+from cthreads.codegen.reports import Reports
+from cthreads.codegen.spec import FEATURE_OF, Capability, Decoration, Mode, Semantics
+from cthreads.codegen.writer import Writer
+from cthreads.ir import ops
+from cthreads.ir.locations import frames_of
+from cthreads.ir.preconditions import parse_condition, required_by
+from cthreads.ir.primitives import PrimitiveOp, constant_of
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import entries_of, functions_of, ops_in, walk
+from cthreads.ir.types import BOOL, I32, type_of
+
+_CONTRACTIBLE = {"FAdd", "FSub", "FMul", "FDiv", "FNegate", "GLSL.Fma"}
+
+
+@dataclass(frozen=True)
+class Emitted:
+    """The parts of an `abi.Program` that the IR determines."""
+
+    spirv: bytes
+    workgroup: abi.Extent
+    span: abi.Extent
+    shared_bytes: int
+    requirements: tuple[abi.Requirement, ...]
+    preconditions: tuple[abi.Expr, ...]
+    sites: tuple[abi.Site, ...]
+
+
+def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
+    """Emit the module's one kernel."""
+    (entry,) = entries_of(module)
+    emitter = _Emitter(module, entry)
+    w, reports = emitter.w, emitter.reports
+    main = emitter.entry_point(target)
+    widths = sorted(w.float_widths.intersection(target.preserves_specials))
+    if widths:
+        w.need(Capability.SignedZeroInfNanPreserve)
+    modes = [(Mode.SignedZeroInfNanPreserve, width) for width in widths]
+    requirements = [
+        abi.Requirement(FEATURE_OF[capability], frames_of(place))
+        for capability, place in w.capabilities.items()
+        if capability in FEATURE_OF and isinstance(place, Attribute)
+    ]
+    return Emitted(
+        w.assemble(main, [(Mode.LocalSize, *entry.workgroup_size), *modes]),
+        entry.workgroup_size,
+        entry.span,
+        emitter.memory.shared_bytes + reports.shared_bytes,
+        tuple(requirements),
+        tuple(map(parse_condition, required_by(entry))),
+        tuple(reports.sites),
+    )
+
+
+class _Emitter:
+    def __init__(self, module: ModuleOp, entry: ops.EntryOp) -> None:
+        self.entry, self.kernel = entry, walk(entry)
+        self.w = w = Writer()
+        arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
+        self.inputs = Inputs(w, entry.workgroup_size, arguments)
+        self.memory = Memory(w, self.kernel)
+        bindings = [op.binding.data for op in self.kernel if isinstance(op, ops.BufferOp)]
+        arrays = entry.arrays.data if entry.arrays else max(bindings, default=0)
+        self.reports = Reports(w, self.inputs, arrays)
+        self.library = {
+            f.sym_name.data: f for f in functions_of(module) if isinstance(f, ops.FuncOp)
+        }
+        self.emitted: dict[str, Function] = {}
+        self.ids: dict[SSAValue, int] = {}
+        self.call_depth = 0
+        self.first_loop: object = None
+
+    def entry_point(self, target: abi.Target) -> int:
+        kinds = set(map(type, self.kernel))
+        body = Function(self.w, self.entry.sym_name.data)
+        if {ops.FaultOp, ops.BarrierOp} <= kinds:
+            self.reports.count_phases(body)
+        self.block(body, self.entry.body.block)
+        body.finish()
+        may_be_cut = target.cuts_loops and isinstance(self.first_loop, Attribute)
+        if ops.FaultOp not in kinds and not may_be_cut:
+            return body.id
+        main = Function(self.w, "main")
+        main.op("FunctionCall", body.result, body.id)
+        if may_be_cut:
+            assert isinstance(self.first_loop, Attribute)
+            self.reports.detect_cut_loops(main, frames_of(self.first_loop))
+        self.reports.flush_fault(main)
+        main.finish()
+        return main.id
+
+    def block(self, f: Function, block: Block, arguments: Ids = ()) -> list[int]:
+        """Emit a block, and give the operands of its terminator."""
+        self.ids.update(zip(block.args, arguments, strict=True))
+        *body, end = ops_in(block)
+        for op in body:
+            if not isinstance(op, ops.MemoryOp | ops.RequireOp | ops.ConstantOp):
+                if not self.call_depth:  # what a library function needs, its caller's line needs
+                    self.w.place = op.location
+                results = self.operation(f, op, self.operands(op))
+                self.ids.update(zip(op.results, results, strict=True))
+        return self.operands(end)
+
+    def operands(self, op: KernelOp) -> list[int]:
+        """The ids of the operands that are numbers. Constants are declared where first used."""
+        is_access = isinstance(op, ops.LoadOp | ops.StoreOp | ops.ClearOp)
+        for value in op.args[is_access:]:
+            if value not in self.ids:
+                number = constant_of(value)
+                assert number is not None
+                self.ids[value] = self.w.constant(number, type_of(value))
+        return [self.ids[value] for value in op.args[is_access:]]
+
+    def types(self, values: Sequence[SSAValue]) -> list[int]:
+        return [self.w.type(type_of(value)) for value in values]
+
+    def operation(self, f: Function, op: KernelOp, operands: list[int]) -> Ids:
+        match op:
+            case PrimitiveOp():
+                return [self.primitive(f, op, operands)]
+            case ops.LoadOp():
+                return self.memory.load(f, op, operands[0])
+            case ops.IdOp():
+                return [self.inputs.id(f, op.kind.data, op.axis.data)]
+            case ops.ArgumentOp():
+                return [self.inputs.argument(f, op)]
+            case ops.CallOp():
+                return self.call(f, op, operands)
+            case ops.IfOp():
+                arms = [lambda block=block: self.block(f, block) for block in op.blocks]
+                return f.select(operands[0], arms, self.types(op.results))
+            case ops.AnyLoopOp():
+                return self.loop(f, op, operands)
+            case ops.StoreOp():
+                self.memory.store(f, op, operands[0], operands[1:])
+            case ops.ClearOp():
+                self.memory.clear(f, op.args[0])
+            case ops.BarrierOp():
+                f.barrier(Semantics.WorkgroupMemory | (0 if op.reason else Semantics.UniformMemory))
+                self.reports.end_phase(f)
+            case ops.FaultOp():
+                self.reports.fault(f, op, operands)
+            case ops.PrintOp():
+                self.reports.print(f, op, operands)
+            case ops.HaltOp():
+                f.halt()
+            case _:
+                raise AssertionError(f"{op.name} passed `verify` but cannot be emitted")
+        return ()
+
+    def primitive(self, f: Function, op: PrimitiveOp, operands: list[int]) -> int:
+        source, target = type_of(op.args[-1]), type_of(op.results[0])
+        match op.PRIMITIVE.name:
+            case "convert":
+                return f.convert(operands[0], source, target)
+            case "bitcast":
+                is_same = self.w.type(source) == self.w.type(target)
+                return operands[0] if is_same else f.op("Bitcast", target, *operands)
+            case "mulhi":
+                pair = self.w.declare("TypeStruct", *[self.w.type(target)] * 2)
+                return f.op("CompositeExtract", target, f.op("UMulExtended", pair, *operands), 1)
+        name = op.PRIMITIVE.instruction(source)
+        assert name
+        result = f.op(name, target, *operands)
+        if name in _CONTRACTIBLE:  # drivers reassociate whatever does not forbid it
+            self.w.decorate(result, Decoration.NoContraction)
+        return result
+
+    def loop(self, f: Function, op: ops.AnyLoopOp, operands: list[int]) -> Ids:
+        self.first_loop = self.first_loop or self.w.place
+        body = op.body.block
+        types = self.types(body.args)
+        if isinstance(op, ops.LoopOp):
+
+            def turn(now: Ids) -> tuple[int, Ids]:
+                again, *following = self.block(f, body, now)
+                return again, following
+
+            return f.loop(types, operands, None, turn)
+        start, stop, step, *initial = operands
+        comparison = "SLessThan" if (constant_of(op.args[2]) or 0) > 0 else "SGreaterThan"
+        may_break = constant_of(op.repeat.args[0]) is not True
+
+        def count(now: Ids) -> tuple[int | None, Ids]:
+            again, *following = self.block(f, body, now)
+            return again if may_break else None, [f.op("IAdd", I32, now[0], step), *following]
+
+        def test(now: Ids) -> int:
+            return f.op(comparison, BOOL, now[0], stop)
+
+        return f.loop(types, [start, *initial], test, count)[1:]
+
+    def call(self, f: Function, op: ops.CallOp, operands: list[int]) -> Ids:
+        name, types = op.callee.data, self.types(op.results)
+        result = types[0] if len(types) == 1 else self.w.declare("TypeStruct", *types)
+        if name not in self.emitted:
+            body = self.library[name].body.block
+            callee = self.emitted[name] = Function(self.w, name, result, self.types(body.args))
+            self.call_depth += 1
+            values = self.block(callee, body, callee.parameters)
+            self.call_depth -= 1
+            callee.finish(
+                callee.op("CompositeConstruct", result, *values) if values[1:] else values[0]
+            )
+        value = f.op("FunctionCall", result, self.emitted[name].id, *operands)
+        if len(types) == 1:
+            return [value]
+        return [f.op("CompositeExtract", type_, value, k) for k, type_ in enumerate(types)]

@@ -1,0 +1,150 @@
+"""A SPIR-V function under construction, with structured control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from cthreads.abi import Scalar
+from cthreads.codegen import spec
+from cthreads.codegen.spec import Storage
+from cthreads.codegen.writer import Words, Writer, instruction
+from cthreads.ir.types import BOOL, U32
+
+Ids = Sequence[int]
+_NO_CONTROL = 0
+
+
+class Function:
+    def __init__(
+        self, w: Writer, name: str, result: int | None = None, parameters: Ids = ()
+    ) -> None:
+        self.w = w
+        self.id = w.name(w.new_id(), name)
+        self.result = w.declare("TypeVoid") if result is None else result
+        signature = w.declare("TypeFunction", self.result, *parameters)
+        self._head = instruction("Function", self.result, self.id, _NO_CONTROL, signature)
+        self.parameters = [w.new_id() for _ in parameters]
+        for type_, parameter in zip(parameters, self.parameters, strict=True):
+            self._head += instruction("FunctionParameter", type_, parameter)
+        self.label = w.new_id()
+        self._head += instruction("Label", self.label)
+        self._code: Words = []
+
+    def finish(self, *value: int) -> None:
+        self.do("ReturnValue" if value else "Return", *value)
+        self.w.functions += self._head + self._code + instruction("FunctionEnd")
+
+    def do(self, name: str, *operands: int) -> None:
+        """An instruction with no result."""
+        self._code += instruction(name, *operands)
+
+    def op(self, name: str, type_: int | Scalar, *operands: int) -> int:
+        """An instruction with a result; `GLSL.` names one of the extended set."""
+        if name.startswith("GLSL."):
+            name, operands = "ExtInst", (self.w.extended, spec.EXTENDED[name[5:]], *operands)
+        result = self.w.new_id()
+        self.do(name, type_ if isinstance(type_, int) else self.w.type(type_), result, *operands)
+        return result
+
+    def variable(self, type_: int) -> int:
+        pointer, result = self.w.pointer(Storage.Function, type_), self.w.new_id()
+        self._head += instruction("Variable", pointer, result, Storage.Function)
+        return result
+
+    def element(self, storage: Storage, type_: int, base: int, *indices: int) -> int:
+        return self.op("AccessChain", self.w.pointer(storage, type_), base, *indices)
+
+    def convert(self, value: int, source: Scalar, target: Scalar) -> int:
+        if source.kind == "b":
+            one, zero = self.w.constant(1, target), self.w.constant(0, target)
+            return self.op("Select", target, value, one, zero)
+        if target.kind == "b":
+            return self.op("INotEqual", BOOL, value, self.w.constant(0, source))
+        letters = [{"i": "S", "u": "U", "f": "F"}[scalar.kind] for scalar in (source, target)]
+        if letters.count("F") == 1:
+            return self.op("Convert{}To{}".format(*letters), target, value)
+        if source.size == target.size:
+            return value
+        return self.op(f"{letters[0]}Convert", target, value)
+
+    def start(self, label: int) -> None:
+        self.do("Label", label)
+        self.label = label
+
+    def halt(self) -> None:
+        """Return. What follows goes into a block that nothing reaches."""
+        self.do("Return")
+        self.start(self.w.new_id())
+
+    def select(self, condition: int, arms: Sequence[Callable[[], Ids]], types: Ids) -> list[int]:
+        """Run the first arm or the second, and merge what they give."""
+        *labels, merge = (self.w.new_id() for _ in range(3))
+        self.do("SelectionMerge", merge, _NO_CONTROL)
+        self.do("BranchConditional", condition, *labels)
+        sources = []
+        for label, arm in zip(labels, arms, strict=True):
+            self.start(label)
+            sources.append((arm(), self.label))
+            self.do("Branch", merge)
+        self.start(merge)
+        return self._phis(types, sources)
+
+    @contextmanager
+    def when(self, condition: int) -> Iterator[None]:
+        then, merge = self.w.new_id(), self.w.new_id()
+        self.do("SelectionMerge", merge, _NO_CONTROL)
+        self.do("BranchConditional", condition, then, merge)
+        self.start(then)
+        yield
+        self.do("Branch", merge)
+        self.start(merge)
+
+    def loop(
+        self,
+        types: Ids,
+        initial: Ids,
+        test: Callable[[Ids], int] | None,
+        body: Callable[[Ids], tuple[int | None, Ids]],
+    ) -> list[int]:
+        """A loop that carries values. `test` decides before a round, the body's flag after it."""
+        header, first, latch, merge = (self.w.new_id() for _ in range(4))
+        entry = self.label
+        self.do("Branch", header)
+        self.start(header)
+        carried = self._phis(types, [(initial, entry), (initial, latch)])
+        phis_end = len(self._code)
+        exits = [(carried, header)] if test else []
+        branch = ("BranchConditional", test(carried), first, merge) if test else ("Branch", first)
+        self.do("LoopMerge", merge, latch, _NO_CONTROL)
+        self.do(*branch)
+        self.start(first)
+        again, following = body(carried)
+        self.do("Branch", latch)
+        self.start(latch)
+        if again is None:
+            self.do("Branch", header)
+        else:
+            self.do("BranchConditional", again, header, merge)
+            exits.append((list(following), latch))
+        for k, value in enumerate(reversed(following)):
+            self._code[phis_end - 7 * k - 2] = value  # each phi has seven words
+        self.start(merge)
+        return self._phis(types, exits)
+
+    def _phis(self, types: Ids, sources: Sequence[tuple[Ids, int]]) -> list[int]:
+        return [
+            self.op("Phi", type_, *(x for values, label in sources for x in (values[k], label)))
+            for k, type_ in enumerate(types)
+        ]
+
+    def barrier(self, memory: int) -> None:
+        scope = self.w.constant(spec.Scope.Workgroup)
+        self.do(
+            "ControlBarrier", scope, scope, self.w.constant(spec.Semantics.AcquireRelease | memory)
+        )
+
+    def atomic(self, name: str, pointer: int, scope: spec.Scope, *operands: int) -> int:
+        """A relaxed atomic operation on a 32-bit word."""
+        how = self.w.constant(scope), self.w.constant(spec.Semantics.Relaxed)
+        return self.op(f"Atomic{name}", U32, pointer, *how, *operands)

@@ -1,0 +1,63 @@
+"""What the launch hands a kernel: its place in the grid, and the scalar buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cthreads import abi
+from cthreads.codegen.function import Function
+from cthreads.codegen.spec import BuiltIn, Decoration, Storage
+from cthreads.codegen.writer import Writer
+from cthreads.ir import ops
+from cthreads.ir.types import U32, type_of
+
+
+class Inputs:
+    def __init__(
+        self, w: Writer, workgroup: abi.Extent, arguments: Sequence[ops.ArgumentOp]
+    ) -> None:
+        self._w, self._workgroup = w, workgroup
+        words = range(0, abi.PUSH_CONSTANT_BYTES, 4)
+        block = w.block((w.type(U32), offset) for offset in words)
+        self._launch = w.variable("launch", Storage.PushConstant, block)
+        self._builtins = {}
+        for builtin in BuiltIn:
+            self._builtins[builtin] = w.variable(builtin.name, Storage.Input, w.type(U32, 3))
+            w.decorate(self._builtins[builtin], Decoration.BuiltIn, builtin)
+        members = {}
+        for op in arguments:
+            w.place = op.location
+            members[op.offset.data] = w.type(abi.stored_as(type_of(op.result)))
+        self._offsets = sorted(members)
+        if members:
+            block = w.block((members[offset], offset) for offset in self._offsets)
+            self._scalars = w.buffer(
+                "scalars", 0, block, Decoration.NonWritable, Decoration.Restrict
+            )
+
+    def argument(self, f: Function, op: ops.ArgumentOp) -> int:
+        scalar = type_of(op.result)
+        stored, member = (
+            abi.stored_as(scalar),
+            self._w.constant(self._offsets.index(op.offset.data)),
+        )
+        place = f.element(Storage.StorageBuffer, self._w.type(stored), self._scalars, member)
+        return f.convert(f.op("Load", stored, place), stored, scalar)
+
+    def id(self, f: Function, kind: str, axis: int) -> int:
+        if kind == "grid":
+            return self._word(f, Storage.PushConstant, self._launch, 3 + axis)
+        if kind == "local":
+            return self._word(f, Storage.Input, self._builtins[BuiltIn.LocalInvocationId], axis)
+        if kind == "group":
+            within = self._word(f, Storage.Input, self._builtins[BuiltIn.WorkgroupId], axis)
+            return f.op(
+                "IAdd", U32, within, self._word(f, Storage.PushConstant, self._launch, axis)
+            )
+        size = self._w.constant(self._workgroup[axis])
+        first = f.op("IMul", U32, self.id(f, "group", axis), size)
+        return f.op("IAdd", U32, first, self.id(f, "local", axis))
+
+    def _word(self, f: Function, storage: Storage, variable: int, index: int) -> int:
+        place = f.element(storage, self._w.type(U32), variable, self._w.constant(index))
+        return f.op("Load", U32, place)

@@ -1,0 +1,116 @@
+"""The numbers that the SPIR-V 1.5 and GLSL.std.450 specifications give to what we emit."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+MAGIC = 0x07230203
+VERSION = 0x00010500
+
+
+def _numbered(text: str) -> dict[str, int]:
+    return {name: int(number) for name, number in (item.split("=") for item in text.split())}
+
+
+OPCODES = _numbered("""
+    Name=5 ExtInstImport=11 ExtInst=12 MemoryModel=14 EntryPoint=15 ExecutionMode=16 Capability=17
+    TypeVoid=19 TypeBool=20 TypeInt=21 TypeFloat=22 TypeVector=23 TypeArray=28 TypeRuntimeArray=29
+    TypeStruct=30 TypePointer=32 TypeFunction=33
+    ConstantTrue=41 ConstantFalse=42 Constant=43 ConstantComposite=44 ConstantNull=46
+    Function=54 FunctionParameter=55 FunctionEnd=56 FunctionCall=57
+    Variable=59 Load=61 Store=62 AccessChain=65 Decorate=71 MemberDecorate=72
+    CompositeConstruct=80 CompositeExtract=81
+    ConvertFToU=109 ConvertFToS=110 ConvertSToF=111 ConvertUToF=112
+    UConvert=113 SConvert=114 FConvert=115 Bitcast=124
+    SNegate=126 FNegate=127 IAdd=128 FAdd=129 ISub=130 FSub=131 IMul=132 FMul=133
+    UDiv=134 FDiv=136 UMod=137 UMulExtended=151 IsNan=156 IsInf=157
+    LogicalEqual=164 LogicalNotEqual=165 LogicalOr=166 LogicalAnd=167 LogicalNot=168 Select=169
+    IEqual=170 INotEqual=171 SGreaterThan=173 ULessThan=176 SLessThan=177
+    ULessThanEqual=178 SLessThanEqual=179
+    FOrdEqual=180 FUnordNotEqual=183 FOrdLessThan=184 FOrdLessThanEqual=188
+    ShiftRightLogical=194 ShiftRightArithmetic=195 ShiftLeftLogical=196
+    BitwiseOr=197 BitwiseXor=198 BitwiseAnd=199 Not=200 BitCount=205
+    ControlBarrier=224 AtomicLoad=227 AtomicStore=228 AtomicIAdd=234 AtomicUMin=237 AtomicUMax=239
+    Phi=245 LoopMerge=246 SelectionMerge=247 Label=248 Branch=249 BranchConditional=250
+    Return=253 ReturnValue=254
+""")
+
+EXTENDED = _numbered("""
+    RoundEven=2 Trunc=3 FAbs=4 SAbs=5 Floor=8 Ceil=9 Sin=13 Cos=14 Tan=15
+    Pow=26 Exp=27 Log=28 Exp2=29 Log2=30 Sqrt=31 InverseSqrt=32
+    UMin=38 SMin=39 UMax=41 SMax=42 Fma=50 FindUMsb=75
+""")
+
+
+class Capability(IntEnum):
+    Shader = 1
+    Float16 = 9
+    Float64 = 10
+    Int64 = 11
+    Int16 = 22
+    Int8 = 39
+    StorageBuffer16BitAccess = 4433
+    StorageBuffer8BitAccess = 4448
+    SignedZeroInfNanPreserve = 4466
+
+
+FEATURE_OF = {
+    Capability.Float16: "shaderFloat16",
+    Capability.Float64: "shaderFloat64",
+    Capability.Int64: "shaderInt64",
+    Capability.Int16: "shaderInt16",
+    Capability.Int8: "shaderInt8",
+    Capability.StorageBuffer16BitAccess: "storageBuffer16BitAccess",
+    Capability.StorageBuffer8BitAccess: "storageBuffer8BitAccess",
+}
+"""The Vulkan feature that each optional capability needs."""
+
+
+class Storage(IntEnum):
+    Input = 1
+    Workgroup = 4
+    Private = 6
+    Function = 7
+    PushConstant = 9
+    StorageBuffer = 12
+
+
+class Decoration(IntEnum):
+    Block = 2
+    ArrayStride = 6
+    BuiltIn = 11
+    Restrict = 19
+    Aliased = 20
+    Coherent = 23
+    NonWritable = 24
+    Binding = 33
+    DescriptorSet = 34
+    Offset = 35
+    NoContraction = 42
+
+
+class BuiltIn(IntEnum):
+    WorkgroupId = 26
+    LocalInvocationId = 27
+
+
+class Mode(IntEnum):
+    LocalSize = 17
+    SignedZeroInfNanPreserve = 4461
+
+
+class Scope(IntEnum):
+    Device = 1
+    Workgroup = 2
+
+
+class Semantics(IntEnum):
+    Relaxed = 0
+    AcquireRelease = 0x8
+    UniformMemory = 0x40
+    WorkgroupMemory = 0x100
+
+
+GL_COMPUTE = 5
+LOGICAL_ADDRESSING = 0
+GLSL450_MEMORY = 1

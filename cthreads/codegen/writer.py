@@ -1,0 +1,154 @@
+"""A SPIR-V module under construction: its sections, ids, types and constants.
+
+Every integer type is declared unsigned. Instructions carry the sign, as in LLVM.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable, Iterable
+
+from cthreads.abi import Scalar
+from cthreads.codegen import spec
+from cthreads.codegen.spec import Capability, Decoration, Storage
+from cthreads.ir.builder import rounded
+from cthreads.ir.types import U32, Number
+
+Words = list[int]
+
+_CAPABILITIES = {
+    ("f", 2): Capability.Float16,
+    ("f", 8): Capability.Float64,
+    ("u", 1): Capability.Int8,
+    ("u", 2): Capability.Int16,
+    ("u", 8): Capability.Int64,
+}
+
+
+def instruction(name: str, *operands: int) -> Words:
+    return [len(operands) + 1 << 16 | spec.OPCODES[name], *operands]
+
+
+def _words(data: bytes) -> tuple[int, ...]:
+    data += bytes(-len(data) % 4)
+    return struct.unpack(f"<{len(data) // 4}I", data)
+
+
+def _string(text: str) -> tuple[int, ...]:
+    return _words(text.encode(errors="replace")[:255].decode(errors="ignore").encode() + b"\0")
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.bound = 1
+        self.capabilities: dict[Capability, object] = {Capability.Shader: None}
+        """Each with the `place` at which it was first needed."""
+        self.place: object = None
+        self.float_widths: set[int] = set()
+        self.extended = self.new_id()
+        self.functions: Words = []
+        self._names: Words = []
+        self._annotations: Words = []
+        self._declarations: Words = []
+        self._interface: list[int] = []
+        self._declared: dict[Hashable, int] = {}
+
+    def new_id(self) -> int:
+        self.bound += 1
+        return self.bound - 1
+
+    def need(self, capability: Capability) -> None:
+        self.capabilities.setdefault(capability, self.place)
+
+    def name(self, target: int, text: str) -> int:
+        self._names += instruction("Name", target, *_string(text))
+        return target
+
+    def decorate(self, target: int, decoration: Decoration, *operands: int) -> None:
+        self._annotations += instruction("Decorate", target, decoration, *operands)
+
+    def declare(
+        self, name: str, *operands: int, type_: int | None = None, tag: object = None
+    ) -> int:
+        """A type or constant, declared once. Different `tag`s keep equal ones apart."""
+        key = name, operands, type_, tag
+        if key not in self._declared:
+            result = self._declared[key] = self.new_id()
+            head = (result,) if type_ is None else (type_, result)
+            self._declarations += instruction(name, *head, *operands)
+        return self._declared[key]
+
+    def type(self, scalar: Scalar, count: int = 1) -> int:
+        if count > 1:
+            return self.declare("TypeVector", self.type(scalar), count)
+        if scalar.dtype not in self._declared:
+            self._declared[scalar.dtype] = self._number_type(scalar)
+        return self._declared[scalar.dtype]
+
+    def _number_type(self, scalar: Scalar) -> int:
+        if scalar.kind == "b":
+            return self.declare("TypeBool")
+        if capability := _CAPABILITIES.get((scalar.kind.replace("i", "u"), scalar.size)):
+            self.need(capability)
+        if scalar.kind != "f":
+            return self.declare("TypeInt", scalar.size * 8, 0)
+        self.float_widths.add(scalar.size * 8)
+        return self.declare("TypeFloat", scalar.size * 8)
+
+    def pointer(self, storage: Storage, type_: int) -> int:
+        return self.declare("TypePointer", storage, type_)
+
+    def constant(self, number: Number, scalar: Scalar = U32) -> int:
+        type_ = self.type(scalar)
+        if scalar.kind == "b":
+            return self.declare("ConstantTrue" if number else "ConstantFalse", type_=type_)
+        data = struct.pack(f"<{scalar.code}", rounded(number, scalar))
+        return self.declare("Constant", *_words(data), type_=type_)
+
+    def block(self, members: Iterable[tuple[int, int]]) -> int:
+        """A struct of (type, byte offset) members that a buffer can have as its type."""
+        types, offsets = zip(*members, strict=True)
+        known = self.bound
+        result = self.declare("TypeStruct", *types, tag=offsets)
+        if result >= known:
+            self.decorate(result, Decoration.Block)
+            for k, offset in enumerate(offsets):
+                self._annotations += instruction(
+                    "MemberDecorate", result, k, Decoration.Offset, offset
+                )
+        return result
+
+    def runtime_array(self, scalar: Scalar, count: int) -> int:
+        element, known = self.type(scalar, count), self.bound
+        result = self.declare("TypeRuntimeArray", element)
+        if result >= known:
+            self.decorate(result, Decoration.ArrayStride, scalar.size * count)
+        return result
+
+    def variable(self, name: str, storage: Storage, type_: int, *initializer: int) -> int:
+        pointer, result = self.pointer(storage, type_), self.new_id()
+        self._declarations += instruction("Variable", pointer, result, storage, *initializer)
+        self._interface.append(result)
+        return self.name(result, name)
+
+    def buffer(self, name: str, binding: int, block: int, *decorations: Decoration) -> int:
+        result = self.variable(name, Storage.StorageBuffer, block)
+        self.decorate(result, Decoration.DescriptorSet, 0)
+        self.decorate(result, Decoration.Binding, binding)
+        for decoration in decorations:
+            self.decorate(result, decoration)
+        return result
+
+    def assemble(self, main: int, modes: Iterable[tuple[int, ...]]) -> bytes:
+        words = [spec.MAGIC, spec.VERSION, 0, self.bound, 0]
+        for capability in self.capabilities:
+            words += instruction("Capability", capability)
+        words += instruction("ExtInstImport", self.extended, *_string("GLSL.std.450"))
+        words += instruction("MemoryModel", spec.LOGICAL_ADDRESSING, spec.GLSL450_MEMORY)
+        words += instruction(
+            "EntryPoint", spec.GL_COMPUTE, main, *_string("main"), *self._interface
+        )
+        for mode in modes:
+            words += instruction("ExecutionMode", main, *mode)
+        words += self._names + self._annotations + self._declarations + self.functions
+        return struct.pack(f"<{len(words)}I", *words)

@@ -1,0 +1,86 @@
+"""Front end, passes and emitter, one after another. Importing this module imports xDSL."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from cthreads import abi, codegen
+from cthreads.frontend import Lowered, lower_kernel
+from cthreads.ir.interpreter import Outcome, interpret
+from cthreads.ir.limits import deep_stack
+from cthreads.lang.definition import Definition
+from cthreads.passes import checking_pipeline, default_pipeline
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """IR is a mass of cycles that all live to the end, so collecting meanwhile only costs time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with deep_stack():
+            yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
+    context = Context()
+    for step in passes:
+        step.apply(context, module)
+
+
+def compile_program(
+    definition: Definition,
+    signature: abi.Signature,
+    target: abi.Target,
+    *,
+    assume: bool = True,
+    denied: Iterable[abi.Expr] = (),
+    max_lanes: int = 4,
+) -> abi.Program:
+    """One variant: with no preconditions unless `assume`, and none of those `denied`."""
+    passes = default_pipeline(
+        assume=assume,
+        denied=tuple(sorted(map(abi.describe, denied))),
+        max_workgroup=target.max_workgroup,
+        max_lanes=max_lanes,
+    )
+    with compiling():
+        lowered = lower_kernel(definition, signature)
+        run_passes(lowered.module, passes)
+        emitted = codegen.emit_module(lowered.module, target)
+    return abi.Program(
+        name=definition.name,
+        signature=signature,
+        accesses=lowered.accesses,
+        notices=lowered.notices,
+        **vars(emitted),
+    )
+
+
+def lower_for_simulation(definition: Definition, signature: abi.Signature) -> Lowered:
+    """The front end's IR with all checks on, once the passes have accepted a copy of it.
+
+    Optimised IR would hide some overflows, and compute others that the program never does.
+    """
+    checked = replace(definition, options=replace(definition.options, checks=True))
+    with compiling():
+        lowered = lower_kernel(checked, signature)
+        run_passes(lowered.module.clone(), checking_pipeline())
+    return lowered
+
+
+def simulate(
+    lowered: Lowered, scalars: bytes, buffers: Sequence[memoryview], extent: abi.Extent
+) -> Outcome:
+    with deep_stack():
+        return interpret(lowered.module, scalars, buffers, extent, report_overflow=True)

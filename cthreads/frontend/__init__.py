@@ -1,0 +1,5 @@
+"""From Python source to the `kernel` dialect."""
+
+from cthreads.frontend.lowering import Lowered, lower_kernel
+
+__all__ = ["Lowered", "lower_kernel"]

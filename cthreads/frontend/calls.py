@@ -1,0 +1,238 @@
+"""Calls. A user's function is inlined, so it is typed afresh for the arguments of each call."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from xdsl.ir import Block
+
+from cthreads.abi import Record, Scalar
+from cthreads.errors import GpuCompileError
+from cthreads.frontend import flow, names, storage, structs, syntax, variables
+from cthreads.frontend.constants import lift
+from cthreads.frontend.context import Context, Scope, Unreachable
+from cthreads.frontend.intrinsics import INTRINSICS, construct_number
+from cthreads.frontend.mathlib.native import Native
+from cthreads.frontend.numbers import convert, expect_number, promote, strong
+from cthreads.frontend.values import NONE, Closure, Const, Method, Num, Tup, Value, describe
+from cthreads.ir import ops
+from cthreads.ir.locations import frames_of
+from cthreads.ir.primitives import PRIMITIVES
+from cthreads.lang.source import FunctionNode, is_library, source_of
+from cthreads.lang.types import element_of
+
+RESULT = "return"
+"""The variable for a function's result, under a name that no local can have."""
+
+_P = inspect.Parameter
+
+
+def call(
+    cx: Context, function: Value, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    if isinstance(function, Method):
+        return call(cx, function.function, [function.receiver, *args], keywords)
+    if isinstance(function, Closure):
+        outer, node = function.scope, function.node
+        scope = _new_scope(cx, outer.function, node, getattr(node, "name", "<lambda>"), outer)
+        return inline(cx, scope, _bind(cx, scope.name, node, function.defaults, args, keywords))
+    if method := names.special_method(function, "call"):
+        return call(cx, method, args, keywords)
+    obj = function.obj if isinstance(function, Const) else None
+    if handler := INTRINSICS.get(id(obj)):
+        return _intrinsic(cx, describe(function), handler, args, keywords)
+    if isinstance(obj, Native):
+        return _primitive(cx, obj.name, args)
+    if isinstance(obj, type) and isinstance(element := element_of(obj), Scalar):
+        return _intrinsic(cx, obj.__name__, construct_number(element), args, keywords)
+    if isinstance(obj, type) and isinstance(record := element_of(obj), Record):
+        return _construct_struct(cx, record, args, keywords)
+    if isinstance(obj, type) and issubclass(obj, tuple) and hasattr(obj, "_fields"):
+        return Tup(tuple(_bind_signature(cx, obj, args, keywords).values()), obj)
+    if isinstance(obj, FunctionType) and not is_library(obj.__module__):
+        return _call_function(cx, obj, args, keywords)
+    raise cx.error(
+        f"{describe(function)} cannot be called in a kernel",
+        "call plain Python functions, or the builtins and math that docs/language.md lists",
+    )
+
+
+def _intrinsic(
+    cx: Context,
+    name: str,
+    handler: Callable[..., Value],
+    args: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> Value:
+    try:
+        return handler(cx, *args, **keywords)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # not from the call itself
+            raise
+        listed = ", ".join([*map(describe, args), *(f"{key}=..." for key in keywords)])
+        raise cx.error(f"{name}({listed}) is not supported in a kernel") from None
+
+
+def _primitive(cx: Context, name: str, args: Sequence[Value]) -> Value:
+    type_ = expect_number(cx, args[0])
+    for arg in args:
+        type_ = promote(type_, expect_number(cx, arg))
+    result = cx.b(name, *(convert(cx, arg, type_).value for arg in args))
+    return Num(PRIMITIVES[name].result_type(strong(type_)), (result,))
+
+
+def _bind_signature(
+    cx: Context, cls: type, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> dict[str, Value]:
+    signature = inspect.signature(cls)
+    try:
+        given = signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise cx.error(f"{cls.__name__}(): {error}") from None
+    return {k: given.get(k) or lift(cx, p.default) for k, p in signature.parameters.items()}
+
+
+def _construct_struct(
+    cx: Context, record: Record, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    assert record.cls is not None
+    given = _bind_signature(cx, record.cls, args, keywords)
+    view = storage.allocate(cx, ops.PrivateOp, cx.site, record.name, record)
+    for member in dataclasses.fields(record.cls):
+        field, value = storage.field_of(cx, view, member.name), given.get(member.name)
+        if value is None or (isinstance(value, Const) and repr(value.obj) == "<factory>"):
+            raise cx.error(f"field `{member.name}` of {record} needs an explicit value in a kernel")
+        assert field is not None
+        structs.write(cx, field, value)
+    if finish := names.special_method(view, "post_init"):
+        cx.call(finish)
+    return view
+
+
+def _call_function(
+    cx: Context, function: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    try:
+        node = source_of(function).node
+    except GpuCompileError as error:
+        raise GpuCompileError(error.reason, frames_of(cx.location), error.fix) from None
+    spec = node.args
+    positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+    objects = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
+    unused = {*positional[: len(args)], *keywords}
+    objects.update(function.__kwdefaults__ or {})
+    defaults = {name: lift(cx, obj) for name, obj in objects.items() if name not in unused}
+    bound = _bind(cx, function.__name__, node, defaults, args, keywords)
+    return inline(cx, _new_scope(cx, function, node, function.__name__), bound)
+
+
+def _bind(
+    cx: Context,
+    name: str,
+    node: FunctionNode,
+    defaults: Mapping[str, Value],
+    args: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> dict[str, Value]:
+    spec = node.args
+    if spec.kwarg:
+        raise cx.error(f"{name}() takes `**{spec.kwarg.arg}`, which a kernel cannot pass")
+    groups: list[tuple[Any, Sequence[ast.arg]]] = [
+        (_P.POSITIONAL_ONLY, spec.posonlyargs),
+        (_P.POSITIONAL_OR_KEYWORD, spec.args),
+        (_P.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
+        (_P.KEYWORD_ONLY, spec.kwonlyargs),
+    ]
+    parameters = [_P(arg.arg, kind) for kind, group in groups for arg in group]
+    try:
+        given = inspect.Signature(parameters).bind_partial(*args, **keywords).arguments
+    except TypeError as error:
+        raise cx.error(f"{name}(): {error}") from None
+    if spec.vararg:
+        given[spec.vararg.arg] = Tup(given.get(spec.vararg.arg, ()))
+    bound = {**defaults, **given}
+    if missing := [p.name for p in parameters if p.name not in bound]:
+        raise cx.error(f"{name}(): missing a required argument: {missing[0]!r}")
+    return bound
+
+
+def _new_scope(
+    cx: Context, function: FunctionType, node: FunctionNode, name: str, outer: Scope | None = None
+) -> Scope:
+    is_ours = function.__module__.startswith(__package__ or "") if function.__module__ else False
+    chain = [scope for scope in cx.scopes if not scope.is_hidden]
+    # A function may pass through itself with another closure, but not with the same one.
+    again = [
+        k for k, s in enumerate(chain) if (s.node, s.function, s.outer) == (node, function, outer)
+    ]
+    if again and not is_ours:
+        cycle = " -> ".join(scope.name for scope in chain[again[0] :])
+        raise cx.error(
+            f"recursion is not supported in a kernel: {cycle} -> {name}", "rewrite it as a loop"
+        )
+    bound = syntax.assigned_in(node) | {
+        a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg)
+    }
+    place = function, source_of(function), node, name, (*cx.site, node), cx.location
+    return Scope(*place, cx.b.block, bound, outer, is_ours)
+
+
+def inline(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> Value:
+    """Lower a function's body in place, and give its result."""
+    with flow.deeper(cx):
+        enter(cx, scope, arguments)
+        if isinstance(scope.node, ast.Lambda):
+            return cx.evaluate(scope.node.body)
+        assert isinstance(scope.node, ast.FunctionDef)
+        *body, last = scope.node.body
+        if not syntax.returns_early(scope.node):
+            if not isinstance(last, ast.Return):
+                cx.execute([*body, last])
+                return NONE
+            cx.execute(body)
+            return cx.evaluate(last.value) if last.value else NONE
+        before, block = scope.env, Block()
+
+        def run() -> None:
+            cx.execute([*body, last])
+            cx.node = last
+            leave(cx, NONE)
+
+        flow.run_in(cx, block, before, run)
+        block.add_op(ops.YieldOp.make())
+        cx.b.add(ops.ScopeOp, (), (), [block])
+        flow.resume(cx, [{RESULT: end[RESULT]} for end in scope.returns], {})
+        cx.node = scope.node
+        return variables.read(cx, scope, RESULT)
+
+
+def enter(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> None:
+    cx.scopes.append(scope)
+    cx.node, cx.rounds = scope.node, ()
+    if (node := syntax.first_unsupported(scope.node)) is not None:
+        cx.node = node
+        what, fix = syntax.UNSUPPORTED[type(node)]
+        raise cx.error(f"{what} is not supported in a kernel", fix)
+    reassigned = syntax.assigned_in(scope.node)
+    for name, value in arguments.items():
+        if name in reassigned or (scope.path, name) in cx.inference.owned:
+            variables.assign(cx, name, value)
+        else:
+            variables.bind(scope, name, value)
+
+
+def leave(cx: Context, value: Value) -> None:
+    """A `return` statement."""
+    scope = cx.scope
+    if scope.caller is not None:
+        variables.assign(cx, RESULT, value)
+        scope.returns.append(scope.env)
+    elif not (isinstance(value, Const) and value.obj is None):
+        raise cx.error("a kernel's return must be None", "write the result to an array argument")
+    cx.b.add(ops.ReturnOp)
+    raise Unreachable

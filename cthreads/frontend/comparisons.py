@@ -1,0 +1,178 @@
+"""Truth, comparison and membership for values of every kind."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import BOOL, Record
+from cthreads.frontend import flow, indexing, numbers, operators, prelude, storage
+from cthreads.frontend.constants import lift
+from cthreads.frontend.context import Context
+from cthreads.frontend.flow import Test
+from cthreads.frontend.names import special_method
+from cthreads.frontend.values import (
+    Const,
+    Items,
+    Num,
+    Range,
+    Text,
+    Tup,
+    Value,
+    View,
+    describe,
+    integer,
+)
+
+_NAMES: dict[type[ast.cmpop], str] = {
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt",
+    ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+}
+
+
+def truth(cx: Context, value: Value) -> SSAValue:
+    b = cx.b
+    if isinstance(value, Const) or numbers.number_type(value):
+        return numbers.truth(cx, value)
+    if method := special_method(value, "bool"):
+        return truth(cx, cx.call(method))
+    is_list = isinstance(value, View) and value.shape and value.storage.is_list
+    if is_list or isinstance(value, Tup | Range):
+        return b("ne", indexing.iterate(cx, value).count, 0)
+    if isinstance(value, Text) or (
+        isinstance(value, View) and not getattr(value.element, "cls", None)
+    ):
+        raise cx.error(
+            f"the truth of {describe(value)} is ambiguous", "test its len() or an element"
+        )
+    return b.constant(True, BOOL)
+
+
+def condition(cx: Context, node: ast.expr) -> Test:
+    """Lower an expression of which only the truth is wanted."""
+    outer, cx.node = cx.node, node
+    if isinstance(node, ast.BoolOp):
+        test = condition(cx, node.values[0])
+        combine = flow.both if isinstance(node.op, ast.And) else flow.either
+        for operand in node.values[1:]:
+            test = combine(cx, test, lambda operand=operand: condition(cx, operand))  # type: ignore[misc]
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        test = flow.negated(cx, condition(cx, node.operand))
+    else:
+        test = flow.test_of(cx, truth(cx, cx.evaluate(node)))
+    cx.node = outer
+    return test
+
+
+def as_bool(value: SSAValue) -> Value:
+    known = indexing.known(value)
+    return Num(BOOL, (value,)) if known is None else Const(bool(known))
+
+
+def chain(cx: Context, left: Value, links: Sequence[tuple[ast.cmpop, ast.expr]]) -> Value:
+    """`a < b < c`, which evaluates `b` once, and `c` only if `a < b`."""
+    (op, node), rest = links[0], links[1:]
+    is_membership = isinstance(op, ast.In | ast.NotIn)
+    if is_membership and isinstance(node, ast.Set):
+        right: Value = Tup(tuple(map(cx.evaluate, node.elts)))
+    else:
+        right = cx.evaluate(node)
+    result = compare(cx, op, left, right)
+    if not rest:
+        return result
+    first = flow.test_of(cx, truth(cx, result))
+    return as_bool(
+        flow.both(cx, first, lambda: flow.test_of(cx, truth(cx, chain(cx, right, rest)))).value
+    )
+
+
+def compare(cx: Context, op: ast.cmpop, left: Value, right: Value) -> Value:
+    if isinstance(op, ast.In | ast.NotIn | ast.Is | ast.IsNot):
+        holds = (_contains if isinstance(op, ast.In | ast.NotIn) else _is)(cx, left, right)
+        return as_bool(cx.b("not", holds) if isinstance(op, ast.NotIn | ast.IsNot) else holds)
+    name = _NAMES[type(op)]
+    if numbers.number_type(left) and numbers.number_type(right):
+        return operators.compare(cx, name, left, right)
+    if method := special_method(left, name):
+        return cx.call(method, right)
+    if name not in ("eq", "ne"):
+        if isinstance(left, Tup) and isinstance(right, Tup):
+            return as_bool(_ordered(cx, op, left.items, right.items))
+        return operators.compare(cx, name, left, right)
+    same = equal(cx, left, right)
+    return as_bool(same if name == "eq" else cx.b("not", same))
+
+
+def equal(cx: Context, left: Value, right: Value) -> SSAValue:
+    b = cx.b
+    if numbers.number_type(left) and numbers.number_type(right):
+        return truth(cx, operators.compare(cx, "eq", left, right))
+    if method := special_method(left, "eq"):
+        return truth(cx, cx.call(method, right))
+    if isinstance(left, Const) and isinstance(right, Const):
+        return b.constant(bool(left.obj == right.obj), BOOL)
+    if isinstance(left, View) and isinstance(right, View) and left.element == right.element:
+        left, right = _fields(cx, left), _fields(cx, right)
+    if isinstance(left, Tup) and isinstance(right, Tup):
+        if len(left.items) != len(right.items):
+            return b.constant(False, BOOL)
+        return b.all([equal(cx, x, y) for x, y in zip(left.items, right.items, strict=True)])
+    if any(isinstance(value, Const) and value.obj is None for value in (left, right)):
+        return b.constant(False, BOOL)
+    raise cx.error(
+        f"cannot compare {describe(left)} with {describe(right)}",
+        "compare numbers, or tuples or structs of them; for an Enum, use its .value",
+    )
+
+
+def _fields(cx: Context, view: View) -> Value:
+    if view.shape or not isinstance(view.element, Record):
+        return view
+    fields = (storage.field_of(cx, view, member.name) for member in view.element.fields)
+    return Tup(tuple(storage.read(cx, field) for field in fields if field))
+
+
+def _ordered(cx: Context, op: ast.cmpop, left: Sequence[Value], right: Sequence[Value]) -> SSAValue:
+    """Tuples compare by their first items that differ, and failing that by length."""
+    result = truth(cx, compare(cx, op, Const(len(left)), Const(len(right))))
+    for x, y in reversed(list(zip(left, right, strict=False))):
+        result = cx.b("select", equal(cx, x, y), result, truth(cx, compare(cx, op, x, y)))
+    return result
+
+
+def _contains(cx: Context, wanted: Value, items: Value) -> SSAValue:
+    b = cx.b
+    if isinstance(items, Const) and isinstance(items.obj, set | frozenset | dict):
+        items = lift(cx, sorted(items.obj, key=repr))
+    if isinstance(items, Tup):
+        return b("not", b.all([b("not", equal(cx, wanted, item)) for item in items.items]))
+    type_ = numbers.number_type(wanted)
+    if (
+        isinstance(items, Range)
+        and indexing.known(items.step) == 1
+        and type_
+        and type_.kind in "iu"
+    ):
+        above = operators.compare(cx, "le", integer(items.start), wanted)
+        below = operators.compare(cx, "lt", wanted, integer(items.stop))
+        return b("and", truth(cx, above), truth(cx, below))
+    if not isinstance(items, Range | View | Items):
+        raise cx.error(f"`in` needs a tuple, a range or an array, not {describe(items)}")
+    return truth(cx, cx.call(Const(prelude.contains), items, wanted))
+
+
+def _is(cx: Context, left: Value, right: Value) -> SSAValue:
+    for one, other in ((left, right), (right, left)):
+        if (
+            isinstance(one, Const)
+            and isinstance(one.obj, bool)
+            and numbers.number_type(other) == BOOL
+        ):
+            return equal(cx, one, other)
+        if isinstance(one, Const) and not numbers.number_type(one):
+            return cx.b.constant(isinstance(other, Const) and one.obj is other.obj, BOOL)
+    if isinstance(left, Const) and isinstance(right, Const):
+        return cx.b.constant(left.obj is right.obj, BOOL)
+    raise cx.error("`is` works only with None and other constants in a kernel", "use ==")

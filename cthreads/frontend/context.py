@@ -1,0 +1,201 @@
+"""The state of lowering one kernel or library function.
+
+Types are inferred by lowering repeatedly. A round that learns something too late, such as that
+`s = 0.0` must be a float64, notes it in `Inference` and is thrown away.
+"""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
+from xdsl.ir import Block, SSAValue
+
+from cthreads.abi import Notice, Scalar
+from cthreads.errors import GpuCompileError
+from cthreads.frontend.values import Value
+from cthreads.ir import ops
+from cthreads.ir.builder import Builder
+from cthreads.ir.limits import MAX_NODES
+from cthreads.ir.locations import frames_of, locate
+from cthreads.ir.primitives import constant_of
+from cthreads.lang.definition import Options
+from cthreads.lang.source import Source
+
+Path = tuple[object, ...]
+"""Names one inlined copy of a function, by the calls and unrolled rounds that led to it."""
+
+
+class Unreachable(Exception):
+    """Control has left by `return`, `break`, `continue` or `raise`."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What a name holds at one point."""
+
+    family: Hashable
+    """Values of one family differ only in their numbers, so they can share variables."""
+    known: Value | None = None
+    """The value itself, while it is certain and its definition dominates this point."""
+    problem: str = ""
+    """Why it cannot be read, if it cannot."""
+
+
+Env = dict[str, Binding]
+
+
+@dataclass
+class Inference:
+    """What earlier rounds have learnt. It only ever grows."""
+
+    types: dict[Hashable, tuple[Scalar, bool]] = field(default_factory=dict)
+    """For each number that a variable holds: its type, and whether it is a whole float."""
+    owned: set[Hashable] = field(default_factory=set)
+    """Names that hold their own copy of a struct."""
+    unstable: set[Hashable] = field(default_factory=set)
+    """Names that change family in the course of a loop."""
+    is_stale: bool = False
+
+    def note(self, facts: set[Hashable], fact: Hashable) -> None:
+        self.is_stale |= fact not in facts
+        facts.add(fact)
+
+
+@dataclass(eq=False)
+class Loop:
+    breaks: list[Env] = field(default_factory=list)
+    continues: list[Env] = field(default_factory=list)
+    broke: SSAValue | None = None
+    """A variable for the loop's `else` to look at."""
+
+
+@dataclass(eq=False)
+class Scope:
+    """One inlined copy of a function."""
+
+    function: FunctionType
+    """Whose globals and closure its free names come from."""
+    source: Source
+    node: ast.AST
+    name: str
+    path: Path
+    caller: LocationAttr | None
+    block: Block
+    """Where its variables are declared."""
+    names: frozenset[str]
+    outer: Scope | None = None
+    """The scope that it was defined in, if that is part of the kernel."""
+    is_hidden: bool = False
+    """It belongs to our own library, so errors point at its caller."""
+    env: Env = field(default_factory=dict)
+    slots: dict[Hashable, Any] = field(default_factory=dict)
+    declared: dict[str, Scalar] = field(default_factory=dict)
+    loops: list[Loop] = field(default_factory=list)
+    returns: list[Env] = field(default_factory=list)
+    locations: dict[ast.AST, LocationAttr] = field(default_factory=dict)
+
+
+class _Builder(Builder):
+    """Takes its location from the syntax being lowered, and only when an operation needs one."""
+
+    def __init__(self, home: Block, context: Context) -> None:
+        self._context = context
+        super().__init__(home)
+
+    @property  # type: ignore[override]
+    def location(self) -> LocationAttr:
+        return self._context.location
+
+    @location.setter
+    def location(self, _: LocationAttr | None) -> None:
+        pass
+
+
+class Context(ABC):
+    """The abstract methods let the modules of the front end call each other without a cycle."""
+
+    def __init__(self, body: Block, options: Options, inference: Inference) -> None:
+        self.b: Builder = _Builder(body, self)
+        self.options, self.inference = options, inference
+        self.scopes: list[Scope] = []
+        self.node: ast.AST | None = None
+        self.rounds: Path = ()
+        """Which round of each enclosing unrolled loop this is."""
+        self.open_loops: list[Loop] = []
+        self.tables: dict[Hashable, Any] = {}
+        self.notices: dict[Notice, None] = {}
+        self.annotation_scope: Mapping[str, Any] = {}
+        self.nesting = self.size = self.depth = 0
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Value: ...
+
+    @abstractmethod
+    def execute(self, body: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def call(self, function: Value, /, *args: Value, **keywords: Value) -> Value: ...
+
+    @abstractmethod
+    def call_library(self, function: Any, *args: Value) -> Value:
+        """Call a function of numbers that is compiled once, and not inlined."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[-1]
+
+    @property
+    def site(self) -> Path:
+        """Names the syntax being lowered, in this copy of its function."""
+        return self.scope.path, self.rounds, self.node
+
+    @property
+    def location(self) -> LocationAttr:
+        if not self.scopes or self.node is None:
+            return UNKNOWN_LOC
+        scope, node = self.scopes[-1], self.node
+        if scope.is_hidden and scope.caller is not None:
+            return scope.caller
+        if node not in scope.locations:
+            line, column = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
+            if not (text := scope.source.lines[line - 1]).isascii():  # Python counts bytes
+                column = len(text.encode()[:column].decode(errors="ignore"))
+            file, name = self._text(scope.source.file), self._text(scope.name)
+            scope.locations[node] = locate(file, name, line, column + 1, scope.caller)
+        return scope.locations[node]
+
+    def _text(self, text: str) -> StringAttr:
+        if text not in self.tables:
+            self.tables[text] = StringAttr(text)
+        attribute: StringAttr = self.tables[text]
+        return attribute
+
+    def error(self, reason: str, fix: str = "", **notes: LocationAttr) -> GpuCompileError:
+        related = tuple((key.replace("_", " "), frames_of(place)) for key, place in notes.items())
+        return GpuCompileError(reason, frames_of(self.location), fix, related)
+
+    def too_large(self) -> GpuCompileError:
+        return self.error(
+            "with its calls inlined and its loops over tuples unrolled, this kernel is past "
+            f"the limit of {MAX_NODES} syntax nodes",
+            "call large functions from a loop over a range, or split the kernel",
+        )
+
+    def warn(self, message: str) -> None:
+        self.notices[Notice(message, frames_of(self.location))] = None
+
+    def check(
+        self, condition: SSAValue, error: type[Exception], text: str, *values: SSAValue
+    ) -> None:
+        """Fault unless the condition holds. `text` is a template over the values."""
+        if self.options.checks and constant_of(condition) is not True:
+            key = ("check", condition)
+            if key not in self.b.known:
+                self.b.known[key] = True
+                self.b.add(ops.CheckOp, (condition, *values), template=text, error=error.__name__)

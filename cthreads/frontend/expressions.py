@@ -1,0 +1,189 @@
+"""Expressions: one function for each kind of node."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cthreads.frontend import (
+    comparisons,
+    flow,
+    indexing,
+    names,
+    operators,
+    targets,
+    text,
+    variables,
+)
+from cthreads.frontend.context import Context, Scope
+from cthreads.frontend.numbers import number_type, static_integer
+from cthreads.frontend.storage import check_constant_size
+from cthreads.frontend.syntax import assigned_in
+from cthreads.frontend.values import Closure, Const, Index, Items, Text, Tup, Value
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod",
+    ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift",
+    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.MatMult: "matmul",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+}
+
+
+def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
+    if number_type(left) is None or number_type(right) is None:
+        if method := names.special_method(left, name):
+            return cx.call(method, right)
+        if method := names.special_method(right, f"r{name}"):
+            return cx.call(method, left)
+        if name == "add" and isinstance(left, Tup) and isinstance(right, Tup):
+            return Tup(left.items + right.items)
+        if name == "mul" and isinstance(left, Tup):
+            count = max(static_integer(cx, right, "a tuple's repeat count"), 0)
+            check_constant_size(cx, count * len(left.items))
+            return Tup(left.items * count)
+        if name == "add" and all(map(_is_text, (left, right))):
+            return text.joined([text.shown(cx, left), text.shown(cx, right)])
+        if name == "or" and isinstance(left, Const) and isinstance(left.obj, type):
+            return Tup((left, right))  # a union, for isinstance
+    return operators.binary(cx, name, left, right)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, Text) or (isinstance(value, Const) and isinstance(value.obj, str))
+
+
+def _binary(cx: Context, node: ast.BinOp) -> Value:
+    return binary(cx, OPERATORS[type(node.op)], cx.evaluate(node.left), cx.evaluate(node.right))
+
+
+def _unary(cx: Context, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return comparisons.as_bool(comparisons.condition(cx, node).value)
+    name, operand = OPERATORS[type(node.op)], cx.evaluate(node.operand)
+    method = names.special_method(operand, name)
+    return cx.call(method) if method else operators.unary(cx, name, operand)
+
+
+def _boolean(cx: Context, node: ast.BoolOp, start: int = 0) -> Value:
+    """`a and b` is `b if a else a`."""
+    value = cx.evaluate(node.values[start])
+    if start == len(node.values) - 1:
+        return value
+    test = flow.test_of(cx, comparisons.truth(cx, value))
+    test = test if isinstance(node.op, ast.And) else flow.negated(cx, test)
+    return flow.choose(cx, test, lambda: _boolean(cx, node, start + 1), lambda: value)
+
+
+def _conditional(cx: Context, node: ast.IfExp) -> Value:
+    test = comparisons.condition(cx, node.test)
+    return flow.choose(cx, test, lambda: cx.evaluate(node.body), lambda: cx.evaluate(node.orelse))
+
+
+def _compare(cx: Context, node: ast.Compare) -> Value:
+    links = list(zip(node.ops, node.comparators, strict=True))
+    return comparisons.chain(cx, cx.evaluate(node.left), links)
+
+
+def _named(cx: Context, node: ast.NamedExpr) -> Value:
+    if node.target.id not in cx.scope.names:
+        raise cx.error("`:=` is not supported in a comprehension", "write the loop out")
+    targets.assign(cx, node.target, cx.evaluate(node.value))
+    return variables.read(cx, cx.scope, node.target.id)
+
+
+def _spread(cx: Context, nodes: Sequence[ast.expr]) -> list[Value]:
+    values = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            values += indexing.unpack(cx, cx.evaluate(node.value))
+        else:
+            values.append(cx.evaluate(node))
+    return values
+
+
+def _call(cx: Context, node: ast.Call) -> Value:
+    function, args = cx.evaluate(node.func), _spread(cx, node.args)
+    if not all(keyword.arg for keyword in node.keywords):
+        raise cx.error("`**` in a call is not supported in a kernel", "name each keyword")
+    return cx.call(function, *args, **{k.arg or "": cx.evaluate(k.value) for k in node.keywords})
+
+
+def _subscript(cx: Context, node: ast.Subscript) -> Value:
+    base = cx.evaluate(node.value)
+    if method := names.special_method(base, "getitem"):
+        return cx.call(method, cx.evaluate(node.slice))
+    return indexing.subscript(cx, base, targets.keys_of(cx, base, node.slice))
+
+
+def closure(cx: Context, node: ast.FunctionDef | ast.Lambda) -> Value:
+    spec = node.args
+    positional = [*spec.posonlyargs, *spec.args]
+    pairs = [*zip(positional[len(positional) - len(spec.defaults) :], spec.defaults, strict=True)]
+    pairs += [(a, d) for a, d in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if d]
+    return Closure(node, cx.scope, {arg.arg: cx.evaluate(default) for arg, default in pairs})
+
+
+def _generator(cx: Context, node: ast.GeneratorExp | ast.ListComp) -> Items:
+    loop, *others = node.generators
+    if others or loop.ifs:
+        raise cx.error(
+            "a comprehension may have one `for` and no `if` in a kernel", "write the loop out"
+        )
+    source, outer = indexing.iterate(cx, cx.evaluate(loop.iter)), cx.scope
+
+    def item(index: Index) -> Value:
+        element = source.item(index)
+        with flow.deeper(cx):
+            bound = assigned_in(loop.target)
+            place = outer.function, outer.source, node, outer.name, (*cx.site, node), outer.caller
+            cx.scopes.append(Scope(*place, cx.b.block, bound, outer, outer.is_hidden))
+            cx.node = node
+            targets.assign(cx, loop.target, element)
+            return cx.evaluate(node.elt)
+
+    return Items(source.count, item, source.unrolls)
+
+
+def _formatted(cx: Context, node: ast.FormattedValue) -> Text:
+    value = cx.evaluate(node.value)
+    spec = text.shown(cx, cx.evaluate(node.format_spec)) if node.format_spec else Text("")
+    if spec.numbers:
+        raise cx.error("a format must be known at compile time")
+    conversion = "" if node.conversion < 0 else chr(node.conversion)
+    return text.shown(cx, value, conversion, spec.template.format())
+
+
+def _f_string(cx: Context, node: ast.JoinedStr) -> Value:
+    whole = text.joined([text.shown(cx, cx.evaluate(part)) for part in node.values])
+    return whole if whole.numbers else Const(whole.template.format())
+
+
+def _misplaced(cx: Context, node: ast.expr) -> Value:
+    raise cx.error(f"{type(node).__name__.lower()} syntax is not supported here", "use a tuple")
+
+
+HANDLERS: dict[type[ast.expr], Callable[[Context, Any], Value]] = {
+    ast.Constant: lambda cx, node: Const(node.value),
+    ast.Name: lambda cx, node: names.look_up(cx, node.id),
+    ast.Attribute: lambda cx, node: names.attribute(cx, cx.evaluate(node.value), node.attr),
+    ast.Tuple: lambda cx, node: Tup(tuple(_spread(cx, node.elts))),
+    ast.List: lambda cx, node: Tup(tuple(_spread(cx, node.elts))),
+    ast.ListComp: lambda cx, node: Tup(tuple(indexing.unpack(cx, _generator(cx, node)))),
+    ast.GeneratorExp: _generator,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.IfExp: _conditional,
+    ast.Compare: _compare,
+    ast.NamedExpr: _named,
+    ast.Call: _call,
+    ast.Subscript: _subscript,
+    ast.Lambda: closure,
+    ast.JoinedStr: _f_string,
+    ast.FormattedValue: _formatted,
+}
+
+
+def evaluate(cx: Context, node: ast.expr) -> Value:
+    return HANDLERS.get(type(node), _misplaced)(cx, node)

@@ -1,0 +1,220 @@
+"""Subscripts and iteration: what `a[i]`, `a[i:j]`, `len(a)` and `for x in a` mean."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import INT, Record
+from cthreads.frontend import storage
+from cthreads.frontend.constants import lift, pick
+from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import as_index, convert, number_type, static_integer, static_number
+from cthreads.frontend.values import (
+    Const,
+    Index,
+    Items,
+    Num,
+    Range,
+    Tup,
+    Value,
+    View,
+    describe,
+    integer,
+)
+from cthreads.ir.primitives import constant_of
+from cthreads.ir.types import I32, type_of
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: Value | None
+    stop: Value | None
+    step: Value | None
+
+
+Key = Value | Slice
+
+
+def known(index: Index) -> int | None:
+    number = index if isinstance(index, int) else constant_of(index)
+    return None if number is None else int(number)
+
+
+def position(cx: Context, key: Value, length: Index, subject: str) -> SSAValue:
+    """Check an index, and count a negative one from the end."""
+    b, type_ = cx.b, number_type(key)
+    if type_ is None or type_.kind in "fc":
+        raise cx.error(
+            f"an index must be an integer, not {describe(key)}", "use // to divide, or int(...)"
+        )
+    text = "index {} is out of range for " + subject.replace("{", "{{").replace("}", "}}")
+    text, size = text + " of length {}", b.index(length)
+    if isinstance(key, Num) and not key.whole and type_.limits[1] > I32.limits[1]:
+        wide = key.value
+        bound = b.convert(size, type_of(wide))
+        wrapped = b("wrap", wide, bound) if type_.kind == "i" else wide
+        fits = b("below" if type_.kind == "i" else "lt", wrapped, bound)
+        cx.check(fits, IndexError, text, wide, size)
+        return b.convert(wrapped, I32)
+    index = convert(cx, key, INT).value
+    wrapped = b("wrap", index, size)
+    cx.check(b("below", wrapped, size), IndexError, text, index, size)
+    return wrapped
+
+
+def _bounds(cx: Context, key: Slice, length: Index) -> tuple[SSAValue, SSAValue, SSAValue]:
+    """The first index, count and step that a slice selects."""
+    b = cx.b
+    step = b.index(1 if key.step is None else as_index(cx, key.step, "a slice's step"))
+    cx.check(b("ne", step, 0), ValueError, "slice step cannot be zero")
+    falls = b("lt", step, 0)
+    low = b("select", falls, -1, 0)
+    high = b("add", length, low)
+
+    def clamp(bound: Value | None, when_falling: SSAValue, when_rising: SSAValue) -> SSAValue:
+        if bound is None:
+            return b("select", falls, when_falling, when_rising)
+        index = b.index(as_index(cx, bound, "a slice's bound"))
+        return b("min", b("max", b("wrap", index, length), low), high)
+
+    start, stop = clamp(key.start, high, low), clamp(key.stop, low, high)
+    return start, b.index(trips(cx, Range(start, stop, step))), step
+
+
+def trips(cx: Context, span: Range) -> Index:
+    b, bounds = cx.b, [known(bound) for bound in (span.start, span.stop, span.step)]
+    if bounds[0] is not None and bounds[1] is not None and bounds[2]:
+        return as_index(cx, Const(len(range(bounds[0], bounds[1], bounds[2]))), "a length")
+    falls = b("lt", span.step, 0)
+    first, last = (
+        b("select", falls, span.stop, span.start),
+        b("select", falls, span.start, span.stop),
+    )
+    distance = b("sub", b("max", last, first), first)
+    if bounds[2] in (1, -1):
+        return distance
+    rest = b("quot", b("sub", distance, 1), b("max", b("abs", span.step), 1))
+    return b("select", b("eq", distance, 0), 0, b("add", rest, 1))
+
+
+def narrow(cx: Context, view: View, keys: Sequence[Key]) -> View:
+    """The part of a view that a subscript selects, which may be one element."""
+    if len(keys) == 1 and isinstance(keys[0], Const) and isinstance(name := keys[0].obj, str):
+        is_structured = isinstance(view.element, Record) and not view.element.cls
+        if not is_structured or (field := storage.field_of(cx, view, name)) is None:
+            raise cx.error(f"{describe(view)} has no field {name!r}")
+        return field
+    b, label = cx.b, view.storage.label
+    keys = _without_ellipsis(keys, len(view.shape))
+    if len(keys) > len(view.shape):
+        raise cx.error(f"{len(keys)} indices are too many for {label}, which is {describe(view)}")
+    offset, shape, strides = view.offset, [], []
+    for axis, (key, length, stride) in enumerate(zip(keys, view.shape, view.strides, strict=False)):
+        if isinstance(key, Slice):
+            start, count, step = _bounds(cx, key, length)
+            shape.append(count)
+            strides.append(b("mul", stride, step))
+        else:
+            if not view.storage.is_list and (type_ := number_type(key)) and type_.kind == "b":
+                raise cx.error("NumPy reads a bool as a mask, not as an index", "use int(...)")
+            start = position(
+                cx, key, length, f"axis {axis} of {label}" if view.shape[1:] else label
+            )
+        offset = b("add", offset, b("mul", start, stride))
+    is_copy = view.is_copy or bool(shape and view.storage.is_list)
+    if is_copy:
+        view.storage.sliced_at = view.storage.sliced_at or cx.location
+    rest = slice(len(keys), None)
+    return replace(
+        view,
+        offset=offset,
+        shape=(*shape, *view.shape[rest]),
+        strides=(*strides, *view.strides[rest]),
+        is_copy=is_copy,
+    )
+
+
+def _without_ellipsis(keys: Sequence[Key], rank: int) -> Sequence[Key]:
+    for k, key in enumerate(keys):
+        if isinstance(key, Const) and key.obj is ...:
+            return [*keys[:k], *[Slice(None, None, None)] * (rank - len(keys) + 1), *keys[k + 1 :]]
+    return keys
+
+
+def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
+    if isinstance(base, View):
+        return storage.read(cx, narrow(cx, base, keys))
+    key = keys[0]
+    if isinstance(base, Const) and isinstance(base.obj, dict) and isinstance(key, Const):
+        if keys[1:] or key.obj not in base.obj:
+            raise cx.error(f"this dict has no key {key.obj!r}")
+        return lift(cx, base.obj[key.obj])
+    if not isinstance(base, Tup | Range | Items) or keys[1:]:
+        raise cx.error(f"{describe(base)} cannot be indexed this way")
+    if isinstance(key, Slice):
+        if not isinstance(base, Tup):
+            raise cx.error(f"{describe(base)} cannot be sliced")
+        bounds = (key.start, key.stop, key.step)
+        start, stop, step = (
+            b and static_integer(cx, b, "a bound of a tuple's slice") for b in bounds
+        )
+        if step == 0:
+            raise cx.error("slice step cannot be zero")
+        return Tup(base.items[start:stop:step])
+    items = iterate(cx, base)
+    index, count = static_number(key), known(items.count)
+    if isinstance(base, Tup) and (
+        not count or (isinstance(index, int) and not -count <= index < count)
+    ):
+        raise cx.error(f"the index is out of range for a tuple of length {count}")
+    return items.item(position(cx, key, items.count, f"a {describe(base)}"))
+
+
+def iterate(cx: Context, value: Value) -> Items:
+    """Anything that can be looped over, as a count and a way to get each item."""
+    b = cx.b
+    match value:
+        case Items():
+            return value
+        case Range(start, _, step):
+            return Items(trips(cx, value), lambda k: _integer(b("add", start, b("mul", k, step))))
+        case Tup(items):
+            return Items(len(items), lambda k: _item(cx, items, k), unrolls=True)
+        case View(shape=(count, *shape), strides=(stride, *strides)):
+
+            def row(k: Index) -> Value:
+                offset = b("add", value.offset, b("mul", k, stride))
+                inner = replace(value, offset=offset, shape=tuple(shape), strides=tuple(strides))
+                return storage.read(cx, inner)
+
+            return Items(count, row)
+    raise cx.error(f"{describe(value)} is not a sequence", "loop over a range, an array or a tuple")
+
+
+def _integer(index: SSAValue) -> Value:
+    number = known(index)
+    return integer(index if number is None else number)
+
+
+def _item(cx: Context, items: Sequence[Value], index: Index) -> Value:
+    number = known(index)
+    return pick(cx, items, cx.b.index(index)) if number is None else items[number]
+
+
+def unpack(cx: Context, value: Value) -> list[Value]:
+    """The items of something whose length is known at compile time."""
+    items = iterate(cx, value)
+    if (count := known(items.count)) is None:
+        raise cx.error(
+            f"the length of this {describe(value)} is not known at compile time", "index it"
+        )
+    storage.check_constant_size(cx, count)
+    rounds, found = cx.rounds, []
+    for k in range(count):
+        cx.rounds = (*rounds, k)
+        found.append(items.item(k))
+    cx.rounds = rounds
+    return found

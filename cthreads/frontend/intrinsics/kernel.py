@@ -1,0 +1,88 @@
+"""cthreads' own functions: barriers, `shared`, `local` and `bitcast`."""
+
+from __future__ import annotations
+
+from math import prod
+
+from cthreads.abi import Element, Scalar
+from cthreads.frontend import storage
+from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import settle, static_integer, strong
+from cthreads.frontend.registry import intrinsic
+from cthreads.frontend.values import NONE, Const, Num, Tup, Value, View, describe
+from cthreads.ir import ops
+from cthreads.ir.traversal import defining_op
+from cthreads.ir.types import I32
+from cthreads.lang.barrier import Barrier, sync_threads
+from cthreads.lang.memory import bitcast, local, shared
+from cthreads.lang.types import element_of
+
+
+@intrinsic(sync_threads, Barrier.arrive_and_wait)
+def _barrier(cx: Context) -> Value:
+    cx.b.add(ops.BarrierOp)
+    return NONE
+
+
+@intrinsic(Barrier)
+def _host_barrier(cx: Context, *args: Value, **keywords: Value) -> Value:
+    raise cx.error(
+        "Barrier(...) makes a barrier for host threads, and cannot be constructed in a kernel",
+        "call Barrier.arrive_and_wait() on the class, or __sync_threads()",
+    )
+
+
+def _element(cx: Context, dtype: Value) -> Element:
+    if not isinstance(dtype, Const) or (element := element_of(dtype.obj)) is None:
+        raise cx.error(
+            f"{describe(dtype)} is not an element type", "use float, int or a NumPy type"
+        )
+    return element
+
+
+def _array(
+    cx: Context, op: type[ops.SharedOp | ops.PrivateOp], label: str, dtype: Value, shape: Value
+) -> View:
+    lengths = shape.items if isinstance(shape, Tup) else (shape,)
+    extents = tuple(
+        static_integer(cx, length, f"the shape of a {label} array") for length in lengths
+    )
+    if not extents or min(extents) < 0 or prod(extents) > I32.limits[1] // 16:
+        raise cx.error(f"a {label} array cannot have the shape {extents}")
+    element = _element(cx, dtype)
+    element = strong(element) if isinstance(element, Scalar) else element
+    return storage.allocate(cx, op, cx.site, label, element, extents)
+
+
+@intrinsic(local)
+def _local(cx: Context, dtype: Value, shape: Value) -> Value:
+    view = _array(cx, ops.PrivateOp, "local", dtype, shape)
+    for memory in dict.fromkeys(place.memory for place in view.places):
+        cx.b.add(ops.ClearOp, (memory,))
+    return view
+
+
+@intrinsic(shared)
+def _shared(cx: Context, dtype: Value, shape: Value) -> Value:
+    view = _array(cx, ops.SharedOp, "shared", dtype, shape)
+    for memory in dict.fromkeys(place.memory for place in view.places):
+        clear = cx.b.add(ops.ClearOp, (memory,))
+        if not cx.open_loops:  # made at most once, so all can zero it, wherever it is declared
+            clear.detach()
+            cx.b.home.insert_op_after(clear, defining_op(memory))
+    return view
+
+
+@intrinsic(bitcast)
+def _bitcast(cx: Context, value: Value, dtype: Value) -> Value:
+    number, target = settle(cx, value), _element(cx, dtype)
+    source = number.type
+    if (
+        not isinstance(target, Scalar)
+        or target.size != source.size
+        or {source.kind, target.kind} & {"b", "c"}
+    ):
+        raise cx.error(
+            f"cannot read the bits of {source} as {target}", "use real types of one width"
+        )
+    return Num(target, (cx.b("bitcast", number.value, to=strong(target)),))

@@ -1,0 +1,142 @@
+"""`for` and `while`, with `break`, `continue` and `else`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.abi import BOOL
+from cthreads.frontend import comparisons, flow, indexing, targets, variables
+from cthreads.frontend.context import Binding, Context, Env, Loop, Unreachable
+from cthreads.frontend.syntax import assigned_in, has_loop_exit
+from cthreads.frontend.values import Items, Range, integer
+from cthreads.ir import ops
+from cthreads.ir.limits import MAX_NODES
+from cthreads.ir.types import I32, ir_type
+
+MAX_UNROLLED = 64
+"""A loop over a longer tuple of numbers reads it from a table."""
+
+
+def lower_for(cx: Context, node: ast.For) -> None:
+    iterable = cx.evaluate(node.iter)
+    if isinstance(iterable, Range):
+        span = iterable
+        items = Items(0, integer)
+    else:
+        items = indexing.iterate(cx, iterable)
+        span = Range(0, items.count, 1)
+    start, stop, step = (indexing.known(bound) for bound in (span.start, span.stop, span.step))
+    trips = None if start is None or stop is None or not step else range(start, stop, step)
+    if trips is not None and (not trips or (items.unrolls and len(trips) <= MAX_UNROLLED)):
+        if not trips or not has_loop_exit(node):
+            _unroll(cx, node, items, len(trips))
+            return
+    body = Block(arg_types=[ir_type(I32)])
+
+    def run_round() -> None:
+        targets.assign(cx, node.target, items.item(body.args[0]))
+        cx.execute(node.body)
+
+    before = cx.scope.env
+    loop, entry, ends = _rounds(cx, node, body, run_round)
+    cx.b.add(
+        ops.ForOp, [cx.b.index(bound) for bound in (span.start, span.stop, span.step)], (), [body]
+    )
+    _finish(cx, node, loop, ends if trips else [entry, *ends], before)
+
+
+def _unroll(cx: Context, node: ast.For, items: Items, count: int) -> None:
+    rounds, size = cx.rounds, cx.size
+    for k in range(count):
+        cx.rounds = (*rounds, k)
+        targets.assign(cx, node.target, items.item(k))
+        cx.execute(node.body)
+        if k == 0 and size + (cx.size - size) * count > MAX_NODES:
+            raise cx.too_large()
+    cx.rounds = rounds
+    cx.execute(node.orelse)
+
+
+def lower_while(cx: Context, node: ast.While) -> None:
+    body = Block()
+    finishes: list[Env] = []
+
+    def finish() -> None:
+        finishes.append(cx.scope.env)
+        cx.b.add(ops.BreakOp)
+        raise Unreachable
+
+    def run_round() -> None:
+        test = comparisons.condition(cx, node.test)
+        flow.fork(cx, test, lambda: cx.execute(node.body), finish)
+
+    before = cx.scope.env
+    loop, _, _ = _rounds(cx, node, body, run_round)
+    cx.b.add(ops.LoopOp, (), (), [body])
+    _finish(cx, node, loop, finishes, before)
+
+
+def _rounds(
+    cx: Context, node: ast.For | ast.While, body: Block, run_round: Callable[[], None]
+) -> tuple[Loop, Env, list[Env]]:
+    """Lower a loop's body. Gives what holds on entering a round, and on leaving one for the next."""
+    scope, loop = cx.scope, Loop()
+    if node.orelse:
+        loop.broke = cx.b.variable(BOOL, scope.block, "broke")
+        cx.b.set(loop.broke, False)
+    entry = dict(scope.env)
+    changing = sorted(assigned_in(node) & entry.keys())
+    for name in changing:
+        is_unstable = (scope.path, cx.rounds, node, name) in cx.inference.unstable
+        problem = (
+            "changes its kind in the course of the loop" if is_unstable else entry[name].problem
+        )
+        entry[name] = Binding(entry[name].family, problem=problem)
+    scope.loops.append(loop)
+    cx.open_loops.append(loop)
+    end = flow.run_in(cx, body, entry, run_round)
+    scope.loops.pop()
+    cx.open_loops.pop()
+    body.add_op(ops.RepeatOp.make([cx.b.constant(True, BOOL)]))
+    ends = loop.continues if end is None else [*loop.continues, end]
+    for name in changing:
+        families = list(dict.fromkeys(env[name].family for env in (entry, *ends)))
+        if len(families) > 1 and not entry[name].problem:
+            variables.conflict(cx, name, families)
+            if not cx.inference.is_stale:  # else the next round may find that they agree
+                cx.inference.note(cx.inference.unstable, (scope.path, cx.rounds, node, name))
+    return loop, entry, ends
+
+
+def _finish(
+    cx: Context, node: ast.For | ast.While, loop: Loop, finishes: Sequence[Env], before: Env
+) -> None:
+    """Go on after a loop: through its `else` if it ran to its end, and past that if it broke."""
+    if not node.orelse or not finishes:
+        flow.resume(cx, [*finishes, *loop.breaks], before)
+        return
+    finished = variables.merge(cx, finishes, before)
+    if not loop.breaks:
+        cx.scope.env = finished
+        cx.execute(node.orelse)
+        return
+    assert isinstance(loop.broke, SSAValue)
+    cx.scope.env = before
+    test = flow.Test(cx.b.get(loop.broke), variables.merge(cx, loop.breaks, before), finished)
+    flow.fork(cx, test, lambda: None, lambda: cx.execute(node.orelse))
+
+
+def lower_exit(cx: Context, node: ast.Break | ast.Continue) -> None:
+    loop = cx.scope.loops[-1]
+    if isinstance(node, ast.Continue):
+        loop.continues.append(cx.scope.env)
+        cx.b.add(ops.ContinueOp)
+    else:
+        loop.breaks.append(cx.scope.env)
+        if loop.broke is not None:
+            cx.b.set(loop.broke, True)
+        cx.b.add(ops.BreakOp)
+    raise Unreachable

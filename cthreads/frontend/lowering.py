@@ -1,0 +1,251 @@
+"""Drives the front end: from a kernel's definition and argument types to a module."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from types import FunctionType
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Block, SSAValue
+
+from cthreads import abi
+from cthreads.errors import GpuCompileError
+from cthreads.frontend import calls, expressions, statements, storage, syntax
+from cthreads.frontend.context import Context, Inference, Scope, Unreachable
+from cthreads.frontend.numbers import settle, strong
+from cthreads.frontend.values import Const, Num, Storage, Tup, Value, View
+from cthreads.ir import ops
+from cthreads.ir.builder import name_value
+from cthreads.ir.limits import MAX_EXPRESSION_DEPTH, MAX_NODES
+from cthreads.ir.locations import frames_of
+from cthreads.ir.traversal import memory_of
+from cthreads.ir.types import ir_type
+from cthreads.lang.definition import Definition, Options
+from cthreads.lang.source import source_of
+
+T = TypeVar("T")
+MAX_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class Lowered:
+    module: ModuleOp
+    accesses: tuple[abi.Access, ...]
+    notices: tuple[abi.Notice, ...]
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    """A library function for some argument types, and the shape of what it returns."""
+
+    op: ops.FuncOp
+    result: Value
+
+
+_Library = dict[tuple[object, ...], _Compiled]
+
+
+def lower_kernel(definition: Definition, signature: abi.Signature) -> Lowered:
+    library: _Library = {}
+
+    def attempt(inference: Inference) -> Lowered:
+        cx = _Lowering(definition.options, inference, library)
+        cx.annotation_scope = definition.scope
+        entry, arrays = cx.kernel(definition.function, signature)
+        accesses = tuple(abi.Access(array.is_read, array.is_written) for array in arrays)
+        functions = [] if inference.is_stale else [compiled.op for compiled in library.values()]
+        return Lowered(ModuleOp([*functions, entry]), accesses, tuple(cx.notices))
+
+    return _settled(attempt, definition.function)
+
+
+def _settled(attempt: Callable[[Inference], T], function: FunctionType) -> T:
+    """Lower until a round learns nothing new. Only an error in such a round is the user's."""
+    inference = Inference()
+    for _ in range(MAX_ROUNDS):
+        inference.is_stale = False
+        try:
+            result = attempt(inference)
+        except GpuCompileError:
+            if not inference.is_stale:
+                raise
+        else:
+            if not inference.is_stale:
+                return result
+    raise GpuCompileError(
+        f"the types in {function.__name__} did not settle in {MAX_ROUNDS} rounds",
+        fix="annotate the locals that its loops assign",
+    )
+
+
+class _Lowering(Context):
+    def __init__(self, options: Options, inference: Inference, library: _Library) -> None:
+        super().__init__(Block(), options, inference)
+        self._library = library
+
+    def evaluate(self, node: ast.expr) -> Value:
+        outer, self.node = self.node, node
+        self.size += 1
+        self.depth += 1
+        if self.depth > MAX_EXPRESSION_DEPTH:
+            reason = f"this expression nests deeper than the limit of {MAX_EXPRESSION_DEPTH}"
+            raise self.error(reason, "split it into several statements")
+        value = expressions.evaluate(self, node)
+        self.node = outer
+        self.depth -= 1
+        return value
+
+    def execute(self, body: Sequence[ast.stmt]) -> None:
+        outer = self.node
+        for node in body:
+            self.node = node
+            self.size += 1
+            if self.size > MAX_NODES:
+                raise self.too_large()
+            statements.execute(self, node)
+        self.node = outer
+
+    def call(self, function: Value, /, *args: Value, **keywords: Value) -> Value:
+        return calls.call(self, function, args, keywords)
+
+    def call_library(self, function: Any, *args: Value) -> Value:
+        numbers = [settle(self, arg) for arg in args]
+        types = tuple(strong(number.type) for number in numbers)
+        if (function, types) not in self._library:
+            options = replace(self.options, checks=False)
+            self._library[function, types] = _settled(
+                lambda inference: _Lowering(options, inference, self._library).function(
+                    function, types
+                ),
+                function,
+            )
+        compiled = self._library[function, types]
+        outputs = [value.type for value in ops.terminator(compiled.op.body.block).args]
+        parts = [part for number in numbers for part in number.parts]
+        op = self.b.add(ops.CallOp, parts, outputs, callee=compiled.op.sym_name.data)
+        return _with_parts(compiled.result, iter(op.results))
+
+    def _root(self, function: FunctionType) -> Scope:
+        source = source_of(function)
+        arguments = {arg.arg for arg in ast.walk(source.node.args) if isinstance(arg, ast.arg)}
+        names = syntax.assigned_in(source.node) | arguments
+        scope = Scope(
+            function, source, source.node, function.__name__, (), None, self.b.home, names
+        )
+        self.scopes, self.node = [scope], source.node
+        return scope
+
+    def function(self, function: FunctionType, types: Sequence[abi.Scalar]) -> _Compiled:
+        self._root(function)
+        body, args = self.b.home, []
+        for type_ in types:
+            halves = range(1 + (type_.kind == "c"))
+            args.append(
+                Num(
+                    type_,
+                    tuple(body.insert_arg(ir_type(type_.part), len(body.args)) for _ in halves),
+                )
+            )
+        self.scope.is_hidden = True
+        parts: list[SSAValue] = []
+        result = self._flattened(self.call(Const(function), *args), parts)
+        self.b.add(ops.YieldOp, parts)
+        name = ".".join([function.__name__, *map(str, types)])
+        return _Compiled(ops.FuncOp.make((), (), [body], self.location, sym_name=name), result)
+
+    def _flattened(self, value: Value, parts: list[SSAValue]) -> Value:
+        if isinstance(value, Tup):
+            return Tup(tuple(self._flattened(item, parts) for item in value.items))
+        number = settle(self, value)
+        parts += number.parts
+        return number
+
+    def kernel(
+        self, function: FunctionType, signature: abi.Signature
+    ) -> tuple[ops.EntryOp, list[Storage]]:
+        scope = self._root(function)
+        if syntax.inlined_size(function, {}) > MAX_NODES:
+            raise self.too_large()
+        location = self.location
+        slots = iter(abi.scalar_slots(signature))
+        arguments: dict[str, Value] = {}
+        arrays: list[View] = []
+        nodes = {
+            arg.arg: arg
+            for arg in ast.walk(source_of(function).node.args)
+            if isinstance(arg, ast.arg)
+        }
+        for parameter in signature:
+            self.node = nodes.get(parameter.name, scope.node)
+            arguments[parameter.name] = self._argument(parameter, slots, arrays)
+        self.scopes = []
+        calls.enter(self, scope, arguments)
+        assert isinstance(scope.node, ast.FunctionDef)
+        with suppress(Unreachable):
+            self.execute(scope.node.body)
+        self.b.home.add_op(ops.YieldOp.make())
+        for view in arrays:
+            _declare_access(view, arrays)
+        properties = {
+            "sym_name": function.__name__,
+            "block": self.options.block,
+            "arrays": len(arrays),
+        }
+        entry = ops.EntryOp.make((), (), [self.b.home], location, **properties)
+        return entry, [view.storage for view in arrays]
+
+    def _argument(
+        self, parameter: abi.Parameter, slots: Iterator[abi.Slot], arrays: list[View]
+    ) -> Value:
+        def take(count: int) -> tuple[SSAValue, ...]:
+            return tuple(self._slot(next(slots)) for _ in range(count))
+
+        name, type_ = parameter.name, parameter.type
+        if isinstance(type_, abi.Scalar):
+            return Num(type_, take(1 + (type_.kind == "c")))
+        if isinstance(type_, abi.Record):
+            view = storage.allocate(self, ops.PrivateOp, name, name, type_)
+            storage.store_leaves(self, view, take(len(view.places)))
+            view.storage.frozen = "a record passed by value is read-only"
+            return view
+        shape = take(type_.rank)
+        offset, *strides = (
+            (0, *storage.dense_strides(self, shape)) if type_.dense else take(1 + type_.rank)
+        )
+        place = Storage(name, name, group=type_.group, is_list=type_.is_list)
+        places = storage.argument_places(self, name, len(arrays) + 1, type_)
+        arrays.append(View(place, type_.element, places, offset, shape, tuple(strides)))
+        return arrays[-1]
+
+    def _slot(self, slot: abi.Slot) -> SSAValue:
+        op = self.b.add(
+            ops.ArgumentOp, (), [ir_type(slot.type)], slot=slot.name, offset=slot.offset
+        )
+        name_value(op.result, slot.name.replace("[", "").replace("]", ""))
+        return op.result
+
+
+def _with_parts(like: Value, parts: Iterator[SSAValue]) -> Value:
+    if isinstance(like, Tup):
+        return Tup(tuple(_with_parts(item, parts) for item in like.items))
+    assert isinstance(like, Num)
+    return Num(like.type, tuple(next(parts) for _ in like.parts))
+
+
+def _declare_access(view: View, arrays: Sequence[View]) -> None:
+    place = view.storage
+    if place.sliced_at and any(
+        a.storage.is_written and a.storage.group == place.group for a in arrays
+    ):
+        raise GpuCompileError(
+            f"a slice of the list {place.label} is a copy, and this kernel also writes the list",
+            frames_of(place.sliced_at),
+            "loop over the indices, or declare it as an NDArray, whose slices are views",
+        )
+    access = StringAttr("r" * place.is_read + "w" * place.is_written)
+    for leaf in view.places:
+        memory_of(leaf.memory).properties["access"] = access

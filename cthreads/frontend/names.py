@@ -1,0 +1,146 @@
+"""What a name or an attribute stands for."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from dataclasses import replace
+from difflib import get_close_matches
+from enum import Enum
+from functools import reduce
+from types import FunctionType, MethodType
+
+import numpy as np
+
+from cthreads.abi import Record, Scalar
+from cthreads.frontend import storage, variables
+from cthreads.frontend.constants import lift
+from cthreads.frontend.context import Context, Scope
+from cthreads.frontend.numbers import number_type, settle
+from cthreads.frontend.registry import METHODS
+from cthreads.frontend.values import Const, Method, Num, Tup, Value, View, describe, integer
+from cthreads.lang import indices
+from cthreads.lang.barrier import Barrier, sync_threads
+from cthreads.lang.snapshot import attribute_of
+from cthreads.lang.source import MISSING, value_of
+
+UNIMPORTED: dict[str, object] = {
+    "sqrt": math.sqrt, "floor": math.floor, "math": math,
+    "__sync_threads": sync_threads, "Barrier": Barrier,
+    **{name: obj for name, obj in vars(indices).items() if isinstance(obj, indices.IndexBuiltin)},
+}
+"""Names that cthreads-gpu recognised by their spelling, so that its kernels need not import them."""
+
+
+def look_up(cx: Context, name: str) -> Value:
+    scope: Scope | None = cx.scope
+    while scope is not None:
+        if name in scope.names:
+            if scope not in cx.scopes:
+                raise cx.error(
+                    f"`{name}` belongs to a function that has returned", "pass it as an argument"
+                )
+            return variables.read(cx, scope, name)
+        scope = scope.outer
+    function = cx.scope.function
+    found = value_of(function, name)
+    if found is MISSING and (found := UNIMPORTED.get(name, MISSING)) is MISSING:
+        similar = get_close_matches(name, [*cx.scope.names, *function.__globals__], 1)
+        fix = (
+            f"did you mean `{similar[0]}`?" if similar else "define or import it before the launch"
+        )
+        raise cx.error(f"name `{name}` is not defined", fix)
+    return lift(cx, found)
+
+
+def attribute(cx: Context, owner: Value, name: str) -> Value:
+    found: Value | None = None
+    if isinstance(owner, Const) and (isinstance(owner.obj, Enum) or not number_type(owner)):
+        found = _of_constant(cx, owner.obj, name)
+    elif isinstance(owner, View) and owner.shape:
+        found = None if owner.storage.is_list else _of_array(cx, owner, name)
+    elif isinstance(owner, View) and isinstance(owner.element, Record) and owner.element.cls:
+        field = storage.field_of(cx, owner, name)
+        found = storage.read(cx, field) if field else of_class(cx, owner, owner.element.cls, name)
+    elif isinstance(owner, Tup) and owner.cls:
+        fields: tuple[str, ...] = owner.cls._fields  # type: ignore[attr-defined]
+        found = (
+            owner.items[fields.index(name)]
+            if name in fields
+            else of_class(cx, owner, owner.cls, name)
+        )
+    elif type_ := number_type(owner):
+        found = _of_number(cx, owner, type_, name)
+    if found is None:
+        is_list = isinstance(owner, View) and owner.storage.is_list and owner.shape
+        fix = "a list keeps its length in a kernel; index it, and use len()" if is_list else ""
+        raise cx.error(f"{describe(owner)} has no attribute `{name}` in a kernel", fix)
+    return found
+
+
+def _of_constant(cx: Context, obj: object, name: str) -> Value | None:
+    if isinstance(obj, indices.IndexBuiltin):
+        return _index(cx, obj, "xyz".index(name)) if name in ("x", "y", "z") else None
+    found = attribute_of(obj, name)
+    if isinstance(found, MethodType) and isinstance(found.__func__, FunctionType):
+        return Method(Const(found.__func__), Const(found.__self__))
+    return None if found is MISSING else lift(cx, found)
+
+
+def _index(cx: Context, builtin: indices.IndexBuiltin, axis: int) -> Value:
+    size = cx.options.block[axis]
+    if builtin is indices.BlockDim:
+        return Const(size)
+    if builtin is indices.GridDim:
+        return integer(cx.b("quot", cx.b.id("grid", axis), size))
+    if builtin is indices.ThreadIdx:
+        return integer(cx.b.id("local", axis))
+    return integer(cx.b.id("global" if builtin is indices.GlobalIdx else "group", axis))
+
+
+def _of_array(cx: Context, view: View, name: str) -> Value | None:
+    match name:
+        case "shape":
+            return Tup(tuple(map(integer, view.shape)))
+        case "ndim":
+            return Const(len(view.shape))
+        case "size":
+            return integer(reduce(lambda total, length: cx.b("mul", total, length), view.shape))
+        case "T":
+            return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+        case "dtype" if isinstance(view.element, Scalar):
+            return Const(np.dtype(view.element.dtype))
+    return None
+
+
+def _of_number(cx: Context, number: Value, type_: Scalar, name: str) -> Value | None:
+    if name in METHODS:
+        return Method(Const(METHODS[name]), number)
+    if name == "dtype" and not type_.weak:
+        return Const(np.dtype(type_.dtype))
+    if name not in ("real", "imag"):
+        return None
+    if isinstance(number, Const):
+        return Const(getattr(number.obj, name))
+    parts = settle(cx, number).parts
+    return Num(type_.part, ((*parts, cx.b.zero(type_.part))[name == "imag"],))
+
+
+def of_class(cx: Context, instance: Value, cls: type, name: str) -> Value | None:
+    """A method, property or class attribute, as seen through an instance."""
+    member = inspect.getattr_static(cls, name, MISSING)
+    if isinstance(member, property):
+        return cx.call(Const(member.fget), instance)
+    if isinstance(member, FunctionType):
+        return Method(Const(member), instance)
+    return _of_constant(cx, cls, name)
+
+
+def special_method(value: Value, name: str) -> Value | None:
+    """A method such as `__add__` that the user wrote for a struct or named tuple."""
+    is_single = isinstance(value, View) and not value.shape
+    cls = getattr(value.element if isinstance(value, View) and is_single else value, "cls", None)
+    member = getattr(cls, f"__{name}__", None)
+    if isinstance(member, FunctionType) and not member.__code__.co_filename.startswith("<string>"):
+        return Method(Const(member), value)
+    return None

@@ -1,0 +1,185 @@
+"""The types of numbers: how they combine, and how one becomes another.
+
+The rules are NumPy 2's, except that nothing becomes float64 unless an operand has 64 bits.
+"""
+
+from __future__ import annotations
+
+from enum import Enum
+from functools import cache
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Scalar
+from cthreads.frontend.context import Context
+from cthreads.frontend.values import Const, Index, Num, Pick, Value, describe
+from cthreads.ir.primitives import constant_of
+from cthreads.ir.types import F32, type_of
+
+RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_PYTHON = ((bool, BOOL), (int, INT), (float, FLOAT), (complex, COMPLEX))
+
+
+def number_type(value: Value) -> Scalar | None:
+    if isinstance(value, Num):
+        return value.type
+    if isinstance(value, Const):
+        return next((type_ for class_, type_ in _PYTHON if isinstance(value.obj, class_)), None)
+    return FLOAT if isinstance(value, Pick) else None
+
+
+def expect_number(cx: Context, value: Value, what: str = "this") -> Scalar:
+    if (type_ := number_type(value)) is None:
+        is_enum = isinstance(value, Const) and isinstance(value.obj, Enum)
+        raise cx.error(
+            f"{what} needs a number, not {describe(value)}",
+            "use its .value, or an IntEnum" if is_enum else "work on one element at a time",
+        )
+    return type_
+
+
+@cache
+def promote(a: Scalar, b: Scalar) -> Scalar:
+    if a.weak == b.weak:
+        if a.weak:
+            return max(a, b, key=lambda type_: RANKS[type_.kind])
+        result = Scalar(np.result_type(a.dtype, b.dtype).name)
+        if result.kind in "fc" and result.part.size == 8 > max(a.part.size, b.part.size):
+            return Scalar("complex64" if result.kind == "c" else "float32")
+        return result
+    weak, strong = (a, b) if a.weak else (b, a)
+    if RANKS[weak.kind] <= RANKS[strong.kind]:
+        return strong
+    if weak.kind == "i":
+        return INT
+    real = Scalar("float64") if strong.part.size == 8 else F32
+    return complex_of(real) if weak.kind == "c" else real
+
+
+def inexact(type_: Scalar) -> Scalar:
+    """The type of `x / y` and of `sqrt(x)`."""
+    return promote(type_, FLOAT)
+
+
+def complex_of(real: Scalar) -> Scalar:
+    return Scalar("complex128" if real.size == 8 else "complex64", real.weak)
+
+
+def strong(type_: Scalar) -> Scalar:
+    return Scalar(type_.dtype)
+
+
+def constant(cx: Context, number: complex, type_: Scalar) -> Num:
+    halves = (number.real, number.imag) if type_.kind == "c" else (number.real,)
+    return Num(type_, tuple(cx.b.constant(half, type_.part) for half in halves))
+
+
+def convert(cx: Context, value: Value, target: Scalar, *, wraps: bool = False) -> Num:
+    """`value` as a number of type `target`, as NumPy would store it.
+
+    A Python int must fit, and a float must fit once truncated; a NumPy integer wraps. `wraps`
+    lets an `int` made by constant arithmetic wrap, as it would have at run time.
+    """
+    source = expect_number(cx, value)
+    if source.kind == "c" and target.kind not in "cb":
+        raise cx.error(f"a complex number cannot become {target}", "use .real, .imag or abs()")
+    if target.kind == "b":
+        return Num(target, (truth(cx, value),))
+    if isinstance(value, Const):
+        return _convert_constant(cx, value, target, wraps)
+    if isinstance(value, Pick):
+        real = target.part if target.kind in "fc" else FLOAT
+        value = Num(real, (value.build(strong(real)),))
+    elif source.weak and source.kind in "fc" and target.kind in "fc" and target.part.size == 8:
+        cx.warn(
+            f"a run-time {source} has only 32-bit precision, but meets a {target} here; "
+            "declare the parameter or list as np.float64, or convert earlier with np.float64(...)"
+        )
+    assert isinstance(value, Num)
+    if target.kind in "iu":
+        return Num(target, (_to_integer(cx, value, target),))
+    parts = [cx.b.convert(part, target.part) for part in value.parts]
+    if target.kind == "c" and len(parts) == 1:
+        parts.append(cx.b.zero(target.part))
+    return Num(target, tuple(parts))
+
+
+def _convert_constant(cx: Context, value: Const, target: Scalar, wraps: bool) -> Num:
+    number = value.obj
+    if target.kind in "iu":
+        if isinstance(number, float) and not np.isfinite(number):
+            return convert(cx, constant(cx, number, FLOAT), target)
+        number, (low, high) = int(number), target.limits
+        if not low <= number <= high:
+            shown = number if number.bit_length() < 200 else "the number"
+            if not (wraps and value.computed and target.dtype == "int32"):
+                raise cx.error(
+                    f"{shown} does not fit in {target}, which holds {low} to {high}",
+                    "give it, or the other operand, a wider type such as np.int64 or np.uint64",
+                )
+            cx.warn(f"{shown} does not fit in {target} and wraps; np.int64 is wider")
+    return constant(cx, number, target)
+
+
+def _to_integer(cx: Context, value: Num, target: Scalar) -> SSAValue:
+    b, x = cx.b, value.value
+    (low, high), held = target.limits, type_of(x)
+    if held.kind == "f":
+        x = b.convert(x, F32) if held.size == 2 else x
+        # `low - 1` may round to `low`, and then nothing lies between them.
+        exact = float(np.dtype(type_of(x).dtype).type(low - 1)) != low
+        above = b("lt", low - 1, x) if exact else b("le", low, x)
+        fits = b("and", above, b("lt", x, high + 1))
+        cx.check(fits, ValueError, f"cannot convert float {{}} to {target}", x)
+    elif held.kind != "b" and (value.type.weak or target.weak):
+        least, greatest = held.limits
+        tests = [b("le", low, x)] if low > least else []
+        tests += [b("le", x, high)] if high < greatest else []
+        cx.check(b.all(tests), OverflowError, f"integer {{}} does not fit in {target}", x)
+    return b.convert(x, target)
+
+
+def settle(cx: Context, value: Value) -> Num:
+    """A number as a run-time value of its own type."""
+    return convert(cx, value, expect_number(cx, value), wraps=True)
+
+
+def truth(cx: Context, value: Value) -> SSAValue:
+    """Whether a number is not zero."""
+    b = cx.b
+    if isinstance(value, Const):
+        return b.constant(bool(value.obj), BOOL)
+    parts = value.parts if isinstance(value, Num) else settle(cx, value).parts
+    tests = [b.convert(part, BOOL) for part in parts]
+    return b("or", *tests) if tests[1:] else tests[0]
+
+
+def as_index(cx: Context, value: Value, what: str) -> Index:
+    """An integer where Python wants one: a bound of a range or a slice."""
+    if (type_ := number_type(value)) is None or type_.kind in "fc":
+        raise cx.error(
+            f"{what} must be an integer, not {describe(value)}", "use // to divide, or int(...)"
+        )
+    result = convert(cx, value, INT).value
+    return result if (number := constant_of(result)) is None else int(number)
+
+
+def static_number(value: Value) -> complex | None:
+    """The value of a number that is known at compile time."""
+    if isinstance(value, Const):
+        return value.obj if number_type(value) else None
+    if isinstance(value, Num) and len(value.parts) == 1:
+        number = constant_of(value.value)
+        is_whole = value.whole and number is not None and np.isfinite(number)
+        return int(number or 0) if is_whole else number
+    return None
+
+
+def static_integer(cx: Context, value: Value, what: str) -> int:
+    if not isinstance(number := static_number(value), int):
+        raise cx.error(
+            f"{what} must be an integer that is known at compile time",
+            "use a literal, a global, or arithmetic on them",
+        )
+    return number

@@ -1,0 +1,252 @@
+"""Arithmetic and comparison of numbers, with Python's meaning at a fixed width."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from cthreads.abi import BOOL, FLOAT, INT, Scalar
+from cthreads.frontend import mathlib, prelude
+from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import (
+    constant,
+    convert,
+    expect_number,
+    inexact,
+    promote,
+    settle,
+    static_number,
+    strong,
+)
+from cthreads.frontend.values import Const, Num, Value
+from cthreads.ir.types import F32, type_of, unsigned
+
+SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
+    "pow": "**", "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^",
+    "matmul": "@", "neg": "-", "pos": "+", "invert": "~",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+}
+"""Operators by the names that their special methods have."""
+
+_BITWISE = ("and", "or", "xor")
+_RING = ("add", "sub", "mul", *_BITWISE)
+_KINDS = {
+    **dict.fromkeys((*_BITWISE, "lshift", "rshift", "invert"), "biu"),
+    **dict.fromkeys(("floordiv", "mod", "lt", "le", "gt", "ge"), "biuf"),
+    "matmul": "",
+}
+MAX_CONSTANT_BITS = 4096
+MAX_MULTIPLIED_POWER = {"i": 64, "u": 64, "f": 4, "c": 4}
+"""Beyond these, repeated multiplication is too long or, for floats, too inexact."""
+
+
+def python_operator(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(operator, f"__{name}__")
+    return function
+
+
+def _common_type(cx: Context, name: str, *values: Value) -> Scalar:
+    types = [expect_number(cx, value, f"`{SYMBOLS[name]}`") for value in values]
+    common = promote(types[0], types[-1])
+    if common.kind not in _KINDS.get(name, "biufc"):
+        raise cx.error(f"`{SYMBOLS[name]}` is not defined for {' and '.join(map(str, types))}")
+    return common
+
+
+def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
+    type_ = _common_type(cx, name, left, right)
+    if isinstance(left, Const) and isinstance(right, Const):
+        if (folded := _fold(cx, name, left.obj, right.obj)) is not None:
+            return Const(folded, computed=True)
+    if type_.kind == "b":
+        name, type_ = _on_bools(cx, name, type_)
+    if name == "pow":
+        return _power(cx, left, right, type_)
+    if name == "truediv" and type_.kind in "biu":
+        if type_.weak:
+            _check_divisor(cx, right, "division by zero")
+        type_ = inexact(type_)
+    if type_.kind == "c":
+        return _on_complex(cx, name, left, right, type_)
+    x, y = (convert(cx, value, type_, wraps=name in _RING) for value in (left, right))
+    if type_.kind == "f" and name in ("floordiv", "mod"):
+        function = mathlib.floor_divide if name == "floordiv" else mathlib.remainder
+        return in_library(cx, function, type_, x, y)
+    return Num(type_, (_on_reals(cx, name, type_, x.value, y.value),))
+
+
+def _fold(cx: Context, name: str, x: Any, y: Any) -> Any:
+    """Python's own result, or NumPy's for floats. None leaves an error to happen at run time."""
+    if isinstance(x, int) and isinstance(y, int):
+        bits = {"pow": (abs(x).bit_length() - 1) * y, "lshift": y * bool(x)}.get(name, 0)
+        if max(bits, x.bit_length() + y.bit_length()) > MAX_CONSTANT_BITS:
+            raise cx.error(f"this constant would need more than {MAX_CONSTANT_BITS} bits")
+    try:
+        if isinstance(x, int) and isinstance(y, int):
+            return python_operator(name)(x, y)
+        wide = np.complex128 if isinstance(x, complex) or isinstance(y, complex) else np.float64
+        with np.errstate(all="ignore"):
+            return python_operator(name)(wide(x), wide(y)).item()
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def _on_bools(cx: Context, name: str, type_: Scalar) -> tuple[str, Scalar]:
+    if name in _BITWISE:
+        return name, type_
+    if type_.weak:
+        return name, INT
+    if name == "sub":
+        raise cx.error("NumPy's bools cannot be subtracted", "use int(...) on one of them, or `^`")
+    if name in ("add", "mul"):
+        return "or" if name == "add" else "and", type_
+    return name, Scalar("int8")
+
+
+def _check_divisor(cx: Context, divisor: Value, text: str) -> None:
+    if isinstance(divisor, Const):
+        is_nonzero = cx.b.constant(divisor.obj != 0, BOOL)
+    else:
+        is_nonzero = convert(cx, divisor, BOOL).value
+    cx.check(is_nonzero, ZeroDivisionError, text)
+
+
+def _on_reals(cx: Context, name: str, type_: Scalar, x: SSAValue, y: SSAValue) -> SSAValue:
+    b = cx.b
+    if name in _RING:
+        return b(name, x, y)
+    if name == "truediv":
+        if type_.size == 2:  # as NumPy does, and devices divide halves loosely
+            return b.convert(b("div", b.convert(x, F32), b.convert(y, F32)), type_)
+        return b("div", x, y)
+    if name in ("floordiv", "mod"):
+        _check_divisor(cx, Num(type_, (y,)), "integer division or modulo by zero")
+        return b(name if type_.kind == "i" else {"floordiv": "quot", "mod": "rem"}[name], x, y)
+    if type_.weak:
+        cx.check(b("le", 0, y), ValueError, "negative shift count {}", y)
+    width = type_.size * 8
+    is_short = b("below" if type_.kind == "i" else "lt", y, width)
+    if name == "rshift" and type_.kind == "i":
+        return b("shr", x, b("select", is_short, y, width - 1))
+    return b("select", is_short, b("shl" if name == "lshift" else "shr", x, y), 0)
+
+
+def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar) -> Value:
+    b = cx.b
+    if name == "mul" and expect_number(cx, left).kind != "c":
+        left, right = right, left
+    x = convert(cx, left, type_)
+    if name in ("mul", "truediv") and expect_number(cx, right).kind != "c":
+        scale = convert(cx, right, type_.part).value
+        return Num(type_, tuple(b("mul" if name == "mul" else "div", p, scale) for p in x.parts))
+    y = convert(cx, right, type_)
+    if name == "truediv":
+        return in_library(cx, mathlib.complex_divide, type_, x, y)
+    if name != "mul":
+        return Num(type_, tuple(b(name, p, q) for p, q in zip(x.parts, y.parts, strict=True)))
+    (p, q), (r, s) = x.parts, y.parts
+    real = b("sub", b("mul", p, r), b("mul", q, s))
+    return Num(type_, (real, b("add", b("mul", p, s), b("mul", q, r))))
+
+
+def in_library(cx: Context, function: Any, type_: Scalar, *args: Value) -> Num:
+    """Call a library function on operands of `type_`. Halves are worked on as float32."""
+    working = F32 if type_.dtype == "float16" else strong(type_)
+    result = cx.call_library(function, *(convert(cx, convert(cx, a, type_), working) for a in args))
+    assert isinstance(result, Num)
+    return convert(cx, result, type_ if result.type.kind == type_.kind else type_.part)
+
+
+def _power(cx: Context, base: Value, exponent: Value, type_: Scalar) -> Value:
+    known = static_number(exponent)
+    if type_ == INT and isinstance(known, int) and known < 0:
+        _check_divisor(cx, base, "zero cannot be raised to a negative power")
+        type_ = FLOAT
+    x = convert(cx, base, type_)
+    if isinstance(known, int | float) and abs(known) <= MAX_MULTIPLIED_POWER[type_.kind]:
+        if known == int(known) and (known >= 0 or (type_.kind == "f" and known >= -2)):
+            product = _multiplied(cx, x, abs(int(known)))
+            return product if known >= 0 else binary(cx, "truediv", Const(1), product)
+    if type_.kind in "iu":
+        return cx.call(Const(prelude.integer_power), x, convert(cx, exponent, type_))
+    if type_.kind == "c":
+        return in_library(cx, mathlib.complex_power, type_, x, exponent)
+    function = mathlib.HALF_POWERS.get(known.real) if isinstance(known, float) else None
+    return (
+        in_library(cx, function, type_, x)
+        if function
+        else in_library(cx, mathlib.power, type_, x, exponent)
+    )
+
+
+def _multiplied(cx: Context, x: Num, exponent: int) -> Value:
+    if exponent < 2:
+        return x if exponent else constant(cx, 1, x.type)
+    half = _multiplied(cx, x, exponent // 2)
+    square = binary(cx, "mul", half, half)
+    return binary(cx, "mul", square, x) if exponent % 2 else square
+
+
+def unary(cx: Context, name: str, value: Value) -> Value:
+    type_ = _common_type(cx, name, value)
+    if isinstance(value, Const):
+        number = int(value.obj) if type_.kind == "b" else value.obj
+        return Const(python_operator(name)(number), value.computed)
+    if type_.kind == "b":
+        if not type_.weak and name != "invert":
+            raise cx.error(f"`{SYMBOLS[name]}` is not defined for NumPy's bools", "use int(...)")
+        value = convert(cx, value, INT) if type_.weak else value
+    x = settle(cx, value)
+    if name == "pos":
+        return x
+    return Num(x.type, tuple(cx.b("not" if name == "invert" else "neg", p) for p in x.parts))
+
+
+def compare(cx: Context, name: str, left: Value, right: Value) -> Value:
+    type_ = _common_type(cx, name, left, right)
+    if isinstance(left, Const) and isinstance(right, Const):
+        return Const(python_operator(name)(left.obj, right.obj))
+    if name in ("gt", "ge"):
+        name, left, right = "lt" if name == "gt" else "le", right, left
+    result = Scalar("bool", type_.weak)
+    if all(expect_number(cx, value).kind in "biu" for value in (left, right)):
+        floats = [type_of(v.value) for v in (left, right) if isinstance(v, Num) and v.whole]
+        if not floats:
+            return Num(result, (_compare_integers(cx, name, left, right),))
+        type_ = promote(max(floats, key=lambda held: held.size), F32)
+    x, y = (convert(cx, value, type_).parts for value in (left, right))
+    tests = [cx.b(name, p, q) for p, q in zip(x, y, strict=True)]
+    return Num(result, (cx.b("and" if name == "eq" else "or", *tests) if tests[1:] else tests[0],))
+
+
+def _compare_integers(cx: Context, name: str, left: Value, right: Value) -> SSAValue:
+    """By value, whatever the two types."""
+    b, holds = cx.b, python_operator(name)
+    types = [v.type if v.type.kind != "b" else INT for v in (left, right) if isinstance(v, Num)]
+    for side, value in enumerate((left, right)):
+        low, high = types[0].limits
+        if isinstance(value, Const) and not low <= value.obj <= high:
+            return b.constant(holds(0, value.obj) if side else holds(value.obj, 0), BOOL)
+    x, y = (
+        b.convert(v.value, INT if v.type.kind == "b" else v.type)
+        if isinstance(v, Num)
+        else convert(cx, v, types[0]).value
+        for v in (left, right)
+    )
+    widest = max(type_of(x), type_of(y), key=lambda type_: (type_.size, type_.kind == "u"))
+    if type_of(x).kind == type_of(y).kind or widest.kind == "i":
+        return b(name, b.convert(x, widest), b.convert(y, widest))
+    signed, when_negative = (x, holds(-1, 0)) if type_of(x).kind == "i" else (y, holds(0, -1))
+    plain = b(name, b.convert(x, unsigned(widest)), b.convert(y, unsigned(widest)))
+    return b("select", b("lt", signed, 0), b.constant(when_negative, BOOL), plain)
+
+
+def select(cx: Context, condition: SSAValue, first: Value, second: Value) -> Num:
+    type_ = promote(expect_number(cx, first), expect_number(cx, second))
+    pairs = zip(convert(cx, first, type_).parts, convert(cx, second, type_).parts, strict=True)
+    return Num(type_, tuple(cx.b("select", condition, x, y) for x, y in pairs))

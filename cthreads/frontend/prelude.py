@@ -1,0 +1,85 @@
+"""Parts of the language that are written in the language. They are inlined where they are used."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    if exponent < 0:
+        raise ValueError(f"an integer cannot be raised to the negative power {exponent}")
+    result = base * 0 + 1
+    while exponent != 0:
+        if exponent & 1:
+            result *= base
+        exponent >>= 1
+        if exponent != 0:  # a last, unused square could overflow
+            base *= base
+    return result
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any, multiply: Any) -> Any:
+    if modulus == 0:
+        raise ValueError("the third argument of pow() cannot be 0")
+    if exponent < 0:
+        raise ValueError(f"pow() with a modulus needs an exponent of at least 0, not {exponent}")
+    result, base = 1 % modulus, base % modulus
+    while exponent != 0:
+        if exponent & 1:
+            result = multiply(result, base, modulus)
+        base = multiply(base, base, modulus)
+        exponent >>= 1
+    return result
+
+
+def modular_product(x: Any, y: Any, modulus: Any) -> Any:
+    """`x * y % modulus` for reduced operands, by doubling, so that nothing overflows."""
+    total = x * 0
+    sign = -1 if modulus < 0 else 1
+    if sign < 0:
+        x, y, modulus = -x, -y, -modulus
+    while y != 0:
+        if y & 1:
+            total = total - (modulus - x) if total >= modulus - x else total + x
+        x = x - (modulus - x) if x >= modulus - x else x + x
+        y >>= 1
+    return total - modulus if sign < 0 and total != 0 else total
+
+
+def total(items: Any, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def product(items: Any, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def extreme(items: Any, pick: Any, name: str) -> Any:
+    if len(items) == 0:
+        raise ValueError(f"{name}() of an empty sequence")
+    best = items[0]
+    for k in range(1, len(items)):
+        best = pick(best, items[k])
+    return best
+
+
+def has_any(items: Any) -> bool:
+    for item in items:  # noqa: SIM110 (this is what `any` compiles to)
+        if item:
+            return True
+    return False
+
+
+def has_all(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def contains(items: Any, wanted: Any) -> bool:
+    return has_any(item == wanted for item in items)

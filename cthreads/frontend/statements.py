@@ -1,0 +1,184 @@
+"""Statements: one function for each kind of node."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from cthreads.abi import BOOL, Scalar
+from cthreads.frontend import (
+    calls,
+    comparisons,
+    expressions,
+    flow,
+    loops,
+    names,
+    patterns,
+    targets,
+    text,
+    variables,
+)
+from cthreads.frontend.context import Context, Unreachable
+from cthreads.frontend.values import NONE, Const, Text, Tup, Value, View
+from cthreads.ir import ops
+from cthreads.lang.snapshot import attribute_of
+from cthreads.lang.source import MISSING, is_library, value_of
+from cthreads.lang.types import element_of
+
+
+def _assign(cx: Context, node: ast.Assign) -> None:
+    value = cx.evaluate(node.value)
+    for target in node.targets:
+        targets.assign(cx, target, value)
+
+
+def _annotation(cx: Context, node: ast.expr) -> object:
+    """What a local's annotation names. Python never evaluates it, so it may name nothing."""
+    match node:
+        case ast.Name(name):
+            found = value_of(cx.scope.function, name)
+            return cx.annotation_scope.get(name) if found is MISSING else found
+        case ast.Attribute(owner, name):
+            return attribute_of(_annotation(cx, owner), name)
+    return None
+
+
+def _annotated(cx: Context, node: ast.AnnAssign) -> None:
+    value = node.value and cx.evaluate(node.value)
+    declared = element_of(_annotation(cx, node.annotation))
+    if isinstance(node.target, ast.Name) and isinstance(declared, Scalar):
+        name = node.target.id
+        if cx.scope.declared.setdefault(name, declared) != declared:
+            raise cx.error(
+                f"`{name}` is already declared {cx.scope.declared[name]}", "use another name"
+            )
+    if value:
+        targets.assign(cx, node.target, value)
+
+
+def _augmented(cx: Context, node: ast.AugAssign) -> None:
+    cx.node = node.target
+    target, name = targets.resolve(cx, node.target), expressions.OPERATORS[type(node.op)]
+    old, operand = target.read(), cx.evaluate(node.value)
+    if isinstance(old, View) and old.shape:
+        raise cx.error("arithmetic on a whole array is not supported", "loop over its elements")
+    in_place = names.special_method(old, f"i{name}")
+    target.write(
+        cx.call(in_place, operand) if in_place else expressions.binary(cx, name, old, operand)
+    )
+
+
+def _if(cx: Context, node: ast.If) -> None:
+    test = comparisons.condition(cx, node.test)
+    flow.fork(cx, test, lambda: cx.execute(node.body), lambda: cx.execute(node.orelse))
+
+
+def _return(cx: Context, node: ast.Return) -> None:
+    calls.leave(cx, cx.evaluate(node.value) if node.value else NONE)
+
+
+def _fail(cx: Context, error: str, message: Text) -> None:
+    text.report(cx, ops.CheckOp, message, cx.b.constant(False, BOOL), error=error)
+    raise Unreachable
+
+
+def _assert(cx: Context, node: ast.Assert) -> None:
+    if not cx.options.checks:
+        return
+    test = comparisons.condition(cx, node.test)
+    if test.known is False or not isinstance(node.msg, ast.Constant | None):
+
+        def fail() -> None:
+            _fail(cx, "AssertionError", _assertion_text(cx, node))
+
+        flow.fork(cx, test, lambda: None, fail)  # the message is evaluated only on failure
+        return
+    text.report(cx, ops.CheckOp, _assertion_text(cx, node), test.value, error="AssertionError")
+    cx.scope.env = dict(test.if_true)
+
+
+def _assertion_text(cx: Context, node: ast.Assert) -> Text:
+    return text.shown(cx, cx.evaluate(node.msg)) if node.msg else text.literal("assertion failed")
+
+
+def _raise(cx: Context, node: ast.Raise) -> None:
+    if node.exc is None or node.cause is not None:
+        raise cx.error(
+            "a kernel has no exception to raise again or from", "write `raise SomeError(...)`"
+        )
+    call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
+    raised = cx.evaluate(call.func)
+    cls = raised.obj if isinstance(raised, Const) else None
+    if not _is_raisable(cls) or call.keywords:
+        raise cx.error(
+            "a kernel can raise only Python's builtin exceptions", 'write raise ValueError("...")'
+        )
+    args = [cx.evaluate(arg) for arg in call.args]
+    message = text.shown(cx, Tup(tuple(args)) if args[1:] else args[0]) if args else Text("")
+    _fail(cx, cls.__name__, message)
+
+
+def _is_raisable(cls: Any) -> bool:
+    is_builtin = isinstance(cls, type) and getattr(builtins, cls.__name__, None) is cls
+    needs_more = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
+    return is_builtin and issubclass(cls, Exception) and cls not in (*needs_more, StopIteration)
+
+
+def _define(cx: Context, node: ast.FunctionDef) -> None:
+    if node.decorator_list:
+        raise cx.error("a function defined in a kernel cannot be decorated", "define it outside")
+    variables.assign(cx, node.name, expressions.closure(cx, node))
+
+
+def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        module = (
+            alias.name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+        )
+        name = alias.asname or alias.name.partition(".")[0]
+        if not is_library(module):
+            raise cx.error(
+                f"`{module}` cannot be imported inside a kernel", "import it at the top of the file"
+            )
+        try:
+            found = importlib.import_module(module)
+        except ImportError as error:
+            raise cx.error(str(error)) from None
+        value: Value = Const(found)
+        if isinstance(node, ast.ImportFrom):
+            value = names.attribute(cx, value, alias.name)
+        elif not alias.asname:
+            value = Const(importlib.import_module(name))
+        variables.assign(cx, name, value)
+
+
+def _unsupported(cx: Context, node: ast.stmt) -> None:
+    raise cx.error("this statement is not supported in a kernel", "move it to the host code")
+
+
+HANDLERS: dict[type[ast.stmt], Callable[[Context, Any], object]] = {
+    ast.Expr: lambda cx, node: cx.evaluate(node.value),
+    ast.Pass: lambda cx, node: None,
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.If: _if,
+    ast.For: loops.lower_for,
+    ast.While: loops.lower_while,
+    ast.Break: loops.lower_exit,
+    ast.Continue: loops.lower_exit,
+    ast.Match: patterns.lower_match,
+    ast.Return: _return,
+    ast.Assert: _assert,
+    ast.Raise: _raise,
+    ast.FunctionDef: _define,
+    ast.Import: _import,
+    ast.ImportFrom: _import,
+}
+
+
+def execute(cx: Context, node: ast.stmt) -> None:
+    HANDLERS.get(type(node), _unsupported)(cx, node)

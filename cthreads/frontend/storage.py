@@ -1,0 +1,186 @@
+"""Making the memory behind views, and reading and writing one element of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import SSAValue
+
+from cthreads import abi
+from cthreads.abi import Element, Record, Scalar
+from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import convert, number_type, strong
+from cthreads.frontend.values import Index, Num, Place, Storage, Value, View
+from cthreads.ir import ops
+from cthreads.ir.builder import name_value, rounded
+from cthreads.ir.traversal import memory_of
+from cthreads.ir.types import U32, ArrayType, Number, element_of, ir_type
+from cthreads.lang.snapshot import MAX_CONSTANT_ITEMS
+
+
+def _declare(cx: Context, op: type[ops.MemoryOp], held: Scalar, **properties: Any) -> SSAValue:
+    memory = cx.b.at_top(op, ArrayType(ir_type(held)), **properties)
+    name_value(memory, properties["label"])
+    return memory
+
+
+def dense_strides(cx: Context, shape: Sequence[Index]) -> tuple[Index, ...]:
+    strides: list[Index] = [1] * len(shape)
+    for axis in reversed(range(len(shape) - 1)):
+        strides[axis] = cx.b("mul", strides[axis + 1], shape[axis + 1])
+    return tuple(strides)
+
+
+def argument_places(cx: Context, name: str, binding: int, array: abi.Array) -> tuple[Place, ...]:
+    """Where the leaves of an argument's elements lie. A bool takes a byte, as in NumPy."""
+    memories: dict[Scalar, SSAValue] = {}
+    places = []
+    for _, leaf, offset in abi.leaves(array.element):
+        held = Scalar("uint8") if leaf.kind == "b" else strong(leaf)
+        if held not in memories:
+            memories[held] = _declare(
+                cx, ops.BufferOp, held, label=name, access="", binding=binding, group=array.group
+            )
+        places.append(Place(memories[held], array.element.size // held.size, offset // held.size))
+    return tuple(places)
+
+
+def _own_view(
+    cx: Context,
+    storage: Storage,
+    element: Element,
+    shape: tuple[int, ...],
+    declare: Callable[[Scalar, int], SSAValue],
+) -> View:
+    """Memory of our own has an array for each type of leaf. `declare` gets type and count."""
+    held = [U32 if leaf.kind == "b" else strong(leaf) for _, leaf, _ in abi.leaves(element)]
+    counts = Counter(held)
+    memories = {type_: declare(type_, count) for type_, count in counts.items()}
+    places = [Place(memories[t], counts[t], held[:k].count(t)) for k, t in enumerate(held)]
+    storage.loop_depth = len(cx.open_loops)
+    return View(storage, element, tuple(places), 0, shape, dense_strides(cx, shape))
+
+
+def allocate(
+    cx: Context,
+    op: type[ops.SharedOp | ops.PrivateOp],
+    key: Hashable,
+    label: str,
+    element: Element,
+    shape: tuple[int, ...] = (),
+) -> View:
+    """A shared or private array, or a struct, with undefined contents."""
+
+    def declare(held: Scalar, count: int) -> SSAValue:
+        return _declare(cx, op, held, label=label, size=max(prod(shape), 1) * count)
+
+    return _own_view(cx, Storage(key, label), element, shape, declare)
+
+
+def table(cx: Context, numbers: Sequence[Number], held: Scalar, label: str = "table") -> SSAValue:
+    values = tuple(rounded(number, held) for number in numbers) or (rounded(0, held),)
+    key = "table", repr(values), held
+    if key not in cx.tables:
+        cx.tables[key] = _declare(cx, ops.TableOp, held, label=label, values=values)
+    memory: SSAValue = cx.tables[key]
+    return memory
+
+
+def check_constant_size(cx: Context, size: int) -> None:
+    if size > MAX_CONSTANT_ITEMS:
+        raise cx.error(
+            f"a constant with {size} items is past the limit of {MAX_CONSTANT_ITEMS}",
+            "pass it to the kernel as an argument",
+        )
+
+
+def constant_array(cx: Context, array: Any, element: Scalar) -> View:
+    """A NumPy array that the kernel names as a global or closure value."""
+    check_constant_size(cx, array.size)
+    flat = array.ravel().tolist()
+    numbers = [p for z in flat for p in (z.real, z.imag)] if element.kind == "c" else flat
+    storage = Storage(("constant", id(array)), "array", "it is a constant, not an argument")
+    return _own_view(cx, storage, element, array.shape, lambda held, _: table(cx, numbers, held))
+
+
+def _address(cx: Context, view: View, place: Place) -> SSAValue:
+    return cx.b("add", cx.b("mul", view.offset, place.scale), place.position)
+
+
+def load_leaves(cx: Context, view: View) -> list[SSAValue]:
+    view.storage.is_read = True
+    return [cx.b.load(place.memory, _address(cx, view, place)) for place in view.places]
+
+
+def store_leaves(cx: Context, view: View, leaves: Sequence[SSAValue]) -> None:
+    if view.storage.frozen or view.is_copy:
+        why = view.storage.frozen or "a slice of a list is a copy"
+        raise cx.error(f"this cannot be written: {why}", "write to an array argument or a local()")
+    view.storage.is_written = True
+    for place, leaf in zip(view.places, leaves, strict=True):
+        value = cx.b.convert(leaf, element_of(place.memory))
+        cx.b.store(place.memory, _address(cx, view, place), value)
+
+
+def read(cx: Context, view: View) -> Value:
+    """What indexing gives: a number is loaded, while an array or a struct stays a view."""
+    if view.shape or isinstance(view.element, Record):
+        return view
+    part = view.element.part
+    return Num(view.element, tuple(cx.b.convert(leaf, part) for leaf in load_leaves(cx, view)))
+
+
+def write_number(cx: Context, view: View, value: Value) -> None:
+    element, source = view.element, number_type(value)
+    assert isinstance(element, Scalar)
+    if element.weak and source and element.kind in "bi" and source.kind in "fc":
+        raise cx.error(
+            f"cannot store {source} in {view.storage.label}, which holds {element}",
+            "use // to divide, or convert with int(...)",
+        )
+    store_leaves(cx, view, convert(cx, value, element, wraps=True).parts)
+
+
+def field_of(cx: Context, view: View, name: str) -> View | None:
+    """One field of every record of a view."""
+    assert isinstance(view.element, Record)
+    start = 0
+    for member in view.element.fields:
+        count = len(list(abi.leaves(member.type)))
+        if member.name == name:
+            inner = replace(view, element=member.type, places=view.places[start : start + count])
+            return _subarray(cx, inner, member.shape) if member.shape else inner
+        start += count * prod(member.shape)
+    return None
+
+
+def _subarray(cx: Context, first: View, shape: tuple[int, ...]) -> View:
+    """Given the view of a subarray field's first item, that of all its items."""
+    if isinstance(first.element, Record):
+        raise cx.error(
+            "a subarray of records is not supported", "make its fields subarrays instead"
+        )
+    b, place, count = cx.b, first.places[0], len(first.places)
+    outer = [b("mul", stride, place.scale) for stride in first.strides]
+    inner = [b("mul", stride, count) for stride in dense_strides(cx, shape)]
+    return replace(
+        first,
+        places=tuple(Place(place.memory, 1, k) for k in range(count)),
+        offset=_address(cx, first, place),
+        shape=(*first.shape, *shape),
+        strides=(*outer, *inner),
+    )
+
+
+def name_after(view: View, name: str) -> None:
+    """Let messages and printed IR call a new array by the first name that it is given."""
+    view.storage.label = name
+    for place in view.places:
+        memory_of(place.memory).properties["label"] = StringAttr(name)
+        place.memory.name_hint = None
+        name_value(place.memory, name)

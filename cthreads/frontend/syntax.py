@@ -1,0 +1,113 @@
+"""What can be told from syntax alone: unsupported constructs, local names and size."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from types import FunctionType
+
+from cthreads.errors import GpuCompileError
+from cthreads.lang.source import is_library, source_of, value_of
+
+_WRITE_OUT = "write results to an array argument"
+UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Try: ("`try`", "test the condition with `if`; a fault is raised on the host at join()"),
+    ast.TryStar: ("`try`", "test the condition with `if`; a fault is raised on the host at join()"),
+    ast.With: ("`with`", "move it to the host code"),
+    ast.Delete: ("`del`", "remove it; locals cost nothing once they are unused"),
+    ast.Global: ("`global`", f"globals can be read without it; {_WRITE_OUT}"),
+    ast.Nonlocal: ("`nonlocal`", "return the new value instead"),
+    ast.ClassDef: ("a class definition", "define it outside, with @Threadable"),
+    ast.AsyncFunctionDef: ("`async`", "use a plain function"),
+    ast.Await: ("`await`", "await the job on the host"),
+    ast.Yield: ("`yield`", _WRITE_OUT),
+    ast.YieldFrom: ("`yield`", _WRITE_OUT),
+    ast.Dict: ("a dict", "use a tuple, a @Threadable struct or local()"),
+    ast.DictComp: ("a dict", "use a tuple, a @Threadable struct or local()"),
+    ast.SetComp: ("a set", "use a tuple or local()"),
+    ast.MatchMapping: ("a mapping pattern", "match on constants or tuples of them"),
+    ast.MatchClass: ("a class pattern", "match on constants or tuples of them"),
+    ast.MatchStar: ("a starred pattern", "match on constants or tuples of them"),
+}
+_FUNCTIONS = (ast.FunctionDef, ast.Lambda)
+
+
+def body_of(function: ast.AST) -> list[ast.AST]:
+    assert isinstance(function, _FUNCTIONS)
+    return [*function.body] if isinstance(function.body, list) else [function.body]
+
+
+@lru_cache(maxsize=256)
+def first_unsupported(function: ast.AST) -> ast.AST | None:
+    """Even in code that never runs, so that no statement is passed over in silence."""
+    found = [n for part in body_of(function) for n in ast.walk(part) if type(n) in UNSUPPORTED]
+    return min(found, key=lambda node: (node.lineno, node.col_offset), default=None)  # type: ignore[attr-defined]
+
+
+def _own_nodes(roots: Iterable[ast.AST], *barriers: type[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes under `roots`, without the insides of nested functions or of `barriers`."""
+    stack = list(roots)
+    while stack:
+        yield (node := stack.pop())
+        if not isinstance(node, _FUNCTIONS + barriers):
+            stack += ast.iter_child_nodes(node)
+
+
+@lru_cache(maxsize=1024)
+def assigned_in(node: ast.AST) -> frozenset[str]:
+    """The names that a function's body, a loop or a target binds."""
+    roots = body_of(node) if isinstance(node, _FUNCTIONS) else [node]
+    names = set()
+    hidden: set[ast.AST] = set()
+    for inner in _own_nodes(roots):
+        if isinstance(inner, ast.comprehension):
+            hidden.update(ast.walk(inner.target))
+        elif (
+            isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store) and inner not in hidden
+        ):
+            names.add(inner.id)
+        elif isinstance(inner, ast.FunctionDef | ast.MatchAs) and inner.name:
+            names.add(inner.name)
+        elif isinstance(inner, ast.alias):
+            names.add(inner.asname or inner.name.partition(".")[0])
+    return frozenset(names)
+
+
+def has_loop_exit(loop: ast.For) -> bool:
+    """Whether a `break` or `continue` belongs to this loop."""
+    pending: list[ast.AST] = [*loop.body]
+    while pending:
+        for node in _own_nodes([pending.pop()], ast.For, ast.While):
+            if isinstance(node, ast.Break | ast.Continue):
+                return True
+            if isinstance(node, ast.For | ast.While):
+                pending += node.orelse
+    return False
+
+
+@lru_cache(maxsize=1024)
+def returns_early(function: ast.AST) -> bool:
+    body = body_of(function)
+    return any(isinstance(n, ast.Return) and n is not body[-1] for n in _own_nodes(body))
+
+
+def inlined_size(function: FunctionType, sizes: dict[FunctionType, int]) -> int:
+    """The syntax nodes of a function, with those of the helpers that it calls by name.
+
+    It is known before any lowering, so that code which doubles at each call is refused at once.
+    """
+    if function not in sizes:
+        sizes[function] = total = 0
+        try:
+            nodes = [n for part in body_of(source_of(function).node) for n in ast.walk(part)]
+        except GpuCompileError:
+            return 0
+        for node in nodes:
+            total += isinstance(node, ast.expr | ast.stmt)
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+                callee = value_of(function, node.func.id)
+                if isinstance(callee, FunctionType) and not is_library(callee.__module__):
+                    total += inlined_size(callee, sizes)
+        sizes[function] = total
+    return sizes[function]

@@ -1,0 +1,126 @@
+"""The left side of an assignment."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from xdsl.ir import Block
+
+from cthreads.abi import BOOL, Record
+from cthreads.frontend import indexing, names, storage, structs, variables
+from cthreads.frontend.context import Context
+from cthreads.frontend.indexing import Key, Slice
+from cthreads.frontend.numbers import number_type
+from cthreads.frontend.values import Const, Items, Tup, Value, View, describe
+from cthreads.ir import ops
+from cthreads.ir.types import I32, ir_type
+
+
+@dataclass(frozen=True)
+class Target:
+    """A place whose parts have been evaluated, once, so that `+=` can read and then write it."""
+
+    read: Callable[[], Value]
+    write: Callable[[Value], None]
+
+
+def keys_of(cx: Context, base: Value, node: ast.expr) -> list[Key]:
+    def key(part: ast.expr) -> Key:
+        if not isinstance(part, ast.Slice):
+            return cx.evaluate(part)
+        bounds = [bound and cx.evaluate(bound) for bound in (part.lower, part.upper, part.step)]
+        return Slice(*(None if isinstance(b, Const) and b.obj is None else b for b in bounds))
+
+    keys = [key(part) for part in (node.elts if isinstance(node, ast.Tuple) else [node])]
+    if isinstance(base, View) and len(keys) == 1 and isinstance(keys[0], Tup):
+        if isinstance(node, ast.List | ast.ListComp):
+            raise cx.error(
+                "indexing with a list is not supported in a kernel", "loop over the indices"
+            )
+        return list(keys[0].items)
+    return keys
+
+
+def assign(cx: Context, node: ast.expr, value: Value) -> None:
+    outer, cx.node = cx.node, node
+    if isinstance(node, ast.Tuple | ast.List):
+        _unpack(cx, node.elts, value)
+    else:
+        resolve(cx, node).write(value)
+    cx.node = outer
+
+
+def _unpack(cx: Context, nodes: list[ast.expr], value: Value) -> None:
+    stars = [k for k, node in enumerate(nodes) if isinstance(node, ast.Starred)]
+    sequence = indexing.iterate(cx, value)
+    if indexing.known(sequence.count) is None and not stars:
+        count = cx.b.index(sequence.count)
+        text = f"expected {len(nodes)} values to unpack, got {{}}"
+        cx.check(cx.b("eq", count, len(nodes)), ValueError, text, count)
+        sequence = replace(sequence, count=len(nodes))
+    items = indexing.unpack(cx, sequence)
+    if len(items) < len(nodes) - len(stars) or (len(items) > len(nodes) and not stars):
+        raise cx.error(f"expected {len(nodes) - len(stars)} values to unpack, got {len(items)}")
+    for k in stars:
+        end = k + len(items) - len(nodes) + 1
+        items[k:end] = [Tup(tuple(items[k:end]))]
+    owned = cx.inference.owned
+    if any(not isinstance(n, ast.Name) or (cx.scope.path, n.id) in owned for n in nodes):
+        # A swap must read both structs before it overwrites either.
+        items = [structs.snapshot(cx, item, (cx.site, k)) for k, item in enumerate(items)]
+    for node, item in zip(nodes, items, strict=True):
+        assign(cx, node.value if isinstance(node, ast.Starred) else node, item)
+
+
+def resolve(cx: Context, node: ast.expr) -> Target:
+    if isinstance(node, ast.Name):
+        return Target(lambda: names.look_up(cx, node.id), lambda value: _name(cx, node.id, value))
+    assert isinstance(node, ast.Subscript | ast.Attribute)
+    base = cx.evaluate(node.value)
+    if not isinstance(base, View):
+        raise cx.error(
+            f"{describe(base)} cannot be changed in a kernel",
+            "for scratch space use local(dtype, size); for results, an array argument",
+        )
+    if isinstance(node, ast.Subscript):
+        view = indexing.narrow(cx, base, keys_of(cx, base, node.slice))
+        return Target(lambda: storage.read(cx, view), lambda value: _elements(cx, view, value))
+    record = base.element
+    is_struct = isinstance(record, Record) and record.cls and not base.shape
+    if not is_struct or (field := storage.field_of(cx, base, node.attr)) is None:
+        raise cx.error(f"{describe(base)} has no field `{node.attr}` to assign")
+
+    def write(value: Value) -> None:
+        structs.note_change(cx, base)
+        structs.write(cx, field, value)
+
+    return Target(lambda: storage.read(cx, field), write)
+
+
+def _name(cx: Context, name: str, value: Value) -> None:
+    if isinstance(value, Items) and not cx.scope.is_hidden:
+        raise cx.error("an iterator cannot be kept in a variable", "use it where it is made")
+    if isinstance(value, View) and value.storage.label in ("local", "shared") and value.shape:
+        storage.name_after(value, name)
+    variables.assign(cx, name, value)
+
+
+def _elements(cx: Context, view: View, value: Value) -> None:
+    """Store in one element, or one number in every element of a slice."""
+    if not view.shape:
+        structs.write(cx, view, value)
+        return
+    if not number_type(value) or view.storage.is_list:
+        raise cx.error(
+            f"cannot assign {describe(value)} to a whole {describe(view)}", "loop over its elements"
+        )
+    b = cx.b
+    with b.inside(Block(arg_types=[ir_type(I32)])) as body:
+        offset = b("add", view.offset, b("mul", body.args[0], view.strides[0]))
+        _elements(
+            cx, replace(view, offset=offset, shape=view.shape[1:], strides=view.strides[1:]), value
+        )
+        b.add(ops.RepeatOp, [b.constant(True, BOOL)])
+    b.add(ops.ForOp, [b.index(bound) for bound in (0, view.shape[0], 1)], (), [body])

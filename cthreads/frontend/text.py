@@ -1,0 +1,93 @@
+"""Text for `print`, `assert` and `raise`. The device sends numbers, and the host formats them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from cthreads import abi
+from cthreads.frontend import storage
+from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import number_type, settle
+from cthreads.frontend.values import Const, Text, Tup, Value, View, describe
+from cthreads.ir import ops
+from cthreads.ir.types import type_of
+
+_SAMPLES = {"b": True, "i": 1, "u": 1, "f": 1.0, "c": 1j}
+_CONVERSIONS: dict[str, Any] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
+
+
+def literal(text: str) -> Text:
+    return Text(text.replace("{", "{{").replace("}", "}}"))
+
+
+def joined(parts: Sequence[Text], separator: str = "") -> Text:
+    template = literal(separator).template.join(part.template for part in parts)
+    return Text(template, tuple(number for part in parts for number in part.numbers))
+
+
+def shown(cx: Context, value: Value, conversion: str = "", spec: str = "") -> Text:
+    """What `f"{value!conversion:spec}"` gives."""
+    type_ = number_type(value)
+    if isinstance(value, Const) or type_:
+        sample = value.obj if isinstance(value, Const) else _SAMPLES[type_.kind if type_ else "i"]
+        try:
+            text = format(_CONVERSIONS[conversion](sample), spec)
+        except (TypeError, ValueError) as error:
+            raise cx.error(f"cannot format {describe(value)} with {spec!r}: {error}") from None
+        if isinstance(value, Const):
+            return literal(text)
+        if "{" in spec or "}" in spec or spec.endswith("c"):
+            raise cx.error(f"the format {spec!r} is not supported in a kernel")
+        field = (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
+        return Text(f"{{{field}}}", (settle(cx, value),))
+    if isinstance(value, Text) and not spec and conversion in ("", "s"):
+        return value
+    if isinstance(value, Tup) and not spec:
+        if value.cls:
+            return _call_like(cx, value.cls.__name__, value.cls._fields, value.items)  # type: ignore[attr-defined]
+        items = joined([shown(cx, item, "r") for item in value.items], ", ")
+        return joined([literal("("), items, literal(",)" if len(value.items) == 1 else ")")])
+    if (
+        isinstance(value, View)
+        and not value.shape
+        and isinstance(value.element, abi.Record)
+        and not spec
+    ):
+        names = [member.name for member in value.element.fields]
+        fields = [storage.read(cx, storage.field_of(cx, value, name) or value) for name in names]
+        if value.element.cls:
+            return _call_like(cx, value.element.name, names, fields)
+        return shown(cx, Tup(tuple(fields)))
+    raise cx.error(
+        f"a kernel cannot format {describe(value)} this way", "show one number at a time"
+    )
+
+
+def _call_like(cx: Context, name: str, keys: Sequence[str], values: Sequence[Value]) -> Text:
+    pairs = [
+        joined([literal(f"{k}="), shown(cx, v, "r")]) for k, v in zip(keys, values, strict=True)
+    ]
+    return joined([literal(f"{name}("), joined(pairs, ", "), literal(")")])
+
+
+def report(
+    cx: Context, op: type[ops.ReportOp], text: Text, *first: SSAValue, **properties: str
+) -> None:
+    """Emit a print or a check that carries this text."""
+    values: list[SSAValue] = []
+    pairs = []
+    for number in text.numbers:
+        if number.type.kind == "c":
+            pairs.append(len(values))
+        values += number.parts
+    words = sum(abi.stored_as(type_of(value)).size // 4 for value in values)
+    if words > (limit := abi.MAX_RECORD_WORDS - 4):
+        raise cx.error(
+            f"this text holds {words} 32-bit values; the limit is {limit}", "split it up"
+        )
+    cx.b.add(
+        op, (*first, *values), template=text.template, pairs=tuple(pairs) or None, **properties
+    )

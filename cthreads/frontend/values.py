@@ -1,0 +1,185 @@
+"""What a Python expression can stand for while a kernel is being lowered.
+
+Only real numbers exist in the IR. Everything else is a compile-time shape around them.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import SSAValue
+
+from cthreads.abi import INT, Element, Record, Scalar
+
+if TYPE_CHECKING:
+    from cthreads.frontend.context import Scope
+
+Index: TypeAlias = SSAValue | int
+
+
+@dataclass(frozen=True, eq=False)
+class Const:
+    """A Python object known at compile time. A number keeps all its precision here."""
+
+    obj: Any
+    computed: bool = False
+    """It is the result of arithmetic, which may wrap, and not a literal, which must fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Num:
+    """A number at run time. A complex one has two parts."""
+
+    type: Scalar
+    parts: tuple[SSAValue, ...]
+    whole: bool = False
+    """An `int` from `floor` or the like, kept as a float until it is used as an integer."""
+
+    @property
+    def value(self) -> SSAValue:
+        return self.parts[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """One of several constant Python floats, chosen at run time and rounded only when used."""
+
+    build: Callable[[Scalar], SSAValue]
+
+
+@dataclass(frozen=True, eq=False)
+class Tup:
+    """A tuple, or a list that is never changed. `cls` is a named tuple's class."""
+
+    items: tuple[Value, ...]
+    cls: type | None = None
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory behind an argument, a local or shared array, a constant table or a struct."""
+
+    key: Hashable
+    """The same in every round of type inference."""
+    label: str
+    frozen: str = ""
+    """Why it may not be written, if it may not."""
+    group: int | None = None
+    """An argument's alias group."""
+    is_list: bool = False
+    is_read: bool = False
+    is_written: bool = False
+    sliced_at: LocationAttr | None = None
+    loop_depth: int = 0
+    aliased: dict[Record, LocationAttr] = field(default_factory=dict)
+    """Struct types whose instances here may, in Python, be one object with a copy elsewhere."""
+    changed_in: dict[Record, object] = field(default_factory=dict)
+    """For each struct type, the outermost loop in which a field of it was assigned."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """One leaf of every element: it lies at `offset * scale + position` of `memory`."""
+
+    memory: SSAValue
+    scale: int
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An array, or with an empty shape, a reference to one struct."""
+
+    storage: Storage
+    element: Element
+    places: tuple[Place, ...]
+    offset: Index = 0
+    shape: tuple[Index, ...] = ()
+    strides: tuple[Index, ...] = ()
+    is_copy: bool = False
+    """A slice of a list, which Python would have copied."""
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    start: Index
+    stop: Index
+    step: Index
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """What `zip`, `enumerate`, `reversed` and generator expressions give."""
+
+    count: Index
+    item: Callable[[Index], Value]
+    unrolls: bool = False
+    """It draws on a tuple, whose items may differ in kind and so want constant indices."""
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function or lambda defined inside the kernel."""
+
+    node: ast.FunctionDef | ast.Lambda
+    scope: Scope
+    defaults: dict[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    function: Value
+    receiver: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """An f-string: a `str.format` template and the numbers that fill it."""
+
+    template: str
+    numbers: tuple[Num, ...] = ()
+
+
+Value: TypeAlias = Const | Num | Pick | Tup | View | Range | Items | Closure | Method | Text
+NONE = Const(None)
+
+
+def integer(index: Index) -> Value:
+    return Const(index) if isinstance(index, int) else Num(INT, (index,))
+
+
+def is_struct(value: Value) -> bool:
+    """Whether it is an instance of a `@Threadable` class."""
+    return isinstance(value, View) and not value.shape and bool(getattr(value.element, "cls", None))
+
+
+def describe(value: Value) -> str:
+    """What a value is, for an error message."""
+    match value:
+        case Const(obj):
+            is_named = callable(obj) or isinstance(obj, type(ast))
+            name = getattr(obj, "__name__", None) if is_named else None
+            return name or ("None" if obj is None else type(obj).__name__)
+        case Num():
+            return str(value.type)
+        case View() if value.shape:
+            kind = "list" if value.storage.is_list else f"{len(value.shape)}-D array"
+            return f"{kind} of {value.element}"
+        case View():
+            return str(value.element)
+    return _NAMES[type(value)]
+
+
+_NAMES: dict[type, str] = {
+    Pick: "float",
+    Tup: "tuple",
+    Range: "range",
+    Items: "iterator",
+    Closure: "function",
+    Method: "method",
+    Text: "str",
+}

@@ -1,0 +1,1 @@
+"""The `kernel` dialect, with its builder, verifier, analyses and interpreter."""

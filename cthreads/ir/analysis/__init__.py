@@ -1,0 +1,1 @@
+"""Analyses: they read IR and return values, and never change it."""

@@ -1,0 +1,82 @@
+"""Whether two accesses to a shared array can touch one element from different invocations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+
+from xdsl.ir import SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.analysis.forms import Forms
+from cthreads.ir.analysis.polynomial import Poly
+from cthreads.ir.analysis.prover import PROVED, Prover
+from cthreads.ir.analysis.uniformity import Uniformity
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, defining_op
+
+
+class Conflicts:
+    def __init__(self, entry: ops.EntryOp, uniformity: Uniformity) -> None:
+        self._forms = Forms(entry)
+        self._uniformity = uniformity
+        self._axes = [axis for axis, size in enumerate(entry.workgroup_size) if size > 1]
+        self._answers: dict[tuple[KernelOp, KernelOp, KernelOp | None], bool] = {}
+
+    def between(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
+        """`across` is the loop, if any, in an earlier round of which `earlier` ran."""
+        both_read = isinstance(earlier, ops.LoadOp) and isinstance(later, ops.LoadOp)
+        if both_read or earlier.args[0] is not later.args[0] or not self._axes:
+            return False
+        if isinstance(earlier, ops.ClearOp) or isinstance(later, ops.ClearOp):
+            return type(earlier) is not type(later)  # each clears the same elements every time
+        key = earlier, later, across
+        if key not in self._answers:
+            self._answers[key] = not self._are_apart(earlier, later, across)
+        return self._answers[key]
+
+    def _are_apart(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
+        def is_common(value: SSAValue) -> bool:
+            owner = defining_op(value)
+            changes = across is not None and across in (owner, *ancestors(owner))
+            return self._uniformity.is_uniform(value) and not changes
+
+        mine, theirs = self._forms, self._forms.twin(is_common)
+        prover = Prover(may_need=False)
+        for forms, op in ((mine, later), (theirs, earlier)):
+            for inner in reversed([op, *ancestors(op)][:-1]):
+                assert inner.parent is not None
+                prover.enter(forms, inner.parent)
+            if prover.exact(forms, op.args[1:2]) != PROVED or len((*op.args, *op.results)) > 3:
+                return False
+        distance = mine(later.args[1]) - theirs(earlier.args[1])
+        gaps = {axis: mine.id("local", axis) - theirs.id("local", axis) for axis in self._axes}
+        return _is_nonzero(prover, distance) or any(
+            all(_differ(prover, distance, [gaps[axis] for axis in order]))
+            for order in permutations(self._axes)
+        )
+
+
+def _differ(prover: Prover, distance: Poly, gaps: Sequence[Poly]) -> Iterator[bool]:
+    """For each way in which two invocations' ids can first differ, whether their indices do."""
+    with prover.scope():
+        for gap in gaps:
+            for ahead in (gap - 1, -gap - 1):
+                is_possible = prover.prove(-ahead - 1) != PROVED
+                with prover.scope():
+                    prover.suppose(ahead)
+                    answer = not is_possible or _is_nonzero(prover, distance)
+                yield answer
+            prover.suppose(gap)
+            prover.suppose(-gap)
+
+
+def _is_nonzero(prover: Prover, poly: Poly) -> bool:
+    if PROVED in (prover.prove(poly - 1), prover.prove(-poly - 1)):
+        return True
+    for modulus in sorted({abs(c) for monomial, c in poly.terms.items() if monomial} - {1}):
+        rest = Poly({monomial: c for monomial, c in poly.terms.items() if c % modulus})
+        for side in (rest, -rest):
+            if prover.prove(side - 1) == PROVED == prover.prove(-side + modulus - 1):
+                return True
+    return False

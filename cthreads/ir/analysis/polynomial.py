@@ -1,0 +1,140 @@
+"""Polynomials with integer coefficients, over atoms that stand for unknown integers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from math import gcd
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import Expr
+
+HOST, LAUNCH, INVOCATION, LOOP = range(4)
+"""How fast an atom changes. Facts bound the fastest atom they mention by the slower ones."""
+
+
+@dataclass(eq=False)
+class Atom:
+    """An integer in `low..high`. The host knows those with a `name`."""
+
+    rank: tuple[int, int]
+    low: int
+    high: int
+    name: str = ""
+    value: SSAValue | None = None
+    facts: Callable[[], Iterable[Any]] | None = field(default=None, repr=False)
+    cases: Callable[[], Iterable[Any]] | None = field(default=None, repr=False)
+
+
+Monomial = tuple[Atom, ...]
+
+
+def _rank(atom: Atom) -> tuple[int, int]:
+    return atom.rank
+
+
+class Poly:
+    """Immutable. The atoms of a monomial are in rising rank."""
+
+    __slots__ = ("_hash", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+        self._hash: int | None = None
+
+    @staticmethod
+    def of(item: Poly | Atom | int) -> Poly:
+        if isinstance(item, Poly):
+            return item
+        return Poly({(item,): 1} if isinstance(item, Atom) else {(): item} if item else {})
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def _plus(self, other: Poly | int, factor: int) -> Poly:
+        terms = dict(self.terms)
+        for monomial, coefficient in Poly.of(other).terms.items():
+            if total := terms.get(monomial, 0) + factor * coefficient:
+                terms[monomial] = total
+            else:
+                del terms[monomial]
+        return Poly(terms)
+
+    def __add__(self, other: Poly | int) -> Poly:
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Poly | int) -> Poly:
+        return self._plus(other, -1)
+
+    def __neg__(self) -> Poly:
+        return self * -1
+
+    def __mul__(self, other: Poly | int) -> Poly:
+        terms: dict[Monomial, int] = {}
+        for right, b in Poly.of(other).terms.items():
+            for left, a in self.terms.items():
+                monomial = (
+                    tuple(sorted(left + right, key=_rank)) if left and right else left + right
+                )
+                terms[monomial] = terms.get(monomial, 0) + a * b
+        return Poly({monomial: c for monomial, c in terms.items() if c})
+
+    @property
+    def offset(self) -> int:
+        """The constant term."""
+        return self.terms.get((), 0)
+
+    @property
+    def constant(self) -> int | None:
+        return None if any(self.terms) else self.offset
+
+    @property
+    def top(self) -> Atom | None:
+        return max((monomial[-1] for monomial in self.terms if monomial), key=_rank, default=None)
+
+    @property
+    def level(self) -> int:
+        return top.rank[0] if (top := self.top) else HOST
+
+    def split(self, atom: Atom) -> tuple[Poly, Poly] | None:
+        """(a, b) with self == a * atom + b, unless a power of the atom occurs."""
+        factor, rest = {}, {}
+        for monomial, coefficient in self.terms.items():
+            if (count := monomial.count(atom)) > 1:
+                return None
+            if count:
+                factor[tuple(a for a in monomial if a is not atom)] = coefficient
+            else:
+                rest[monomial] = coefficient
+        return Poly(factor), Poly(rest)
+
+    def interval(self) -> tuple[int, int]:
+        total_low = total_high = 0
+        for monomial, coefficient in self.terms.items():
+            low = high = coefficient
+            for atom in monomial:
+                corners = low * atom.low, low * atom.high, high * atom.low, high * atom.high
+                low, high = min(corners), max(corners)
+            total_low, total_high = total_low + low, total_high + high
+        return total_low, total_high
+
+    def tightened(self) -> Poly:
+        """The polynomial with the smallest coefficients that is >= 0 for the same integers."""
+        divisor = gcd(*(c for monomial, c in self.terms.items() if monomial))
+        if divisor <= 1:
+            return self
+        return Poly({m: c // divisor for m, c in self.terms.items() if c // divisor})
+
+    def expression(self) -> Expr:
+        """For the host to evaluate. Every atom must have a name."""
+        terms: list[Expr] = []
+        for names, c in sorted((sorted(a.name for a in m), c) for m, c in self.terms.items()):
+            terms.append(("*", c, *names) if names and c != 1 else ("*", *names) if names else c)
+        return ("+", *terms[bool(self.offset) :], *terms[: bool(self.offset)])

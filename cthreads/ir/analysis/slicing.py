@@ -1,0 +1,54 @@
+"""Backward slices: all that must run for some operations to run as they would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.ir import BlockArgument, OpResult, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import defining_op
+
+
+class Slice:
+    """An `if` or a loop in `ops` brings its control, but only those results in `values`."""
+
+    def __init__(self, roots: Iterable[KernelOp]) -> None:
+        self.ops: set[KernelOp] = set()
+        self.values: set[SSAValue] = set()
+        operands: list[SSAValue] = []
+        for op in roots:
+            self._add_op(op, operands)
+        self.add_values(operands)
+
+    def add_values(self, values: Iterable[SSAValue]) -> None:
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if value not in self.values:
+                self.values.add(value)
+                op = defining_op(value)
+                self._add_op(op, pending)
+                if op.regions:
+                    pending += _sources(value, op)
+
+    def _add_op(self, op: object, pending: list[SSAValue]) -> None:
+        while op not in self.ops and isinstance(op, KernelOp):
+            self.ops.add(op)
+            if isinstance(op, ops.AnyLoopOp):
+                pending += (*op.args[: len(op.args) - len(op.results)], op.repeat.args[0])
+            else:
+                pending += op.args
+            op = op.parent_op()
+
+
+def _sources(value: SSAValue, op: KernelOp) -> list[SSAValue]:
+    assert isinstance(value, OpResult | BlockArgument)
+    if isinstance(op, ops.IfOp):
+        return [ops.terminator(block).args[value.index] for block in op.blocks]
+    if isinstance(op, ops.AnyLoopOp):
+        k = value.index - (isinstance(value, BlockArgument) and isinstance(op, ops.ForOp))
+        if k >= 0:
+            return [op.results[k], op.carried[k], op.initial[k], op.repeat.args[k + 1]]
+    return []

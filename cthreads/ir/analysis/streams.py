@@ -1,0 +1,82 @@
+"""Whether neighbouring invocations touch neighbouring elements, so that widening pays."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from xdsl.ir import SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.analysis.alignment import alignment_needs
+from cthreads.ir.analysis.forms import Forms
+from cthreads.ir.analysis.polynomial import Poly
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, memory_of, walk
+from cthreads.ir.types import element_of
+
+VECTOR_BYTES = 16
+MAX_COST = 600
+"""Operations, each counted once more for every branch around it, as widening copies it."""
+CALL_COST = 20
+
+
+def reached_from(sources: Iterable[KernelOp]) -> set[SSAValue]:
+    """The results of `sources`, and every value computed from them in code without loops."""
+    pending = [result for op in sources for result in op.results]
+    found: set[SSAValue] = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            for use in value.uses:
+                owner = use.operation.parent_op()
+                if isinstance(use.operation, ops.YieldOp) and owner:
+                    pending += owner.results[use.index : use.index + 1]
+                pending += use.operation.results
+    return found
+
+
+def lanes_for(entry: ops.EntryOp, most: int, *, assume: bool, denied: Collection[str]) -> int:
+    """How many neighbours along x one invocation should stand for; 1 if widening would not pay.
+
+    A report names its invocation and a private array belongs to one, so both rule it out.
+    """
+    everything = walk(entry)
+    if len(everything) > MAX_COST or sum(map(_cost, everything)) > MAX_COST:
+        return 1
+    if any(isinstance(op, ops.AnyLoopOp | ops.ReportOp | ops.PrivateOp) for op in everything):
+        return 1
+    by_lane = reached_from(op for op in everything if _is_lane_id(op))
+    accesses = [
+        op
+        for op in everything
+        if isinstance(op, ops.LoadOp | ops.StoreOp)
+        and isinstance(memory_of(op.args[0]), ops.BufferOp)
+        and op.args[1] in by_lane
+    ]
+    forms = Forms(entry)
+    lane = forms.id("global", 0).top
+    streams: list[tuple[KernelOp, int, Poly]] = []
+    for op in accesses:
+        if lane and (parts := forms(op.args[1]).split(lane)) and parts[0].constant in (1, 2):
+            stride, rest = parts[0].offset, parts[1]
+            if not any(atom.value in by_lane for monomial in rest.terms for atom in monomial):
+                streams.append((op, stride, rest))
+    widest = max((stride * element_of(op.args[0]).size for op, stride, _ in streams), default=16)
+    lanes = min(most, VECTOR_BYTES // widest)
+    while entry.block_size[0] % lanes:
+        lanes //= 2
+    aligned = {
+        (op.args[0], rest - rest.offset)
+        for op, stride, rest in streams
+        if alignment_needs(rest, min(4, lanes * stride), assume=assume, denied=denied) is not None
+    }
+    merging = sum((op.args[0], rest - rest.offset) in aligned for op, _, rest in streams)
+    return lanes if merging and 2 * merging >= len(accesses) else 1
+
+
+def _is_lane_id(op: KernelOp) -> bool:
+    return isinstance(op, ops.IdOp) and op.axis.data == 0 and op.kind.data in ("global", "local")
+
+
+def _cost(op: KernelOp) -> int:
+    return (CALL_COST if isinstance(op, ops.CallOp) else 1) * len(list(ancestors(op)))

@@ -1,0 +1,185 @@
+"""Arithmetic: each row of `PRIMITIVES` becomes an operation `kernel.<name>`.
+
+A row holds the type rule, the meaning (on NumPy arrays, for the interpreter and for folding)
+and the SPIR-V. Integers wrap. Operands have one type, apart from the condition of `select`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from xdsl.ir import OpResult, SSAValue
+from xdsl.irdl import irdl_op_definition, result_def, traits_def, var_operand_def
+from xdsl.traits import Pure
+
+from cthreads.abi import Scalar
+from cthreads.ir.ops import ConstantOp
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.types import BOOL, Number
+
+
+@dataclass(frozen=True)
+class Primitive:
+    name: str
+    arity: int
+    meaning: Callable[..., Any]
+    """Takes the operands and, where the result's type is "given", that dtype."""
+    spirv: Mapping[str, str]
+    """For each set of operand kinds (b, i, u, f), the instruction. `GLSL.` marks the extended
+    set. An empty name leaves it to `legalize`, and `*` to a method of the emitter."""
+    result: Literal["same", "bool", "given"] = "same"
+    commutes: bool = False
+    divides: bool = False
+    """Undefined for a zero divisor, so never to be moved above the check that guards it."""
+    overflows: Callable[..., Any] | None = None
+    """Given signed operands and the wrapped result, where the true result did not fit."""
+    sizes: tuple[int, ...] = (1, 2, 4, 8)
+
+    def instruction(self, operand: Scalar) -> str | None:
+        """How to emit it for operands of this type, or None if it takes no such operands."""
+        found = (text for kinds, text in self.spirv.items() if operand.kind in kinds)
+        return next(found, None) if operand.size in self.sizes else None
+
+    def result_type(self, operand: Scalar) -> Scalar:
+        return BOOL if self.result == "bool" else operand
+
+
+def _unsigned(x: Any) -> Any:
+    return np.asarray(x).view(f"u{x.dtype.itemsize}")
+
+
+def _as_unsigned(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *xs: np.asarray(function(*map(_unsigned, xs))).view(xs[0].dtype)
+
+
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    """Rounds the product too: `Fma` need not fuse, so nothing may count on it."""
+    return a * b + c
+
+
+def _high_product(a: Any, b: Any) -> Any:
+    return (a.astype(np.uint64) * b.astype(np.uint64) >> np.uint64(32)).astype(a.dtype)
+
+
+def _top_bit(x: Any) -> Any:
+    return (np.frexp(_unsigned(x).astype(np.float64))[1] - 1).astype(x.dtype)
+
+
+def _product_overflows(a: Any, b: Any, result: Any) -> Any:
+    exact = a.astype(np.float64) * b.astype(np.float64)
+    return np.abs(exact - result) > 2.0 ** (8 * a.dtype.itemsize - 1)
+
+
+def _is_least(a: Any, result: Any) -> Any:
+    return (a < 0) & (result < 0)
+
+
+def _native(name: str, meaning: Callable[..., Any], instruction: str, arity: int = 1) -> Primitive:
+    """The driver's own approximation, whose accuracy and range Vulkan leaves loose."""
+    return Primitive(name, arity, meaning, {"f": f"GLSL.{instruction}"}, sizes=(4,))
+
+
+_P = Primitive
+# fmt: off
+_ROWS = (
+    _P("add", 2, np.add, {"iu": "IAdd", "f": "FAdd"}, commutes=True,
+       overflows=lambda a, b, r: (a ^ r) & (b ^ r) < 0),
+    _P("sub", 2, np.subtract, {"iu": "ISub", "f": "FSub"},
+       overflows=lambda a, b, r: (a ^ b) & (a ^ r) < 0),
+    _P("mul", 2, np.multiply, {"iu": "IMul", "f": "FMul"}, commutes=True,
+       overflows=_product_overflows),
+    _P("neg", 1, np.negative, {"iu": "SNegate", "f": "FNegate"}, overflows=_is_least),
+    _P("abs", 1, np.abs, {"i": "GLSL.SAbs", "f": "GLSL.FAbs"}, overflows=_is_least),
+    _P("fma", 3, _fma, {"f": "GLSL.Fma"}),
+    _P("div", 2, np.divide, {"f": "FDiv"}),
+    _P("floordiv", 2, np.floor_divide, {"i": ""}, divides=True,
+       overflows=lambda a, b, r: (b == -1) & _is_least(a, r)),
+    _P("mod", 2, np.mod, {"i": ""}, divides=True),
+    # These two read their operands as unsigned.
+    _P("quot", 2, _as_unsigned(np.floor_divide), {"iu": "UDiv"}, divides=True),
+    _P("rem", 2, _as_unsigned(np.mod), {"iu": "UMod"}, divides=True),
+    _P("mulhi", 2, _high_product, {"u": "*"}, commutes=True, sizes=(4,)),
+    _P("min", 2, np.minimum, {"i": "GLSL.SMin", "u": "GLSL.UMin"}, commutes=True),
+    _P("max", 2, np.maximum, {"i": "GLSL.SMax", "u": "GLSL.UMax"}, commutes=True),
+
+    _P("and", 2, np.bitwise_and, {"b": "LogicalAnd", "iu": "BitwiseAnd"}, commutes=True),
+    _P("or", 2, np.bitwise_or, {"b": "LogicalOr", "iu": "BitwiseOr"}, commutes=True),
+    _P("xor", 2, np.bitwise_xor, {"b": "LogicalNotEqual", "iu": "BitwiseXor"}, commutes=True),
+    _P("not", 1, np.invert, {"b": "LogicalNot", "iu": "Not"}),
+    # A shift by the width or more gives an undefined value.
+    _P("shl", 2, np.left_shift, {"iu": "ShiftLeftLogical"}, overflows=lambda a, b, r: r >> b != a),
+    _P("shr", 2, np.right_shift, {"i": "ShiftRightArithmetic", "u": "ShiftRightLogical"}),
+    _P("popcount", 1, lambda x: np.bitwise_count(x).astype(x.dtype), {"u": "BitCount"}, sizes=(4,)),
+    _P("top_bit", 1, _top_bit, {"u": "GLSL.FindUMsb"}, sizes=(4,)),
+
+    _P("eq", 2, np.equal, {"b": "LogicalEqual", "iu": "IEqual", "f": "FOrdEqual"}, "bool", True),
+    _P("ne", 2, np.not_equal, {"b": "LogicalNotEqual", "iu": "INotEqual", "f": "FUnordNotEqual"},
+       "bool", True),
+    _P("lt", 2, np.less, {"i": "SLessThan", "u": "ULessThan", "f": "FOrdLessThan"}, "bool"),
+    _P("le", 2, np.less_equal,
+       {"i": "SLessThanEqual", "u": "ULessThanEqual", "f": "FOrdLessThanEqual"}, "bool"),
+    _P("select", 3, np.where, {"biuf": "Select"}),
+
+    # `wrap` gives a negative index its meaning; `below` is 0 <= index < length.
+    _P("wrap", 2, lambda i, length: np.where(i < 0, i + length, i), {"i": ""}),
+    _P("below", 2, lambda i, length: _unsigned(i) < _unsigned(length), {"i": "ULessThan"}, "bool"),
+
+    # A float that does not fit an integer converts to an undefined value.
+    _P("convert", 1, lambda x, dtype: x.astype(dtype), {"iuf": "*"}, "given"),
+    _P("bitcast", 1, lambda x, dtype: np.asarray(x).view(dtype), {"iuf": "*"}, "given"),
+
+    _P("sqrt", 1, np.sqrt, {"f": "GLSL.Sqrt"}),
+    _P("rsqrt", 1, lambda x: 1 / np.sqrt(x), {"f": "GLSL.InverseSqrt"}),
+    _P("floor", 1, np.floor, {"f": "GLSL.Floor"}),
+    _P("ceil", 1, np.ceil, {"f": "GLSL.Ceil"}),
+    _P("trunc", 1, np.trunc, {"f": "GLSL.Trunc"}),
+    _P("rint", 1, np.rint, {"f": "GLSL.RoundEven"}),
+    _P("isnan", 1, np.isnan, {"f": "IsNan"}, "bool"),
+    _P("isinf", 1, np.isinf, {"f": "IsInf"}, "bool"),
+
+    _native("sin", np.sin, "Sin"),
+    _native("cos", np.cos, "Cos"),
+    _native("tan", np.tan, "Tan"),
+    _native("exp", np.exp, "Exp"),
+    _native("exp2", np.exp2, "Exp2"),
+    _native("log", np.log, "Log"),
+    _native("log2", np.log2, "Log2"),
+    _native("pow", np.power, "Pow", 2),
+)
+# fmt: on
+PRIMITIVES = {row.name: row for row in _ROWS}
+
+
+@irdl_op_definition
+class PrimitiveOp(KernelOp):
+    """The base of the operations that `PRIMITIVES` defines."""
+
+    name = "kernel.primitive"
+    PRIMITIVE: ClassVar[Primitive]
+    inputs = var_operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+
+PRIMITIVE_OPS: dict[str, type[PrimitiveOp]] = {
+    row.name: type(
+        f"{row.name.title()}Op", (PrimitiveOp,), {"name": f"kernel.{row.name}", "PRIMITIVE": row}
+    )
+    for row in _ROWS
+}
+
+
+def definition(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
+    """The primitive that made `value` and its operands, or ("", ()). Made for `match`."""
+    if isinstance(value, OpResult) and isinstance(value.op, PrimitiveOp):
+        return value.op.PRIMITIVE.name, value.op.args
+    return "", ()
+
+
+def constant_of(value: SSAValue) -> Number | None:
+    if isinstance(value, OpResult) and isinstance(value.op, ConstantOp):
+        return value.op.value.data
+    return None

@@ -1,0 +1,27 @@
+"""From the operations that report to the host, to the launch description's sites."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import Scalar, Site
+from cthreads.ir import ops
+from cthreads.ir.locations import frames_of
+from cthreads.ir.types import type_of
+
+
+def reported_values(op: ops.ReportOp) -> Sequence[SSAValue]:
+    return op.args[1:] if isinstance(op, ops.CheckOp) else op.args
+
+
+def site_of(op: ops.ReportOp) -> Site:
+    pairs = op.pairs.data if op.pairs else ()
+    types = [
+        Scalar(f"complex{type_of(value).size * 16}") if k in pairs else type_of(value)
+        for k, value in enumerate(reported_values(op))
+        if k - 1 not in pairs
+    ]
+    error = op.error if isinstance(op, ops.CheckOp | ops.FaultOp) else None
+    return Site(error.data if error else "", op.template.data, tuple(types), frames_of(op.location))

@@ -1,0 +1,137 @@
+"""The one syntax that all `kernel` operations share.
+
+    kernel.name(%operands) "strings" key=1 key=[1, 2] : result types (%arg: type) { region }
+
+Every part is left out when empty. Required strings and numbers stand bare and come first; the
+other properties carry their name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import IntAttr, LocationAttr, StringAttr
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import IRDLOperation, OptPropertyDef
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from cthreads.ir.types import NumberAttr, NumbersAttr, parse_number, print_number
+
+
+class KernelOp(IRDLOperation):
+    """The base of the dialect's operations."""
+
+    HAS_EFFECT: ClassVar[bool] = False
+    """Whether the operation itself matters even when nothing uses its results."""
+
+    @property
+    def args(self) -> Sequence[SSAValue]:
+        """The operands as a plain tuple, which is several times faster to read."""
+        return self._operands
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [region.block for region in self.regions]
+
+    @classmethod
+    def make(
+        cls,
+        operands: Sequence[SSAValue] = (),
+        result_types: Sequence[Attribute] = (),
+        blocks: Sequence[Block] = (),
+        location: LocationAttr | None = None,
+        **properties: Any,
+    ) -> Self:
+        """Create the operation, with its properties given as plain Python values."""
+        kinds = _properties(cls)
+        return cls.create(
+            operands=operands,
+            result_types=result_types,
+            properties={k: kinds[k][0](v) for k, v in properties.items() if v is not None},
+            regions=[Region(block) for block in blocks],
+            location=location,
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.args:
+            with printer.in_parens():
+                printer.print_list(self.args, printer.print_operand)
+        for key, (_, is_bare) in _properties(type(self)).items():
+            if (value := self.properties.get(key)) is not None:
+                printer.print_string(" " if is_bare else f" {key}=")
+                _print_property(printer, value)
+        if self.results:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
+        for index, block in enumerate(self.blocks):
+            if index and len(block.ops) == 1 and not self.results:
+                break  # an empty `else`
+            printer.print_string(" else " if index else " ")
+            if block.args:
+                with printer.in_parens():
+                    printer.print_list(block.args, printer.print_block_argument)
+                printer.print_string(" ")
+            printer.print_region(self.regions[index], print_entry_block_args=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def in_parens(parse_one: Any) -> list[Any]:
+            parens = parser.Delimiter.PAREN
+            return parser.parse_optional_comma_separated_list(parens, parse_one) or []
+
+        operands = in_parens(parser.parse_operand)
+        properties = {}
+        for key, (kind, is_bare) in _properties(cls).items():
+            if is_bare or (parser.parse_optional_keyword(key) and parser.parse_punctuation("=")):
+                properties[key] = _parse_property(parser, kind)
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        regions = []
+        for index in range(len(cls.get_irdl_definition().regions)):
+            if index and not parser.parse_optional_keyword("else"):
+                regions.append(Region(Block([parser.ctx.get_op("kernel.yield").create()])))
+            else:
+                regions.append(parser.parse_region(in_parens(parser.parse_argument)))
+        return cls.create(
+            operands=operands, result_types=types, properties=properties, regions=regions
+        )
+
+
+@cache
+def _properties(op: type[KernelOp]) -> dict[str, tuple[Any, bool]]:
+    """For each property: its attribute class, and whether it is written without its name."""
+    table = {}
+    for key, definition in op.get_irdl_definition().properties.items():
+        (kind,) = definition.constr.get_bases() or ()
+        is_required = not isinstance(definition, OptPropertyDef)
+        table[key] = kind, is_required and kind in (StringAttr, NumberAttr)
+    return dict(sorted(table.items(), key=lambda item: (not item[1][1], item[0] in vars(op))))
+
+
+def _print_property(printer: Printer, value: Attribute) -> None:
+    if isinstance(value, StringAttr):
+        printer.print_string_literal(value.data)
+    elif isinstance(value, NumbersAttr):
+        value.print_list(printer)
+    else:
+        assert isinstance(value, IntAttr | NumberAttr)
+        print_number(printer, value.data)
+
+
+def _parse_property(parser: Parser, kind: type[Attribute]) -> Attribute:
+    if kind is StringAttr:
+        return parse_text(parser)
+    if kind is NumbersAttr:
+        return NumbersAttr(NumbersAttr.parse_list(parser))
+    return IntAttr(parser.parse_integer()) if kind is IntAttr else NumberAttr(parse_number(parser))
+
+
+def parse_text(parser: Parser) -> StringAttr:
+    """A string literal. The lexer reads one that holds escaped UTF-8 as bytes."""
+    if (text := parser.parse_optional_str_literal()) is not None:
+        return StringAttr(text)
+    return StringAttr(parser.parse_bytes_literal().decode(errors="replace"))

@@ -1,0 +1,69 @@
+"""Finding operations. These walks use no recursion and are much faster than xDSL's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from cthreads.ir.ops import BarrierOp, BufferOp, EntryOp, MemoryOp, SharedOp
+from cthreads.ir.syntax import KernelOp
+
+
+def ops_in(block: Block) -> list[KernelOp]:
+    """The block's operations, in a list that stays valid while the block changes."""
+    found, op = [], block.first_op
+    while op is not None:
+        found.append(op)
+        op = op.next_op
+    return cast(list[KernelOp], found)
+
+
+def walk(root: Operation) -> list[KernelOp]:
+    """`root` and all that it holds, in program order."""
+    found, stack = [], [cast(KernelOp, root)]
+    while stack:
+        op = stack.pop()
+        found.append(op)
+        for region in reversed(op.regions):
+            stack += reversed(ops_in(region.block))
+    return found
+
+
+def functions_of(module: ModuleOp) -> list[KernelOp]:
+    """The kernels and the functions that they call."""
+    return ops_in(module.body.block)
+
+
+def entries_of(module: ModuleOp) -> list[EntryOp]:
+    return [op for op in functions_of(module) if isinstance(op, EntryOp)]
+
+
+def ancestors(op: Operation) -> Iterator[KernelOp]:
+    """The operations around `op`, from the nearest out to its function."""
+    parent = op.parent_op()
+    while isinstance(parent, KernelOp):
+        yield parent
+        parent = parent.parent_op()
+
+
+def defining_op(value: SSAValue) -> KernelOp:
+    """The operation that gives a result, or that owns the block of an argument."""
+    return cast(KernelOp, value.op if isinstance(value, OpResult) else value.owner.parent_op())
+
+
+def memory_of(array: SSAValue) -> MemoryOp:
+    return cast(MemoryOp, defining_op(array))
+
+
+def alias_class(array: SSAValue) -> object:
+    """Equal for two arrays if and only if they may overlap."""
+    memory = memory_of(array)
+    return memory.group.data if isinstance(memory, BufferOp) else memory
+
+
+def is_cooperative(function: Operation) -> bool:
+    """Whether the invocations of a workgroup wait for each other, or will have to."""
+    return any(isinstance(op, BarrierOp | SharedOp) for op in walk(function))

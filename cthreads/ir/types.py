@@ -1,0 +1,140 @@
+"""IR types and attributes.
+
+Numbers use the builtin types with their sign: `i1`, `si32`, `ui8`, `f32`. Complex numbers,
+tuples, structs and views are taken apart by the front end and never reach the IR.
+"""
+
+from __future__ import annotations
+
+import math
+
+from xdsl.dialects.builtin import IntegerType, Signedness, f16, f32, f64, i1
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from cthreads.abi import Scalar
+
+Number = bool | int | float
+
+BOOL, I32, U32, I64, U64 = map(Scalar, ("bool", "int32", "uint32", "int64", "uint64"))
+F16, F32, F64 = map(Scalar, ("float16", "float32", "float64"))
+
+_TYPES: dict[str, Attribute] = {"bool": i1, "float16": f16, "float32": f32, "float64": f64}
+for _bits in (8, 16, 32, 64):
+    _TYPES[f"int{_bits}"] = IntegerType(_bits, Signedness.SIGNED)
+    _TYPES[f"uint{_bits}"] = IntegerType(_bits, Signedness.UNSIGNED)
+_SCALARS = {type_: Scalar(name) for name, type_ in _TYPES.items()}
+# Hashing an attribute walks its parameters, which would dominate every pass.
+_SCALARS_BY_ID = {id(type_): scalar for type_, scalar in _SCALARS.items()}
+
+
+def ir_type(scalar: Scalar) -> Attribute:
+    return _TYPES[scalar.dtype]
+
+
+def is_number(type_: Attribute) -> bool:
+    return id(type_) in _SCALARS_BY_ID or type_ in _SCALARS
+
+
+def scalar_of(type_: Attribute) -> Scalar:
+    return _SCALARS_BY_ID.get(id(type_)) or _SCALARS[type_]
+
+
+def type_of(value: SSAValue) -> Scalar:
+    """The type of a value that is a number."""
+    return scalar_of(value.type)
+
+
+def is_integer(value: SSAValue) -> bool:
+    return is_number(value.type) and type_of(value).kind in "iu"
+
+
+def unsigned(scalar: Scalar) -> Scalar:
+    """The unsigned integer type of the same width."""
+    return Scalar(f"uint{scalar.size * 8}")
+
+
+def wrapped(value: int, scalar: Scalar) -> int:
+    """`value` modulo the width of an integer type."""
+    low, high = scalar.limits
+    return (value - low) % (high - low + 1) + low
+
+
+@irdl_attr_definition
+class ArrayType(ParametrizedAttribute, TypeAttribute):
+    """Flat memory of numbers: an argument, or a shared, private or constant array."""
+
+    name = "kernel.array"
+    element: Attribute
+
+
+@irdl_attr_definition
+class VariableType(ParametrizedAttribute, TypeAttribute):
+    """A local that has not been promoted to SSA yet."""
+
+    name = "kernel.local"
+    element: Attribute
+
+
+def element_of(value: SSAValue) -> Scalar:
+    """The type of what an array or a variable holds."""
+    assert isinstance(value.type, ArrayType | VariableType)
+    return scalar_of(value.type.element)
+
+
+def print_number(printer: Printer, number: Number) -> None:
+    text = repr(number).lower()
+    if isinstance(number, float) and math.isfinite(number) and "." not in text:
+        text = text.replace("e", ".0e")  # MLIR's lexer wants the point
+    printer.print_string(text)
+
+
+def parse_number(parser: AttrParser) -> Number:
+    sign = -1 if parser.parse_optional_punctuation("-") else 1
+    for word in ("inf", "nan"):
+        if parser.parse_optional_keyword(word):
+            return sign * float(word)
+    if (truth := parser.parse_optional_boolean()) is not None:
+        return truth
+    return sign * parser.parse_number()
+
+
+@irdl_attr_definition
+class NumberAttr(Data[Number]):
+    """A number whose type the operation gives."""
+
+    name = "kernel.number"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Number:
+        with parser.in_angle_brackets():
+            return parse_number(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            print_number(printer, self.data)
+
+
+@irdl_attr_definition
+class NumbersAttr(Data[tuple[Number, ...]]):
+    name = "kernel.numbers"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Number, ...]:
+        with parser.in_angle_brackets():
+            return cls.parse_list(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            self.print_list(printer)
+
+    @staticmethod
+    def parse_list(parser: AttrParser) -> tuple[Number, ...]:
+        square = parser.Delimiter.SQUARE
+        return tuple(parser.parse_comma_separated_list(square, lambda: parse_number(parser)))
+
+    def print_list(self, printer: Printer) -> None:
+        with printer.in_square_brackets():
+            printer.print_list(self.data, lambda number: print_number(printer, number))

@@ -1,0 +1,61 @@
+"""The passes, and the order in which they run."""
+
+from __future__ import annotations
+
+from xdsl.passes import ModulePass
+
+from cthreads.passes.bounds import BoundsPass
+from cthreads.passes.check_uniformity import CheckUniformityPass
+from cthreads.passes.clean_up import CleanUpPass
+from cthreads.passes.fuse_multiply_add import FuseMultiplyAddPass
+from cthreads.passes.legalize import LegalizePass
+from cthreads.passes.lower_checks import LowerChecksPass
+from cthreads.passes.lower_exits import LowerExitsPass
+from cthreads.passes.mask_returns import MaskReturnsPass
+from cthreads.passes.merge_accesses import MergeAccessesPass
+from cthreads.passes.place_barriers import PlaceBarriersPass
+from cthreads.passes.promote_locals import PromoteLocalsPass
+from cthreads.passes.unroll import UnrollPass
+from cthreads.passes.validate import ValidatePass
+from cthreads.passes.verify import VerifyPass
+from cthreads.passes.widen import WidenPass
+
+__all__ = ["PASSES", "checking_pipeline", "default_pipeline"]
+
+
+def checking_pipeline() -> list[ModulePass]:
+    """The passes that can refuse a kernel. All its variants share them."""
+    return [
+        ValidatePass(),
+        LowerExitsPass(),
+        PromoteLocalsPass(),
+        CleanUpPass(),
+        CheckUniformityPass(),
+        MaskReturnsPass(),
+        PlaceBarriersPass(),
+    ]
+
+
+def default_pipeline(
+    *,
+    assume: bool = True,
+    denied: tuple[str, ...] = (),
+    max_workgroup: int = 1024,
+    max_lanes: int = 4,
+) -> list[ModulePass]:
+    """From the front end's output to the emitter's input. See `AssumingPass` and `WidenPass`."""
+    return [
+        *checking_pipeline(),
+        FuseMultiplyAddPass(),
+        BoundsPass(assume, denied),
+        UnrollPass(),
+        WidenPass(assume, denied, max_workgroup, max_lanes),
+        MergeAccessesPass(assume, denied),
+        LowerChecksPass(),
+        LegalizePass(),
+        CleanUpPass(),
+        VerifyPass(),
+    ]
+
+
+PASSES: dict[str, type[ModulePass]] = {step.name: type(step) for step in default_pipeline()}

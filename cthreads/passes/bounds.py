@@ -1,0 +1,121 @@
+"""`bounds`: removes the checks that cannot fail, given promises that the host can test.
+
+Needs SSA form with returns masked. `i < n` says nothing of `len(x)`, but the host can compare
+the two before each launch:
+
+    if i < n {                               require "n <= x.shape[0] or grid[0] <= x.shape[0]"
+      j = wrap(i, len)                 ->    if i < n {
+      check(below(j, len))                     load x[i]
+      load x[j]                              }
+    }
+
+The same proofs drop the handling of negative numbers from indices, `//` and `%`. Every rewrite
+rests on its own preconditions alone, so denying one brings back only what needed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.analysis.forms import Forms
+from cthreads.ir.analysis.prover import Needs, Prover, both
+from cthreads.ir.builder import Builder
+from cthreads.ir.preconditions import canonical, require
+from cthreads.ir.primitives import PrimitiveOp, constant_of
+from cthreads.ir.rewrite import replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, is_cooperative, ops_in, walk
+from cthreads.passes.base import AssumingPass
+from cthreads.passes.dead_code import remove_dead_code
+
+Rewrite = Callable[..., list[SSAValue]]
+"""Takes a builder and the operation's operands, and gives the values that replace its results."""
+
+
+@dataclass(frozen=True)
+class BoundsPass(AssumingPass):
+    name = "bounds"
+
+    def run(self, entry: ops.EntryOp) -> None:
+        survey = _Survey(entry, self)
+        survey.visit(entry.body.block)
+        b = Builder(entry.body.block)
+        for op, rewrite in survey.rewrites:
+            replace(op, rewrite(b.before(op), *op.args))
+        if survey.rewrites:
+            require(entry, survey.preconditions)
+            remove_dead_code(entry)
+
+
+def _is_subject(op: KernelOp) -> bool:
+    if isinstance(op, PrimitiveOp):
+        return op.PRIMITIVE.name in ("wrap", "floordiv", "mod")
+    return isinstance(op, ops.CheckOp)
+
+
+class _Survey:
+    def __init__(self, entry: ops.EntryOp, options: AssumingPass) -> None:
+        self.forms, self.prover = Forms(entry), Prover(may_need=options.assume)
+        self.denied = set(options.denied)
+        self.rewrites: list[tuple[KernelOp, Rewrite]] = []
+        self.preconditions: list[str] = []
+        self.relevant = {o for op in walk(entry) if _is_subject(op) for o in ancestors(op)}
+        # Where barriers keep a faulted invocation running, a passed check proves nothing.
+        self.trusts_checks = not is_cooperative(entry)
+        self._texts: dict[object, str] = {}
+
+    def visit(self, block: Block) -> None:
+        for op in ops_in(block):
+            if op in self.relevant:
+                for inner in op.blocks:
+                    if len(inner.ops) > 1:
+                        with self.prover.scope():
+                            self.prover.enter(self.forms, inner)
+                            self.visit(inner)
+            elif isinstance(op, ops.CheckOp):
+                needs = self.prover.holds(self.forms, op.args[0])
+                if not self._accept(op, needs, lambda *_: []) and self.trusts_checks:
+                    self.prover.assume(self.forms, op.args[0])
+            elif isinstance(op, PrimitiveOp) and _is_subject(op):
+                self._simplify(op)
+
+    def _simplify(self, op: PrimitiveOp) -> None:
+        prover, forms, name = self.prover, self.forms, op.PRIMITIVE.name
+        x, y = map(forms, op.args)
+        if name == "wrap":
+            self._accept(op, prover.all([x], forms, op.args[:1]), lambda b, index, _: [index])
+            return
+        if name == "mod" and constant_of(op.args[1]) is None:
+            # A periodic boundary: at most one period out, so no division is needed.
+            near = both(
+                lambda: prover.unconditionally(x + y),
+                lambda: prover.unconditionally(y * 2 - 1 - x),
+                lambda: prover.exact(forms, op.args),
+            )
+            if self._accept(op, near, _fold_period):
+                return
+        unsigned = "rem" if name == "mod" else "quot"
+        natural = prover.all([x, y], forms, op.args)
+        self._accept(op, natural, lambda b, *operands: [b(unsigned, *operands)])
+
+    def _accept(self, op: KernelOp, needs: Needs, rewrite: Rewrite) -> bool:
+        if needs is None:
+            return False
+        for clause in needs.difference(self._texts):
+            options = sorted((poly.expression() for poly in clause), key=repr)
+            self._texts[clause] = canonical(("max", *options) if options[1:] else options[0])
+        texts = sorted(self._texts[clause] for clause in needs)
+        if not self.denied.isdisjoint(texts):
+            return False
+        self.preconditions += texts
+        self.rewrites.append((op, rewrite))
+        return True
+
+
+def _fold_period(b: Builder, x: SSAValue, period: SSAValue) -> list[SSAValue]:
+    inside = b("select", b("lt", x, period), x, b("sub", x, period))
+    return [b("select", b("lt", x, 0), b("add", x, period), inside)]

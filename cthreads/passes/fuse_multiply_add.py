@@ -1,0 +1,47 @@
+"""`fuse-multiply-add`: turns a float product that feeds one sum into `fma`.
+
+The emitter forbids drivers to contract or reassociate, so fusing is our job. It is done before
+the variants of a kernel part ways, so that they all round alike. Library functions choose for
+themselves and are left alone.
+
+    add(mul(a, x), y)        ->        fma(a, x, y)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cthreads.ir import ops
+from cthreads.ir.builder import Builder
+from cthreads.ir.primitives import PrimitiveOp, definition
+from cthreads.ir.rewrite import erase, replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import defining_op, walk
+from cthreads.ir.types import F32, F64, type_of
+from cthreads.passes.base import KernelPass
+
+
+@dataclass(frozen=True)
+class FuseMultiplyAddPass(KernelPass):
+    name = "fuse-multiply-add"
+
+    def run(self, entry: ops.EntryOp) -> None:
+        b = Builder(entry.body.block)
+        for op in walk(entry):
+            is_sum = isinstance(op, PrimitiveOp) and op.PRIMITIVE.name in ("add", "sub")
+            if is_sum and type_of(op.results[0]) in (F32, F64):
+                _fuse(b, op)
+
+
+def _fuse(b: Builder, op: KernelOp) -> None:
+    for side in (1, 0):
+        product, addend = op.args[side], op.args[1 - side]
+        name, factors = definition(product)
+        if name == "mul" and product.has_one_use():
+            x, y = factors
+            b.before(op)
+            if op.name == "kernel.sub":
+                x, addend = (b("neg", x), addend) if side else (x, b("neg", addend))
+            replace(op, [b("fma", x, y, addend)])
+            erase(defining_op(product))
+            return

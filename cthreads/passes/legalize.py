@@ -1,0 +1,112 @@
+"""`legalize`: spells out what SPIR-V has no instruction for.
+
+Needs SSA form. Guarantees that no `floordiv`, `mod` or `wrap` is left, no clearing of a shared
+array, and no counted loop whose counter could pass the end of `int`. Vulkan leaves signed
+remainders of negative numbers undefined, so Python's division is built from unsigned division.
+
+    wrap(i, n)        ->        select(i < 0, i + n, i)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.builder import Builder
+from cthreads.ir.loops import counts_safely
+from cthreads.ir.primitives import PrimitiveOp, constant_of
+from cthreads.ir.rewrite import erase, replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import memory_of, walk
+from cthreads.ir.types import BOOL, I32, element_of, ir_type, type_of
+from cthreads.passes.base import FunctionPass
+
+
+@dataclass(frozen=True)
+class LegalizePass(FunctionPass):
+    name = "legalize"
+
+    def run(self, function: KernelOp) -> None:
+        b = Builder(function.blocks[0])
+        for op in walk(function):
+            if isinstance(op, PrimitiveOp):
+                if expand := _EXPANSIONS.get(op.PRIMITIVE.name):
+                    replace(op, [expand(b.before(op), *op.args)])
+            elif isinstance(op, ops.ForOp) and not counts_safely(op):
+                _count_by_distance(b.before(op), op)
+            elif isinstance(op, ops.ClearOp) and isinstance(function, ops.EntryOp):
+                if isinstance(memory := memory_of(op.args[0]), ops.SharedOp):
+                    _clear_together(b.before(op), memory, function)
+                    erase(op)
+
+
+def _wrap(b: Builder, index: SSAValue, length: SSAValue) -> SSAValue:
+    return b("select", b("lt", index, 0), b("add", index, length), index)
+
+
+def _power_of_two(value: SSAValue) -> int | None:
+    number = int(constant_of(value) or 0)
+    return number.bit_length() - 1 if number > 0 and number.bit_count() == 1 else None
+
+
+def _floordiv(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
+    if (shift := _power_of_two(y)) is not None:
+        return b("shr", x, shift)
+    if (constant_of(y) or 0) > 0:
+        sign = b("shr", x, type_of(x).size * 8 - 1)  # for negative x, x // y == ~(~x // y)
+        return b("xor", b("quot", b("xor", x, sign), y), sign)
+    top, bottom = b("abs", x), b("abs", y)
+    quotient = b("quot", top, bottom)
+    is_exact = b("eq", b("mul", quotient, bottom), top)
+    negative = b("select", is_exact, b("neg", quotient), b("not", quotient))
+    return b("select", b("lt", b("xor", x, y), 0), negative, quotient)
+
+
+def _mod(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
+    if (shift := _power_of_two(y)) is not None:
+        return b("and", x, (1 << shift) - 1)
+    return b("sub", x, b("mul", _floordiv(b, x, y), y))
+
+
+_EXPANSIONS = {"wrap": _wrap, "floordiv": _floordiv, "mod": _mod}
+
+
+def _count_by_distance(b: Builder, loop: ops.ForOp) -> None:
+    """Go on while more than a step is left, which no overflow can confuse."""
+    start, stop, step = loop.args[:3]
+    rises = b("lt", 0, step)
+    stride = b("abs", step)
+    is_entered = b("select", rises, b("lt", start, stop), b("lt", stop, start))
+    body, end, initial = loop.body.block, loop.repeat, loop.initial
+
+    def run() -> list[SSAValue]:
+        types = [ir_type(I32), *loop.result_types]
+        block = loop.body.detach_block(body)
+        return list(b.add(ops.LoopOp, (start, *initial), types, [block]).results[1:])
+
+    results = b.branch(is_entered, run, lambda: initial).results
+    counter = body.args[0]
+    b.before(end)
+    left = b("select", rises, b("sub", stop, counter), b("sub", counter, stop))
+    goes_on = b("and", b("below", stride, left), end.args[0])
+    end.operands = (goes_on, b("add", counter, step), *end.args[1:])
+    replace(loop, results)
+
+
+def _clear_together(b: Builder, memory: ops.SharedOp, entry: ops.EntryOp) -> None:
+    """Each invocation zeroes every so-manyth element."""
+    size, (width, height, _) = memory.size.data, entry.workgroup_size
+    me = b.id("local", 0)
+    for axis, scale in ((1, width), (2, width * height)):
+        if entry.workgroup_size[axis] > 1:
+            me = b("add", me, b("mul", b.id("local", axis), scale))
+    bounds = [b.constant(n) for n in (0, size, prod(entry.workgroup_size))]
+    zero = b.zero(element_of(memory.result))
+    with b.inside(Block(arg_types=[ir_type(I32)])) as body:
+        index = b("add", body.args[0], me)
+        b.branch(b("lt", index, size), lambda: b.store(memory.result, index, zero))
+        b.add(ops.RepeatOp, [b.constant(True, BOOL)])
+    b.add(ops.ForOp, bounds, (), [body])

@@ -1,0 +1,139 @@
+"""`lower-exits`: gives every region a single exit, as SPIR-V's merge blocks need.
+
+Needs validated IR. Guarantees that no `break`, `continue`, `return` or scope is left. An exit
+sets flags. What follows it moves into the other arm where it can, and is guarded where not:
+
+    if c { return }        ->        if c { } else { rest }
+    rest
+
+In a kernel with barriers, `return` becomes `retire`, for `mask-returns` to deal with once
+uniformity has been judged without it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.builder import Builder
+from cthreads.ir.rewrite import erase, guard, inline, move_before
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, defining_op, is_cooperative, ops_in, walk
+from cthreads.ir.types import BOOL
+from cthreads.passes.base import FunctionPass
+
+MAX_MOVES = 8
+"""Each move nests the rest of a block deeper, so long runs of exits use guards."""
+
+
+@dataclass(frozen=True)
+class LowerExitsPass(FunctionPass):
+    name = "lower-exits"
+
+    def run(self, function: KernelOp) -> None:
+        _Lowering(function).lower(function.blocks[0], function, 0)
+
+
+def _left_by(exit_: ops.ExitOp) -> list[KernelOp]:
+    """The operations that an exit leaves, the last being the loop or scope that it names."""
+    target = ops.ScopeOp | ops.EntryOp if isinstance(exit_, ops.ReturnOp) else ops.AnyLoopOp
+    path = []
+    for outer in ancestors(exit_):
+        path.append(outer)
+        if isinstance(outer, target):
+            break
+    return path
+
+
+def _always_exits(block: Block) -> bool:
+    last = ops.terminator(block).prev_op
+    return isinstance(last, ops.ExitOp) or (
+        isinstance(last, ops.IfOp) and all(map(_always_exits, last.blocks))
+    )
+
+
+class _Lowering:
+    def __init__(self, function: KernelOp) -> None:
+        self.b = Builder(function.blocks[0])
+        self.flags: dict[tuple[KernelOp, str], SSAValue] = {}
+        self.may_exit: set[KernelOp] = set()
+        self.paths: dict[KernelOp, list[KernelOp]] = {}
+        cooperates = is_cooperative(function)
+        for op in walk(function):
+            if isinstance(op, ops.ExitOp):
+                path = _left_by(op)
+                if cooperates and path[-1] is function:
+                    self.b.before(op).add(ops.RetireOp)
+                    erase(op)
+                else:
+                    self.paths[op] = path
+                    self.may_exit.update((op, *path[:-1]))
+
+    def flag(self, owner: KernelOp, name: str) -> SSAValue:
+        """`skip` passes over the rest of the owner's body, and `stop` ends a loop."""
+        if (owner, name) not in self.flags:
+            self.flags[owner, name] = self.b.variable(BOOL, owner.blocks[0], name)
+        return self.flags[owner, name]
+
+    def lower(self, block: Block, owner: KernelOp, moves: int) -> None:
+        """`owner` is the nearest loop, scope or function."""
+        *body, end = ops_in(block)
+        for k, op in enumerate(body):
+            if op not in self.may_exit:
+                self._descend(op, owner, moves)
+                continue
+            rest = body[k + 1 :]
+            arms = [arm for arm in op.blocks if not _always_exits(arm)]
+            is_free = not any(defining_op(value) in rest for value in end.args)
+            if rest and is_free and not arms:
+                for dead in rest:
+                    erase(dead)
+            elif is_free and isinstance(op, ops.IfOp) and len(arms) == 1 and moves < MAX_MOVES:
+                move_before(rest, ops.terminator(arms[0]))
+                moves += bool(rest)
+            else:
+                self._descend(op, owner, moves)
+                self._guard(rest, op, end, owner, moves)
+                return
+            self._descend(op, owner, moves)
+            return
+
+    def _guard(
+        self, rest: Sequence[KernelOp], cause: KernelOp, end: KernelOp, owner: KernelOp, moves: int
+    ) -> None:
+        """Guard each stretch of `rest` that runs up to another possible exit."""
+        run: list[KernelOp] = []
+        location, guards = cause.location, []
+        for op, after in zip(rest, [*rest[1:], end], strict=False):
+            run.append(op)
+            if op in self.may_exit or after is end:
+                b = self.b.before(after)
+                b.location = location
+                guards.append(guard(b, run, b("not", b.get(self.flag(owner, "skip"))), after))
+                run, location = [], op.location
+        for branch in guards:
+            self.lower(branch.then.block, owner, moves)
+
+    def _descend(self, op: KernelOp, owner: KernelOp, moves: int) -> None:
+        if isinstance(op, ops.ExitOp):
+            self._set_flags(op)
+        for block in op.blocks:
+            self.lower(block, owner if isinstance(op, ops.IfOp) else op, moves)
+        if isinstance(op, ops.ScopeOp):
+            inline(op, op.body.block)
+        elif isinstance(op, ops.AnyLoopOp) and (op, "stop") in self.flags:
+            b = self.b.before(op.repeat)
+            goes_on = b("not", b.get(self.flag(op, "stop")))
+            op.repeat.operands[0] = b("and", goes_on, op.repeat.args[0])
+
+    def _set_flags(self, op: ops.ExitOp) -> None:
+        b = self.b.before(op)
+        for left in self.paths[op]:
+            if not isinstance(left, ops.IfOp):
+                b.set(self.flag(left, "skip"), True)
+            if isinstance(left, ops.AnyLoopOp) and not isinstance(op, ops.ContinueOp):
+                b.set(self.flag(left, "stop"), True)
+        erase(op)

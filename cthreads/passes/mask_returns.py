@@ -1,0 +1,153 @@
+"""`mask-returns`: lets an invocation that has returned go on attending barriers.
+
+Needs SSA form with uniform barriers. Guarantees that no `retire` is left. One that the whole
+workgroup takes together becomes `halt`. After any other, all is guarded except the barriers and
+what decides whether they are reached:
+
+    if c { retire }
+    store                ->        if not c { store }
+    barrier                        barrier
+
+A `while` loop that holds a barrier could outlive the invocations that were meant to end it, so
+it gains a vote each round.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.analysis.slicing import Slice
+from cthreads.ir.analysis.uniformity import Uniformity
+from cthreads.ir.builder import Builder
+from cthreads.ir.rewrite import erase, guard, is_speculatable, move_before
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, ops_in, walk
+from cthreads.ir.types import BOOL, U32, ArrayType, ir_type
+from cthreads.passes.base import KernelPass
+from cthreads.passes.check_uniformity import is_collective
+from cthreads.passes.clean_up import clean_up
+from cthreads.passes.promote_locals import promote_locals
+
+
+@dataclass(frozen=True)
+class MaskReturnsPass(KernelPass):
+    name = "mask-returns"
+
+    def run(self, entry: ops.EntryOp) -> None:
+        mask_retired(entry, one_ends_loops=False)
+
+
+def mask_retired(entry: ops.EntryOp, *, one_ends_loops: bool) -> None:
+    """A voting loop halts the workgroup once all have retired or, if `one_ends_loops`, any."""
+    if not (retires := [op for op in walk(entry) if isinstance(op, ops.RetireOp)]):
+        return
+    uniformity = Uniformity(entry)
+    b = Builder(entry.body.block, entry.location)
+    varying = []
+    for op in retires:
+        if uniformity.divergence_around(op):
+            varying.append(op)
+        else:
+            b.before(op).add(ops.HaltOp)
+            erase(op)
+    if varying:
+        masking = _Masking(b, _run_by_everyone(entry, uniformity), varying, one_ends_loops)
+        masking.mask(entry.body.block, False)
+        promote_locals(entry)
+        clean_up(entry)
+
+
+def _run_by_everyone(entry: ops.EntryOp, uniformity: Uniformity) -> set[KernelOp]:
+    """The collectives, what steers them, and the checks that make that steering safe."""
+    everything = walk(entry)
+    needed = Slice([entry, *(o for o in everything if is_collective(o) or type(o) is ops.HaltOp)])
+    checks = [
+        op for op in everything if isinstance(op, ops.CheckOp) and uniformity.is_uniform(op.args[0])
+    ]
+    while found := [op for op in checks if op not in needed.ops and op.parent_op() in needed.ops]:
+        needed.ops.update(found)  # without the values that they report, which may vary
+        needed.add_values(op.args[0] for op in found)
+    return needed.ops
+
+
+class _Masking:
+    def __init__(
+        self, b: Builder, everyone: set[KernelOp], retires: list[ops.RetireOp], one_ends_loops: bool
+    ) -> None:
+        self.b, self.everyone, self.one_ends_loops = b, everyone, one_ends_loops
+        self.may_retire = {outer for op in retires for outer in (op, *ancestors(op))}
+        self.retired = b.variable(BOOL, name="retired")
+
+    def mask(self, block: Block, some_retired: bool) -> None:
+        run: list[KernelOp] = []
+        *body, end = ops_in(block)
+        for op in body:
+            if op not in self.everyone:
+                if some_retired and (run or not is_speculatable(op)):
+                    run.append(op)
+                if op in self.may_retire:
+                    after = _next(op)
+                    self._mask_inside(op, run)
+                    self._guard(run, after)
+            elif run and is_speculatable(op):
+                move_before([op], run[0])
+            else:
+                if some_retired and isinstance(op, ops.CheckOp):
+                    run.append(op)  # the living report it, and then everyone stops
+                    self.b.before(_next(op)).location = op.location
+                    op = self.b.add(ops.CheckOp, op.args[:1], template="")
+                self._guard(run, op)
+                self._mask_collective(op, some_retired)
+            some_retired |= op in self.may_retire
+        self._guard(run, end)
+
+    def _guard(self, run: list[KernelOp], anchor: KernelOp) -> None:
+        if run:
+            b = self.b.before(anchor)
+            b.location = run[0].location
+            guard(b, run, b("not", b.get(self.retired)), anchor)
+            run.clear()
+
+    def _mask_inside(self, op: KernelOp, run: list[KernelOp]) -> None:
+        """Mask within an operation that only living invocations enter."""
+        if isinstance(op, ops.RetireOp):
+            mark = self.b.before(op).add(ops.SetOp, (self.retired, self.b.constant(True, BOOL)))
+            run[-1:] = [mark] * bool(run)
+            erase(op)
+        for block in op.blocks:
+            self.mask(block, False)
+        if isinstance(op, ops.AnyLoopOp):
+            b = self.b.before(op.repeat)
+            op.repeat.operands[0] = b("and", b("not", b.get(self.retired)), op.repeat.args[0])
+
+    def _mask_collective(self, op: KernelOp, some_retired: bool) -> None:
+        some_retired |= isinstance(op, ops.AnyLoopOp) and op in self.may_retire
+        for block in op.blocks:
+            self.mask(block, some_retired)
+        if some_retired and isinstance(op, ops.LoopOp):
+            b = self.b.before(op.repeat)
+            retired = b.get(self.retired)
+            if self.one_ends_loops:
+                is_over = _any(b, retired)
+            else:
+                is_over = b("not", _any(b, b("not", retired)))
+            b.branch(is_over, lambda: b.add(ops.HaltOp).results)
+
+
+def _next(op: KernelOp) -> KernelOp:
+    assert isinstance(op.next_op, KernelOp)
+    return op.next_op
+
+
+def _any(b: Builder, condition: SSAValue) -> SSAValue:
+    """Whether a condition holds anywhere in the workgroup."""
+    flag = b.at_top(ops.SharedOp, ArrayType(ir_type(U32)), label="vote", size=1)
+    b.add(ops.BarrierOp, reason="vote")
+    b.store(flag, 0, b.zero(U32))
+    b.add(ops.BarrierOp, reason="vote")
+    b.branch(condition, lambda: b.store(flag, 0, b.constant(1, U32)))
+    b.add(ops.BarrierOp, reason="vote")
+    return b("ne", b.load(flag, 0), 0)

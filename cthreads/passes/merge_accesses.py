@@ -1,0 +1,121 @@
+"""`merge-accesses`: joins loads or stores of neighbouring elements into vector accesses.
+
+Needs SSA form. It joins accesses in one block that fill an aligned vector of up to 16 bytes,
+so it touches no element that the program did not. Loads move up and stores move down, but never
+past a check, a barrier, a region with effects, or an access that may overlap them.
+
+    a = load x[4 * p]; b = load x[4 * p + 1]; ...        ->        a, b, c, d = load x[4 * p]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.analysis.alignment import alignment_needs
+from cthreads.ir.analysis.forms import Forms
+from cthreads.ir.analysis.polynomial import Poly
+from cthreads.ir.analysis.streams import VECTOR_BYTES
+from cthreads.ir.builder import Builder
+from cthreads.ir.preconditions import require
+from cthreads.ir.rewrite import erase, replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import alias_class, memory_of, ops_in, walk
+from cthreads.ir.types import element_of
+from cthreads.passes.base import AssumingPass
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Accesses of one kind to one array, whose indices differ by constants."""
+
+    array: SSAValue
+    base: Poly
+    is_store: bool
+
+
+Members = dict[int, KernelOp]
+"""A run's accesses by their constant offset, in program order."""
+
+
+@dataclass(frozen=True)
+class MergeAccessesPass(AssumingPass):
+    name = "merge-accesses"
+
+    def run(self, entry: ops.EntryOp) -> None:
+        forms, b = Forms(entry), Builder(entry.body.block)
+        runs = [run for op in walk(entry) for block in op.blocks for run in _runs(block, forms)]
+        needs: list[str] = []
+        for run, members in runs:
+            for count in (4, 2):
+                if count * element_of(run.array).size <= VECTOR_BYTES:
+                    needs += self._merge(b, run, members, count)
+        require(entry, needs)
+
+    def _merge(self, b: Builder, run: _Run, members: Members, count: int) -> list[str]:
+        starts = [k for k in members if all(k + j in members for j in range(count))]
+        starts = [k for k in starts if k % count == 0]
+        needs = alignment_needs(run.base, count, assume=self.assume, denied=self.denied)
+        if needs is None or not starts:
+            return []
+        position = {offset: k for k, offset in enumerate(members)}
+        for start in starts:
+            offsets = range(start, start + count)
+            at = (max if run.is_store else min)(offsets, key=position.__getitem__)
+            b.before(members[at])
+            index = b("add", members[at].args[1], start - at)
+            group = [members.pop(offset) for offset in offsets]
+            if run.is_store:
+                b.add(ops.StoreOp, (run.array, index, *(op.args[2] for op in group)))
+                for op in group:
+                    erase(op)
+            else:
+                load = b.add(ops.LoadOp, (run.array, index), [op.results[0].type for op in group])
+                for op, result in zip(group, load.results, strict=True):
+                    replace(op, [result])
+        return needs
+
+
+def _is_candidate(op: KernelOp) -> bool:
+    return (
+        isinstance(op, ops.LoadOp | ops.StoreOp)
+        and len(op.args) + len(op.results) == 3
+        and isinstance(memory_of(op.args[0]), ops.BufferOp)
+    )
+
+
+def _runs(block: Block, forms: Forms) -> Iterator[tuple[_Run, Members]]:
+    body = ops_in(block)
+    if sum(map(_is_candidate, body)) < 2:
+        return
+    open_: dict[_Run, Members] = {}
+    for op in body:
+        if _is_candidate(op):
+            index = forms(op.args[1])
+            run = _Run(op.args[0], index - index.offset, isinstance(op, ops.StoreOp))
+            ending = [other for other in open_ if _interferes(run, other)]
+            if index.offset in open_.get(run, ()):
+                ending.append(run)
+        else:
+            run = None
+            ending = list(open_) if open_ and any(map(_is_obstacle, walk(op))) else []
+        for other in ending:
+            if len(members := open_.pop(other)) > 1:
+                yield other, members
+        if run:
+            open_.setdefault(run, {})[index.offset] = op
+    yield from ((run, members) for run, members in open_.items() if len(members) > 1)
+
+
+def _interferes(new: _Run, old: _Run) -> bool:
+    overlaps = alias_class(new.array) == alias_class(old.array)
+    return overlaps and new != old and (new.is_store or old.is_store)
+
+
+def _is_obstacle(op: KernelOp) -> bool:
+    if isinstance(op, ops.LoadOp | ops.StoreOp | ops.ClearOp):
+        return isinstance(memory_of(op.args[0]), ops.BufferOp)
+    return op.HAS_EFFECT

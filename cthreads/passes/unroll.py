@@ -1,0 +1,68 @@
+"""`unroll`: copies out loops whose trips are known.
+
+Needs SSA form. A loop that indexes a private array may grow large, because constant indices let
+that array live in registers. Any other is unrolled only if it stays small.
+
+    for k in range(3) { body(k) }        ->        body(0); body(1); body(2)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cthreads.ir import ops
+from cthreads.ir.builder import Builder
+from cthreads.ir.loops import constant_range
+from cthreads.ir.primitives import constant_of
+from cthreads.ir.rewrite import clone_body, replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import memory_of, walk
+from cthreads.passes.base import FunctionPass
+from cthreads.passes.clean_up import clean_up
+from cthreads.passes.promote_locals import promote_locals
+
+SMALL = 128
+LARGE = 4096
+MAX_GROWTH = 16384
+"""Operations in an unrolled loop of either sort, and those that a whole function may gain."""
+
+
+@dataclass(frozen=True)
+class UnrollPass(FunctionPass):
+    name = "unroll"
+
+    def run(self, function: KernelOp) -> None:
+        b = Builder(function.blocks[0])
+        room = MAX_GROWTH
+        while gained := _unroll_innermost_first(b, function, room):
+            room -= gained  # an outer counter may have made an inner loop's bounds constant
+        if room < MAX_GROWTH:
+            promote_locals(function)
+            clean_up(function)
+
+
+def _unroll_innermost_first(b: Builder, function: KernelOp, room: int) -> int:
+    gained = 0
+    for loop in reversed([op for op in walk(function) if isinstance(op, ops.ForOp)]):
+        trips = constant_range(loop)
+        if trips is None or constant_of(loop.repeat.args[0]) is not True:
+            continue
+        body = walk(loop)
+        size = len(body) * len(trips) + 1
+        if size <= min(LARGE if any(map(_indexes_private, body)) else SMALL, room - gained):
+            gained += size
+            b.before(loop)
+            carried = list(loop.initial)
+            for counter in trips:
+                values = zip(loop.body.block.args, (b.constant(counter), *carried), strict=True)
+                carried = clone_body(b, loop.body.block, dict(values))[1:]
+            replace(loop, carried)
+    return gained
+
+
+def _indexes_private(op: KernelOp) -> bool:
+    return (
+        isinstance(op, ops.LoadOp | ops.StoreOp)
+        and isinstance(memory_of(op.args[0]), ops.PrivateOp | ops.TableOp)
+        and constant_of(op.args[1]) is None
+    )

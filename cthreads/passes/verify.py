@@ -1,0 +1,53 @@
+"""`verify`: the last word before emission.
+
+Changes nothing. It refuses IR that is ill formed, that holds an operation an earlier pass should
+have removed, or in which a barrier or a halt is not uniform, now that nothing is exempt.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from cthreads.ir import ops
+from cthreads.ir.locations import error_at
+from cthreads.ir.loops import counts_safely
+from cthreads.ir.primitives import PrimitiveOp
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import entries_of, walk
+from cthreads.ir.types import type_of
+from cthreads.ir.verifier import verify_module
+from cthreads.passes.check_uniformity import check_uniformity, is_collective
+
+_REMOVED_BY: dict[type[KernelOp], str] = {
+    **dict.fromkeys((ops.BreakOp, ops.ContinueOp, ops.ReturnOp, ops.ScopeOp), "lower-exits"),
+    ops.VariableOp: "promote-locals",
+    ops.RetireOp: "mask-returns",
+    ops.CheckOp: "lower-checks",
+}
+
+
+@dataclass(frozen=True)
+class VerifyPass(ModulePass):
+    name = "verify"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_module(op)
+        for inner in walk(op):
+            if remover := _remover(inner):
+                raise error_at(inner, f"{inner.name} cannot be emitted", f"run {remover} first")
+        for entry in entries_of(op):
+            check_uniformity(entry)
+
+
+def _remover(op: KernelOp) -> str | None:
+    if isinstance(op, PrimitiveOp):
+        is_legal = op.PRIMITIVE.instruction(type_of(op.args[-1])) != ""
+    elif isinstance(op, ops.ForOp):
+        is_legal = counts_safely(op)
+    else:
+        is_legal = not (isinstance(op, ops.ClearOp) and is_collective(op))
+    return _REMOVED_BY.get(type(op)) if is_legal else "legalize"
