@@ -94,7 +94,7 @@ def validate_spirv() -> Callable[[bytes], None]:
 @pytest.fixture(scope="session", autouse=True)
 def _validate_every_module() -> Iterator[None]:
     codegen = importlib.import_module("cthreads.codegen")
-    emit_module: Any = getattr(codegen, "emit_module", None)
+    emit_module = codegen.emit_module
 
     def emit_and_validate(*args: Any, **kwargs: Any) -> Any:
         module = emit_module(*args, **kwargs)
@@ -102,5 +102,5 @@ def _validate_every_module() -> Iterator[None]:
         return module
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(codegen, "emit_module", emit_and_validate, raising=False)
+        patch.setattr(codegen, "emit_module", emit_and_validate)
         yield

@@ -6,7 +6,7 @@ import copy
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from cthreads.abi import Element, Record, Scalar, leaves
@@ -61,7 +61,7 @@ class NumberCodec(Codec):
         super().__init__(element)
         self.convert = converter(element.part)
         self.is_complex = element.kind == "c"
-        self._code: Any = element.code
+        self._code = element.code
         self._make: Callable[[Any], Any] | None = None
         if not element.weak:
             import numpy as np
@@ -88,7 +88,7 @@ class NumberCodec(Codec):
         # `struct` refuses all that we do, except that it takes any object for a bool.
         if not self.is_complex and (self._code != "?" or set(map(type, items)) <= {bool}):
             try:
-                return struct.pack(f"{len(items)}{self._code}", *items)
+                return _run_of(len(items), self._code).pack(*items)
             except (struct.error, OverflowError, TypeError, ValueError):
                 pass
         return self._encode_each(items, first)
@@ -97,9 +97,16 @@ class NumberCodec(Codec):
         if self.is_complex or self._make:
             super().decode(data, items)
             return
-        numbers = data.cast(self._code)
-        for at in range(0, len(numbers), _CHUNK):
-            items[at : at + _CHUNK] = numbers[at : at + _CHUNK].tolist()
+        count = len(data) // self.size
+        for at in range(0, count, _CHUNK):
+            run = _run_of(min(_CHUNK, count - at), self._code)
+            items[at : at + _CHUNK] = run.unpack_from(data, at * self.size)
+
+
+@lru_cache(maxsize=128)
+def _run_of(count: int, code: str) -> struct.Struct:
+    """Its `pack` takes the unpacked list as it is, where `struct.pack` would copy it again."""
+    return struct.Struct(f"{count}{code}")
 
 
 class StructCodec(Codec):

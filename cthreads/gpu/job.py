@@ -157,7 +157,9 @@ def _download(launch: Launch) -> Exception | None:
         if mirror.newer:
             newer[mirror] = None
         elif not mirror.listed:  # only read here, but a later launch may have written it
-            newer.update((other, None) for other in mirror.aliases() if other.newer)
+            for other in mirror.aliases():
+                if other.newer:
+                    newer[other] = None
     for mirror in newer:
         if mirror.writer is not None and not mirror.writer.done:
             mirror.wait()

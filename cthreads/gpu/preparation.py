@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import TypedDict
 
 from cthreads.compiler import cache_root
@@ -25,6 +26,7 @@ def prepare(force: bool = False) -> Prepared:
 
     If a kernel cannot be compiled, the others still are, and then its error is raised.
     """
+    gc.collect()  # a broken kernel is often kept only by the cycles of its own traceback
     if not (launchers := live_launchers()):
         raise RuntimeError("Nothing registered: define a @Gpu kernel before prepare()")
     prepared = Prepared(root=str(cache_root()), cache={}, rewritten=[])

@@ -286,7 +286,7 @@ def test_a_notice_is_one_warning_at_the_users_line():
 
 def test_prepare_compiles_each_live_kernel_once(run_program):
     run_program("""
-        import gc, os, typing
+        import os, typing
         T = typing.TypeVar("T")
 
         @Gpu
@@ -297,7 +297,6 @@ def test_prepare_compiles_each_live_kernel_once(run_program):
         assert first["rewritten"] == ["inc"] and first["root"] == os.environ["CTHREADS_CACHE_DIR"]
         assert compile() == {"root": first["root"], "cache": {"inc": "cached"}, "rewritten": []}
         del inc, generic
-        gc.collect()
         try:
             prepare()
         except RuntimeError as error:
@@ -325,7 +324,6 @@ def test_prepare_compiles_the_rest_before_it_raises(run_program, tmp_path, monke
         else:
             sys.exit("prepare() hid a broken kernel")
         del broken
-        import gc; gc.collect()
         assert prepare()["cache"] == {"inc": "cached", "later": "cached"}
     """)
 
