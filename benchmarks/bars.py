@@ -10,6 +10,8 @@ from benchmarks.results import Results
 
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le}
 
+NOT_MEASURED = "not measured"
+
 FLAT_MIB = 1.0
 """Over 100,000 launches, this much growth is ten bytes each."""
 
@@ -35,8 +37,9 @@ class _Judge:
         outcome = self.results.get(side)
         if outcome and key in outcome.figures.get(case, {}):
             return outcome.figures[case][key]
-        state = "missing" if outcome and outcome.missing else "not measured"
-        raise _Absent(f"{side} {'failed' if outcome and case in outcome.errors else state}")
+        if outcome and (outcome.missing or case in outcome.errors):
+            raise _Absent(f"{side} {'missing' if outcome.missing else 'failed'}")
+        raise _Absent(f"{side} {NOT_MEASURED}")
 
     def ratio(self, case: str, key: str, side: str, its_case: str = "") -> float:
         return self.figure(case, key) / self.figure(its_case or case, key, side)

@@ -9,7 +9,7 @@ from importlib import metadata
 from textwrap import indent
 
 import cthreads
-from benchmarks.bars import verdicts
+from benchmarks.bars import NOT_MEASURED, verdicts
 from benchmarks.catalog import CASES
 from benchmarks.results import Results
 
@@ -42,6 +42,7 @@ def text(results: Results) -> str:
     bars = [
         (v.bar, _number(v.value), v.target, v.note or ("met" if v.met else "MISSED"))
         for v in verdicts(results)
+        if not v.note.endswith(NOT_MEASURED)
     ]
     tables = [_table(list(_figure_rows(results))), _table([("bar", "value", "target", ""), *bars])]
     return "\n\n".join([*errors, *filter(None, tables)])

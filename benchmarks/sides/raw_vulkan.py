@@ -15,7 +15,7 @@ from benchmarks.sides.vulkan_probe import Probe, keep
 from benchmarks.timing import Figures, Plan, latency
 from benchmarks.workloads import tiny
 from cthreads import compiler
-from cthreads.abi import PUSH_CONSTANT_BYTES, Program, Target, scalar_slots
+from cthreads.abi import PUSH_CONSTANT_BYTES, Target, scalar_slots
 from cthreads.lang.definition import DEFAULT_BLOCK, DEFINITION_ATTRIBUTE
 
 _BUFFER_BYTES = 256
@@ -137,7 +137,9 @@ def measure_launch(plan: Plan) -> Figures:
     workload, device = tiny(), _Device()
     (n, a, x), (y,) = workload.inputs, workload.outputs
     definition = getattr(workload.kernel, DEFINITION_ATTRIBUTE)
-    program: Program = compiler.Kernel(definition).build().prepare(Target(), force=True)
+    prepared = compiler.Kernel(definition).build().prepare(Target())
+    assert prepared and not prepared[0].sites, "saxpy has kept checks, which would need a log"
+    program = prepared[0]
     slots = scalar_slots(program.signature)
     values = [a if slot.name == "a" else n for slot in slots]  # the rest are n and two lengths
     pack = struct.Struct("".join(slot.stored.code for slot in slots)).pack_into

@@ -73,20 +73,26 @@ def fetch(packages: Sequence[str], target: Path, report: Report = print) -> None
         )
     import asyncio
     import fcntl
+    import shutil
     import tempfile
 
+    partial = f".{target.name}.partial-"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        # Working beside the target keeps the last step a rename within one file system.
-        with (
-            tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as work,
-            open(target.with_name(f".{target.name}.lock"), "w") as lock,
-        ):
-            ready = asyncio.run(_download(packages, Path(work), target, report))
-            fcntl.flock(lock, fcntl.LOCK_EX)  # two installs may finish together
-            if os.path.lexists(target):
-                target.rename(Path(work, "replaced"))
-            ready.rename(target)
+        with open(target.with_name(f".{target.name}.lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # Working beside the target keeps the last step a rename within one file system.
+            work = Path(tempfile.mkdtemp(prefix=partial, dir=target.parent))
+            try:
+                ready = asyncio.run(_download(packages, work, target, report))
+                if os.path.lexists(target):
+                    target.rename(work / "replaced")
+                ready.rename(target)
+            finally:
+                # After a failure rattler's threads may still be writing, and a killed install
+                # removes nothing, so each install also clears what earlier ones left.
+                for leftover in target.parent.glob(f"{partial}*"):
+                    shutil.rmtree(leftover, ignore_errors=True)
     except OSError as error:
         raise DriverInstallFailed(
             f"cannot write to {target.parent}: {error.strerror or error}. "

@@ -99,14 +99,18 @@ def test_only_force_replaces_a_driver(channel, capsys):
     assert installed_version() == "26.2"
 
 
-def test_a_failed_download_keeps_the_old_driver_and_leaves_no_debris(channel, folder, capsys):
+def test_a_failed_download_keeps_the_old_driver(channel, capsys):
     main(["driver", "install"])
-    before = set(folder.iterdir())
     add_lavapipe(channel, "26.2").unlink()
     assert main(["driver", "install", "--force"]) == 1
     assert "cannot fetch" in capsys.readouterr().err
     assert installed_version() == "26.1"
-    assert set(folder.iterdir()) == before
+
+
+def test_what_a_killed_install_left_is_cleared(channel, folder):
+    (folder / ".lavapipe.partial-x" / "packages").mkdir(parents=True)
+    software.install()
+    assert [path.name for path in folder.iterdir() if path.is_dir()] == ["lavapipe"]
 
 
 def test_an_unreachable_channel_is_explained(folder, tmp_path, monkeypatch, capsys):
