@@ -22,7 +22,12 @@ class Probe:
         import vulkan as vk
 
         if spare := software.installed():
-            os.environ.setdefault("VK_ADD_DRIVER_FILES", str(spare.icd))
+            # The loader ignores added drivers once it has been given a list.
+            variable = (
+                "VK_DRIVER_FILES" if "VK_DRIVER_FILES" in os.environ else "VK_ADD_DRIVER_FILES"
+            )
+            listed = os.environ.get(variable, "").split(os.pathsep)
+            os.environ[variable] = os.pathsep.join(filter(None, [*listed, str(spare.icd)]))
         application = keep(vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(1, 2, 0)))
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
         self.vk: Any = vk
