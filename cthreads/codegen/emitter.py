@@ -17,6 +17,7 @@ from cthreads.codegen.spec import FEATURE_OF, Capability, Decoration, Mode, Sema
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
+from cthreads.ir.loops import exit_branch
 from cthreads.ir.preconditions import parse_condition, required_by
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
@@ -102,11 +103,15 @@ class _Emitter:
         main.finish()
         return main.id
 
-    def block(self, f: Function, block: Block, arguments: Ids = ()) -> list[int]:
-        """Emit a block, and give the operands of its terminator."""
+    def block(
+        self, f: Function, block: Block, arguments: Ids = (), until: KernelOp | None = None
+    ) -> list[int]:
+        """Emit a block up to its terminator, or to `until`, and give that one's operands."""
         self.ids.update(zip(block.args, arguments, strict=True))
-        *body, end = ops_in(block)
-        for op in body:
+        end = until or ops.terminator(block)
+        for op in ops_in(block):
+            if op is end:
+                break
             if not isinstance(op, ops.MemoryOp | ops.RequireOp | ops.ConstantOp):
                 if not self.call_depth:  # what a library function needs, its caller's line needs
                     self.w.place = op.location
@@ -181,27 +186,37 @@ class _Emitter:
 
     def loop(self, f: Function, op: ops.AnyLoopOp, operands: list[int]) -> Ids:
         self.first_loop = self.first_loop or self.w.place
-        body = op.body.block
-        types = self.types(body.args)
+        types = self.types(op.body.block.args)
         if isinstance(op, ops.LoopOp):
-
-            def turn(now: Ids) -> tuple[int, Ids]:
-                again, *following = self.block(f, body, now)
-                return again, following
-
-            return f.loop(types, operands, None, turn)
+            return f.loop(types, operands, None, lambda now: self.round(f, op, now))
         start, stop, step, *initial = operands
         comparison = "SLessThan" if (constant_of(op.args[2]) or 0) > 0 else "SGreaterThan"
-        may_break = constant_of(op.repeat.args[0]) is not True
 
         def count(now: Ids) -> tuple[int | None, Ids]:
-            again, *following = self.block(f, body, now)
-            return again if may_break else None, [f.op("IAdd", I32, now[0], step), *following]
+            again, following = self.round(f, op, now)
+            return again, [f.op("IAdd", I32, now[0], step), *following]
 
         def test(now: Ids) -> int:
             return f.op(comparison, BOOL, now[0], stop)
 
         return f.loop(types, [start, *initial], test, count)[1:]
+
+    def round(self, f: Function, loop: ops.AnyLoopOp, now: Ids) -> tuple[int | None, Ids]:
+        """Emit a loop's body. Gives the flag for going on, if there is one, and the next values."""
+        body, branch = loop.body.block, exit_branch(loop)
+        if branch is None:
+            again, *following = self.block(f, body, now)
+            is_endless = isinstance(loop, ops.ForOp) and constant_of(loop.repeat.args[0]) is True
+            return None if is_endless else again, following
+
+        def through(arm: Block) -> list[int]:
+            self.ids.update(zip(branch.results, self.block(f, arm), strict=True))
+            return self.operands(loop.repeat)[1:]
+
+        (condition,) = self.block(f, body, now, until=branch)
+        counter = now[: len(now) - len(loop.results)]
+        f.leave_unless(condition, lambda: [*counter, *through(branch.otherwise.block)])
+        return None, through(branch.then.block)
 
     def call(self, f: Function, op: ops.CallOp, operands: list[int]) -> Ids:
         name, types = op.callee.data, self.types(op.results)

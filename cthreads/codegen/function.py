@@ -30,6 +30,8 @@ class Function:
         self.label = w.new_id()
         self._head += instruction("Label", self.label)
         self._code: Words = []
+        self._loops: list[tuple[int, list[tuple[Ids, int]]]] = []
+        """For each open loop, its merge block and the edges into it."""
 
     def finish(self, *value: int) -> None:
         self.do("ReturnValue" if value else "Return", *value)
@@ -114,12 +116,14 @@ class Function:
         self.start(header)
         carried = self._phis(types, [(initial, entry), (initial, latch)])
         phis_end = len(self._code)
-        exits = [(carried, header)] if test else []
+        exits: list[tuple[Ids, int]] = [(carried, header)] if test else []
         branch = ("BranchConditional", test(carried), first, merge) if test else ("Branch", first)
         self.do("LoopMerge", merge, latch, _NO_CONTROL)
         self.do(*branch)
         self.start(first)
+        self._loops.append((merge, exits))
         again, following = body(carried)
+        self._loops.pop()
         self.do("Branch", latch)
         self.start(latch)
         if again is None:
@@ -131,6 +135,17 @@ class Function:
             self._code[phis_end - 7 * k - 2] = value  # each phi has seven words
         self.start(merge)
         return self._phis(types, exits)
+
+    def leave_unless(self, condition: int, results: Callable[[], Ids]) -> None:
+        """Break out of the innermost loop, by way of `results`, unless the condition holds."""
+        merge, exits = self._loops[-1]
+        leaving, staying = self.w.new_id(), self.w.new_id()
+        self.do("SelectionMerge", staying, _NO_CONTROL)
+        self.do("BranchConditional", condition, staying, leaving)
+        self.start(leaving)
+        exits.append((results(), self.label))
+        self.do("Branch", merge)
+        self.start(staying)
 
     def _phis(self, types: Ids, sources: Sequence[tuple[Ids, int]]) -> list[int]:
         return [

@@ -1,4 +1,4 @@
-"""Questions about counted loops."""
+"""Questions about loops."""
 
 from __future__ import annotations
 
@@ -20,3 +20,12 @@ def counts_safely(loop: ops.ForOp) -> bool:
     stop, step = (constant_of(value) for value in loop.args[1:3])
     low, high = I32.limits
     return step in (1, -1) or (step is not None and stop is not None and low <= stop + step <= high)
+
+
+def exit_branch(loop: ops.AnyLoopOp) -> ops.IfOp | None:
+    """The `if` that ends a loop's body, when the loop goes on exactly if its first arm ran.
+
+    This is the shape of `while c:` and of `if c: break`.
+    """
+    last = loop.repeat.prev_op
+    return last if isinstance(last, ops.IfOp) and last.args[0] is loop.repeat.args[0] else None

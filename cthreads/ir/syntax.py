@@ -109,7 +109,8 @@ def _properties(op: type[KernelOp]) -> dict[str, tuple[Any, bool]]:
         (kind,) = definition.constr.get_bases() or ()
         is_required = not isinstance(definition, OptPropertyDef)
         table[key] = kind, is_required and kind in (StringAttr, NumberAttr)
-    return dict(sorted(table.items(), key=lambda item: (not item[1][1], item[0] in vars(op))))
+    inherited = {key for base in op.__mro__[1:] for key in vars(base)}
+    return dict(sorted(table.items(), key=lambda item: (not item[1][1], item[0] not in inherited)))
 
 
 def _print_property(printer: Printer, value: Attribute) -> None:

@@ -8,6 +8,7 @@ from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.check_uniformity import CheckUniformityPass
 from cthreads.passes.clean_up import CleanUpPass
 from cthreads.passes.fuse_multiply_add import FuseMultiplyAddPass
+from cthreads.passes.guess_shapes import GuessShapesPass
 from cthreads.passes.legalize import LegalizePass
 from cthreads.passes.lower_checks import LowerChecksPass
 from cthreads.passes.lower_exits import LowerExitsPass
@@ -15,6 +16,7 @@ from cthreads.passes.mask_returns import MaskReturnsPass
 from cthreads.passes.merge_accesses import MergeAccessesPass
 from cthreads.passes.place_barriers import PlaceBarriersPass
 from cthreads.passes.promote_locals import PromoteLocalsPass
+from cthreads.passes.strip_mine import StripMinePass
 from cthreads.passes.unroll import UnrollPass
 from cthreads.passes.validate import ValidatePass
 from cthreads.passes.verify import VerifyPass
@@ -49,6 +51,8 @@ def default_pipeline(
         FuseMultiplyAddPass(),
         BoundsPass(assume, denied),
         UnrollPass(),
+        GuessShapesPass(assume, denied),
+        StripMinePass(assume, denied),
         WidenPass(assume, denied, max_workgroup, max_lanes),
         MergeAccessesPass(assume, denied),
         LowerChecksPass(),

@@ -42,6 +42,17 @@ def clean_up(function: KernelOp) -> None:
     remove_dead_code(function)
 
 
+def _ends_loop(branch: ops.IfOp) -> bool:
+    """Whether one arm of a loop's last statement certainly stops the loop."""
+    loop = branch.parent_op()
+    if not isinstance(loop, ops.AnyLoopOp):
+        return False
+    goes_on = loop.repeat.args[0]
+    name, operands = definition(goes_on)
+    flag = operands[0] if name == "not" else goes_on
+    return goes_on is branch.args[0] or flag in (*branch.results, branch.args[0])
+
+
 class _Cleaner:
     def __init__(self, function: KernelOp) -> None:
         self.b = Builder(function.blocks[0])
@@ -112,7 +123,9 @@ class _Cleaner:
         self._nested(blocks[1], condition, False)
         bodies = [ops_in(block)[:-1] for block in blocks]
         inner = bodies[0] + bodies[1]
-        if len(inner) <= MAX_SPECULATED and all(map(is_speculatable, inner)):
+        # The branch by which a loop ends costs nothing, and selects would be paid every round.
+        is_small = len(inner) <= (0 if _ends_loop(op) else MAX_SPECULATED)
+        if is_small and all(map(is_speculatable, inner)):
             move_before(inner, op)
             self.clean(inner)
         yields = [ops.terminator(block).args for block in blocks]

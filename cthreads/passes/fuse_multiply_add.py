@@ -1,4 +1,4 @@
-"""`fuse-multiply-add`: turns a float product that feeds one sum into `fma`.
+"""`fuse-multiply-add`: turns a float product that feeds only sums into `fma`.
 
 The emitter forbids drivers to contract or reassociate, so fusing is our job. It is done before
 the variants of a kernel part ways, so that they all round alike. Library functions choose for
@@ -10,6 +10,8 @@ themselves and are left alone.
 from __future__ import annotations
 
 from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
@@ -33,15 +35,22 @@ class FuseMultiplyAddPass(KernelPass):
                 _fuse(b, op)
 
 
+def _can_fuse(user: Operation, product: SSAValue) -> bool:
+    """`p - p` must stay zero, so a sum of a product with itself does not count."""
+    is_sum = user.name in ("kernel.add", "kernel.sub")
+    return is_sum and list(user.operands).count(product) == 1
+
+
 def _fuse(b: Builder, op: KernelOp) -> None:
     for side in (1, 0):
         product, addend = op.args[side], op.args[1 - side]
         name, factors = definition(product)
-        if name == "mul" and product.has_one_use():
+        if name == "mul" and all(_can_fuse(use.operation, product) for use in product.uses):
             x, y = factors
             b.before(op)
             if op.name == "kernel.sub":
                 x, addend = (b("neg", x), addend) if side else (x, b("neg", addend))
             replace(op, [b("fma", x, y, addend)])
-            erase(defining_op(product))
+            if product.first_use is None:
+                erase(defining_op(product))
             return

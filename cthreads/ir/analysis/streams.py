@@ -21,8 +21,12 @@ CALL_COST = 20
 
 
 def reached_from(sources: Iterable[KernelOp]) -> set[SSAValue]:
-    """The results of `sources`, and every value computed from them in code without loops."""
-    pending = [result for op in sources for result in op.results]
+    return reached_from_values(result for op in sources for result in op.results)
+
+
+def reached_from_values(sources: Iterable[SSAValue]) -> set[SSAValue]:
+    """`sources`, and every value computed from them in code without loops."""
+    pending = list(sources)
     found: set[SSAValue] = set()
     while pending:
         if (value := pending.pop()) not in found:
