@@ -28,7 +28,8 @@ class ArrayMirror(Mirror):
     def __init__(
         self, host: Any, subject: str, base: View, stored: np.dtype[Any], views: Sequence[View]
     ) -> None:
-        self.host, self.subject, self.base = host, subject, base
+        super().__init__(host, subject)
+        self.base = base
         self.views = views
         """The host's elements that it stands for."""
         self.span = (base.low, base.high)

@@ -36,7 +36,7 @@ class Codec(ABC):
     def rebuild(self, old: Any, numbers: Iterator[Real]) -> Any:
         """The value that takes the next leaves. A mutable `old` is changed and returned."""
 
-    def encode(self, items: Sequence[Any]) -> bytes:
+    def encode(self, items: Sequence[Any]) -> bytes | memoryview:
         return self._encode_each(items, 0)
 
     def _encode_each(self, items: Sequence[Any], first: int) -> bytes:
@@ -78,11 +78,13 @@ class NumberCodec(Codec):
         value = complex(next(numbers), next(numbers)) if self.is_complex else next(numbers)
         return self._make(value) if self._make else value
 
-    def encode(self, items: Sequence[Any]) -> bytes:
+    def encode(self, items: Sequence[Any]) -> bytes | memoryview:
         if len(items) <= _CHUNK:
             return self._encode_chunk(items, 0)
-        starts = range(0, len(items), _CHUNK)
-        return b"".join([self._encode_chunk(items[at : at + _CHUNK], at) for at in starts])
+        data, size = memoryview(bytearray(len(items) * self.size)), self.size
+        for at in range(0, len(items), _CHUNK):
+            data[at * size : (at + _CHUNK) * size] = self._encode_chunk(items[at : at + _CHUNK], at)
+        return data
 
     def _encode_chunk(self, items: Sequence[Any], first: int) -> bytes:
         # `struct` refuses all that we do, except that it takes any object for a bool.

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 from cthreads.errors import GpuInvalidArgument, GpuWarning
+from cthreads.gpu import plans
 from cthreads.gpu.mirror import Mirror, Place
 from cthreads.gpu.residency import lock, residents
 from cthreads.rt import Device, Ticket
@@ -27,6 +28,8 @@ class Launch:
     written: list[Place]
     fault: Exception | None = None
     printed: str = ""
+    spare: tuple[object, plans.Plan] | None = None
+    """If set, its mirrors keep their blocks until it ends, to be parked under this key."""
 
     def report(self, fault: Exception | None, printed: str) -> None:
         """Launches report in order, so a fault passes down a chain of dependent ones."""
@@ -116,6 +119,9 @@ class GpuJob:
                 if mirror.fault is None and launch.fault is None:
                     lost.append(mirror.subject)
                 residents.drop(mirror)
+        if launch.spare:
+            plans.park(*launch.spare)
+            launch.spare = None
         if launch.printed:
             print(launch.printed, end="")
         if lost:
@@ -130,8 +136,11 @@ class GpuJob:
         if self._joined or sys.is_finalizing():
             return
         launch = self._launch
-        if self._reports or not all(mirror.bound for mirror in launch.mirrors):
+        unbound = [mirror for mirror in launch.mirrors if not mirror.bound]
+        if unbound or self._reports:
             residents.chores.append(partial(_bury, launch, self._ticket))
+        if not unbound:
+            return
         mirrors = dict.fromkeys(place.mirror.current() for place in launch.written)
         if waiting := [m.subject for m in mirrors if m.newer and not m.bound]:
             warnings.warn(never_joined(waiting), GpuWarning, stacklevel=2)
@@ -174,7 +183,9 @@ def _download(launch: Launch) -> Exception | None:
         if mirror.fault is None:
             mirror.write_back()
             if not mirror.bound:
-                residents.drop(mirror)
+                residents.unlist(mirror)
+                if not launch.spare or mirror not in launch.mirrors:
+                    mirror.unload()
     return None
 
 
@@ -186,6 +197,8 @@ def _bury(launch: Launch, ticket: Ticket) -> bool:
         mirror.jobs -= 1
         if mirror.listed and not mirror.bound and not mirror.jobs:
             residents.orphan(mirror)
+    if launch.spare:
+        plans.park(*launch.spare)
     if launch.printed:
         print(launch.printed, end="")
     fault = launch.fault

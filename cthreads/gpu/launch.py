@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from cthreads.gpu import plans
 from cthreads.gpu.call import Call, make_call
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.job import GpuJob, Launch
 from cthreads.gpu.kernel import launcher_of
-from cthreads.gpu.mirror import Mirror, Place
+from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.variants import Version
-from cthreads.rt import Binding, Device
+from cthreads.rt import Device
 
 
 def gpu(
@@ -39,25 +37,24 @@ def gpu(
         if residents.chores:
             residents.do_chores()
         version = launcher.version()
-        plan = _recall(version, device, args) if residents.plans else None
+        plan = plans.recall(version, device, args) if residents.plans else None
+        spare = None if plan else plans.spare_key(version, device, args)
+        if spare:
+            plan = residents.spares.get(spare)
         call = plan.call if plan else make_call(version, args, device.info.binding_alignment)
         extent = call.fill(launcher, args, grid)
         variant = launcher.choose(version, call.layout, call.numbers, extent, device, force)
-        fresh = (
-            [] if plan else [m for m in call.mirrors if m.device is not device or not m.launched]
-        )
+        is_new, mirrors = plan is None, call.mirrors
         try:
             if plan is None:
-                written = call.written(variant.writes)
-                _load(fresh, device)
-                bindings: Any = tuple([(p.mirror.block, p.offset, p.size) for p in call.places])
-            else:
-                written, bindings = plan.written, plan.bindings
-            launch = Launch(launcher.name, device, call.mirrors, [] if 0 in extent else written)
+                plan = _load(call, variant.writes, device)
+            elif spare:
+                plans.refill(spare, device, args)
+            launch = Launch(launcher.name, device, mirrors, [] if 0 in extent else plan.written)
             scalars = call.layout.pack(*call.numbers)
-            ticket = device.dispatch(variant.program, scalars, bindings, extent, launch.report)
+            ticket = device.dispatch(variant.program, scalars, plan.bindings, extent, launch.report)
         except BaseException:
-            for mirror in fresh:
+            for mirror in mirrors:
                 if not mirror.listed:
                     mirror.unload()
             raise
@@ -65,44 +62,26 @@ def gpu(
         for place in launch.written:
             place.mirror.note_write(place)
             place.mirror.writer = ticket
-        for mirror in call.mirrors:
+        for mirror in mirrors:
             mirror.jobs += 1
-        if plan is None:
-            for mirror in fresh:
+        if spare:
+            launch.spare = (spare, plan)
+            for place in launch.written:
+                residents.add(place.mirror)
+        elif is_new:
+            for mirror in mirrors:
                 _settle(mirror)
-            if _remember_places(call, args):
-                residents.keep_plan(_key(version, device, args), Plan(call, written, bindings))
+            plans.remember(plan, version, device, args)
         return GpuJob(launch, ticket, variant.reports)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """A launch whose arrays are all bound, but for its values. Its mirrors are loaded."""
-
-    call: Call
-    written: list[Place]
-    bindings: tuple[Binding, ...]
-
-
-def _key(version: Version, device: Device, arguments: tuple[object, ...]) -> object:
-    return (version, device, *map(operator.call, version.traits, arguments))
-
-
-def _recall(version: Version, device: Device, arguments: tuple[object, ...]) -> Plan | None:
-    plan: Plan | None = residents.plans.get(_key(version, device, arguments))
-    if plan is not None:
-        for mirror in plan.call.mirrors:
-            if not mirror.has_same_shape():
-                return None
-    return plan
-
-
-def _load(mirrors: list[Mirror], device: Device) -> None:
+def _load(call: Call, writes: tuple[int, ...], device: Device) -> plans.Plan:
     """Convert all before uploading any, so that a bad element leaves no list typed."""
-    uploads = []
-    for mirror in mirrors:
-        mirror.check_fits(device)
-        uploads.append((mirror, mirror.missing()))
+    written, uploads = call.written(writes), []
+    for mirror in call.mirrors:
+        if mirror.device is not device or not mirror.launched:
+            mirror.check_fits(device)
+            uploads.append((mirror, mirror.missing()))
     for mirror, data in uploads:
         if data is not None:
             mirror.load(device, data)
@@ -110,6 +89,8 @@ def _load(mirrors: list[Mirror], device: Device) -> None:
         for old in mirror.absorbs:
             old.wait()
             mirror.fault = mirror.fault or old.fault
+    bindings: Any = tuple([(place.mirror.block, place.offset, place.size) for place in call.places])
+    return plans.Plan(call, written, bindings)
 
 
 def _settle(mirror: Mirror) -> None:
@@ -122,17 +103,3 @@ def _settle(mirror: Mirror) -> None:
         residents.add(mirror)
     else:
         mirror.unload()
-
-
-def _remember_places(call: Call, arguments: tuple[object, ...]) -> bool:
-    """Note where bound objects lie, and say whether the whole call could be repeated."""
-    can_repeat = True
-    for index, (position, _) in enumerate(call.layout.arrays):
-        place = call.places[index]
-        mirror = place.mirror
-        if mirror.places is not None and arguments[position] is mirror.host:
-            mirror.places[call.parameters[position]] = place
-            can_repeat &= not mirror.members  # what structs share is checked at each launch
-        else:
-            can_repeat = False
-    return can_repeat

@@ -20,44 +20,42 @@ if TYPE_CHECKING:
 
 
 class Mirror(ABC):
-    """Its contents are in `block`, else in `saved`, else still to be captured from the host.
+    """Its contents are in `block`, else in `saved`, else still to be captured from the host."""
 
-    The defaults are class attributes, since a launch makes a mirror for each unbound array.
-    """
+    def __init__(self, host: Any, subject: str) -> None:
+        self.host = host
+        """The object as the user gave it."""
+        self.subject = subject
+        """How a message names it."""
+        self.nbytes = 0
+        self.codec: Codec | None = None
+        """For Python objects, once their type is known."""
+        self.span: tuple[int, int] | None = None
+        """For arrays: the range of host addresses."""
+        self.members: frozenset[int] = frozenset()
+        """The `id` of each mutable `@Threadable` object inside."""
 
-    host: Any
-    """The object as the user gave it."""
-    subject: str
-    """How a message names it."""
-    nbytes: int = 0
-    codec: Codec | None = None
-    """For Python objects, once their type is known."""
-    span: tuple[int, int] | None = None
-    """For arrays: the range of host addresses."""
-    members: frozenset[int] = frozenset()
-    """The `id` of each mutable `@Threadable` object inside."""
+        self.device: Device | None = None
+        self.block: Block | None = None
+        self.saved: memoryview | None = None
 
-    device: Device | None = None
-    block: Block | None = None
-    saved: memoryview | None = None
-
-    bound = False
-    listed = False
-    """Whether later launches find it."""
-    launched = False
-    """Until a launch has used it, its element type may still change."""
-    newer = False
-    """A kernel may have written it since the host last had it."""
-    fault: Exception | None = None
-    """Why its contents are invalid."""
-    writer: Ticket | None = None
-    jobs = 0
-    """How many jobs that use it are still to be joined."""
-    absorbs: tuple[Mirror, ...] = ()
-    """Mirrors whose writes this one takes over, once it is launched."""
-    successor: Mirror | None = None
-    places: dict[Parameter, Place] | None = None
-    """While bound: where `host` itself lies, for each parameter that has taken it."""
+        self.bound = False
+        self.listed = False
+        """Whether later launches find it."""
+        self.launched = False
+        """Until a launch has used it, its element type may still change."""
+        self.newer = False
+        """A kernel may have written it since the host last had it."""
+        self.fault: Exception | None = None
+        """Why its contents are invalid."""
+        self.writer: Ticket | None = None
+        self.jobs = 0
+        """How many jobs that use it are still to be joined."""
+        self.absorbs: tuple[Mirror, ...] = ()
+        """Mirrors whose writes this one takes over, once it is launched."""
+        self.successor: Mirror | None = None
+        self.places: dict[Parameter, Place] | None = None
+        """While bound: where `host` itself lies, for each parameter that has taken it."""
 
     @abstractmethod
     def capture(self) -> memoryview:

@@ -16,15 +16,19 @@ from cthreads.rt import Device
 
 
 class ObjectMirror(Mirror):
-    _snapshot: Sequence[Any] | None = None
-    """A bound list's elements, kept until its first launch gives them a type."""
-    _objects: Sequence[Any] = ()
-    """Keeps `members` alive, so that their ids stay theirs."""
-
     def __init__(self, host: Any, subject: str, boxed: bool = False) -> None:
-        self.host, self.subject, self.boxed = host, subject, boxed
+        super().__init__(host, subject)
+        self.boxed = boxed
         self._items = [host] if boxed else host
         self._count = len(self._items)
+        self._snapshot: Sequence[Any] | None = None
+        """A bound list's elements, kept until its first launch gives them a type."""
+        self._objects: Sequence[Any] = ()
+        """Keeps `members` alive, so that their ids stay theirs."""
+
+    def point_at(self, items: Sequence[Any]) -> None:
+        """Stand for another list of numbers of the same length, or, given `()`, for none."""
+        self.host = self._items = items
 
     def set_type(self, codec: Codec) -> None:
         self.codec, self.nbytes = codec, self._count * codec.size
@@ -48,7 +52,7 @@ class ObjectMirror(Mirror):
             unwritable = "one object occurs in it twice: give each element its own"
         if not self.boxed:
             return Place(self, 0, size, 1, True, (count,), count, unwritable)
-        if isinstance(self.codec, StructCodec) and self.codec.frozen:
+        if type(self.codec) is StructCodec and self.codec.frozen:
             unwritable = "it is frozen"
         return Place(self, 0, size, 0, True, (), 1, unwritable)
 

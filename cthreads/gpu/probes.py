@@ -84,6 +84,7 @@ def shutdown() -> None:
     """
     with lock:
         residents.plans.clear()
+        residents.spares.clear()
         for mirror in list(residents.all):
             if mirror.block is not None:
                 saved = None

@@ -19,7 +19,6 @@ from typing import Any
 from cthreads.errors import CThreadsGPUError
 from cthreads.gpu.mirror import Mirror
 
-MAX_PLANS = 1024
 MAX_ORPHANS = 64
 MAX_ORPHAN_BYTES = 256 << 20
 
@@ -36,7 +35,8 @@ class Residents:
         self._widest = 0
         self._orphans: dict[Mirror, None] = {}
         self.plans: dict[object, Any] = {}
-        """Launches that can be repeated. They hold until a bound mirror loses its block."""
+        self.spares: dict[object, Any] = {}
+        """The tables of the `plans` module, here since a change of residency ends them."""
         self.chores: deque[Callable[[], bool]] = deque()
         """Left by finalisers, which may run anywhere. Each says whether it could be done yet."""
 
@@ -54,6 +54,10 @@ class Residents:
 
     def drop(self, mirror: Mirror) -> None:
         """Forget a mirror and free its memory, with whatever writes it holds."""
+        self.unlist(mirror)
+        mirror.unload()
+
+    def unlist(self, mirror: Mirror) -> None:
         if mirror.listed:
             del self.all[mirror]
             if self.by_id.get(id(mirror.host)) is mirror:
@@ -68,12 +72,6 @@ class Residents:
             self.plans.clear()
         mirror.listed = mirror.bound = mirror.newer = False
         mirror.places = None
-        mirror.unload()
-
-    def keep_plan(self, key: object, plan: object) -> None:
-        if len(self.plans) >= MAX_PLANS:
-            self.plans.clear()
-        self.plans[key] = plan
 
     def near(self, low: int, high: int) -> list[Mirror]:
         """The array mirrors whose range of addresses may meet this one."""

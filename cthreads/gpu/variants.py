@@ -11,6 +11,7 @@ from typing import Any
 from cthreads.abi import GRID_NAMES, Extent, Notice, Program
 from cthreads.compiler import Build, Kernel
 from cthreads.errors import Frame, GpuArgumentTypeError, GpuWarning
+from cthreads.gpu.codecs import NumberCodec
 from cthreads.gpu.layout import Layout
 from cthreads.gpu.numbers import Real
 from cthreads.gpu.parameters import Parameters
@@ -41,6 +42,11 @@ class Version:
             type if declared.form == "value" else id for declared in definition.parameters.values()
         ]
         """For each argument, what a launch on bound arrays must keep to be planned alike."""
+        fixed = self.parameters.fixed or ()
+        arrays = [k for k, parameter in enumerate(fixed) if parameter.form != "value"]
+        are_lists = all(isinstance(fixed[k].codec, NumberCodec) for k in arrays)
+        self.number_lists = arrays if are_lists else []
+        """The positions of the array parameters, if all of them are lists of numbers."""
         self.layouts: dict[object, Layout] = {}
         self.choices: dict[tuple[Layout, object, Extent, Device], Variant] = {}
         self.variants: dict[tuple[int, Device], Variant] = {}

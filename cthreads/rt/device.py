@@ -61,8 +61,8 @@ class Device:
         """At least `size` bytes, rounded up to 16, with undefined contents."""
         if kind is None:
             kind = Kind.MAPPED if size <= MAX_MAPPED_BYTES else Kind.DEVICE
-        self.check_usable()
         with self._lock:
+            self.check_usable()
             try:
                 return self._allocator.allocate(kind, size)
             except VulkanOutOfMemory:

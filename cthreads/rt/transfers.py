@@ -21,11 +21,11 @@ from cthreads.rt.vk import address_of
 if TYPE_CHECKING:
     from cthreads.rt.device import Device
 
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 4 << 20
 LANE_BYTES = 8 << 20
 """The least that is worth a thread."""
-MAX_LANES = max(1, min(4, (os.cpu_count() or 1) // 2))
-MAX_UNCACHED_READ = 256
+MAX_LANES = max(1, min(8, (os.cpu_count() or 1) // 2))
+MAX_UNCACHED_READ = 1024
 """Reading more than this across the bus takes longer than asking the device to copy it."""
 
 _DEPTH = 3

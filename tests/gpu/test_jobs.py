@@ -14,6 +14,7 @@ from cthreads.gpu import (
     GpuInvalidArgument,
     GpuWarning,
     gpu,
+    plans,
     residency,
     simulate,
 )
@@ -99,6 +100,22 @@ def test_a_join_brings_back_arguments_that_it_only_read(make):
     writer.join(download=False)
     after.join()
     assert (x[0], y) == (3, [3])
+
+
+def test_repeated_launches_on_short_lists_never_mix_their_data():
+    earlier = []
+    for k in range(3 * plans.MAX_SPARES):
+        size = 1 + k // 2
+        x, y = [k] * size, [0] * size
+        jobs = [gpu(*call) for call in [(copy, x, y), (add, 1, y), (copy, x, x)][: 1 + k % 3]]
+        for job in reversed(jobs):
+            job.join()
+        if k % 4 == 1:
+            with pytest.raises(TypeError, match="element 0"):
+                gpu(copy, [0] * size, [None] * size)
+        earlier.append((y, [k + (k % 3 > 0)] * size))
+    assert [y for y, _ in earlier] == [expected for _, expected in earlier]
+    assert 0 < len(residency.residents.spares) <= plans.MAX_SPARES
 
 
 def test_dropping_unbound_results_warns_at_the_users_line():
