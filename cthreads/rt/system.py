@@ -92,6 +92,20 @@ class System:
             for device in self._open.values():
                 device.abandon(_forked())
             self._open, self._instance, self._is_forked = {}, None, True
+            _skip_c_exit_handlers()
+
+
+def _skip_c_exit_handlers() -> None:
+    """End this process once Python has cleaned up, before the driver's exit handlers run.
+
+    In a forked child NVIDIA's hang or crash, and the parent's later launches then do nothing.
+    The last handler registered runs first, and glibc's `on_exit` passes it the exit status.
+    """
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.on_exit(libc._exit, None)
 
 
 def _forked() -> GPUNotAvailable:

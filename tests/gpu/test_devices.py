@@ -130,16 +130,17 @@ def test_a_child_works_if_forked_before_the_device_starts_and_else_says_why(run_
                     print(x)
                 except GPUNotAvailable as error:
                     print("spawn" in str(error), available())
-                sys.exit(0)
-            assert os.wait()[1] == 0
+                sys.exit(7)
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
         in_child()
         y = [5]
         job = gpu(inc, y)
         in_child()
         job.join()
+        gpu(inc, y).join()
         print(y)
     """)
-    assert result.stdout == "[2]\nTrue False\n[6]\n"
+    assert result.stdout == "[2]\nTrue False\n[7]\n"
     assert "GpuWarning" not in result.stderr
 
 
