@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import copysign
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
@@ -22,7 +23,7 @@ from cthreads.ir.preconditions import parse_condition, required_by
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import entries_of, functions_of, ops_in, walk
-from cthreads.ir.types import BOOL, I32, type_of
+from cthreads.ir.types import BOOL, I32, U32, type_of
 
 _CONTRACTIBLE = {"FAdd", "FSub", "FMul", "FDiv", "FNegate", "GLSL.Fma"}
 
@@ -43,9 +44,9 @@ class Emitted:
 def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
     """Emit the module's one kernel."""
     (entry,) = entries_of(module)
-    emitter = _Emitter(module, entry)
+    emitter = _Emitter(module, entry, target)
     w, reports = emitter.w, emitter.reports
-    main = emitter.entry_point(target)
+    main = emitter.entry_point()
     widths = sorted(w.float_widths.intersection(target.preserves_specials))
     if widths:
         w.need(Capability.SignedZeroInfNanPreserve)
@@ -67,8 +68,8 @@ def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
 
 
 class _Emitter:
-    def __init__(self, module: ModuleOp, entry: ops.EntryOp) -> None:
-        self.entry, self.kernel = entry, walk(entry)
+    def __init__(self, module: ModuleOp, entry: ops.EntryOp, target: abi.Target) -> None:
+        self.entry, self.kernel, self.target = entry, walk(entry), target
         self.w = w = Writer()
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
@@ -84,14 +85,14 @@ class _Emitter:
         self.call_depth = 0
         self.first_loop: object = None
 
-    def entry_point(self, target: abi.Target) -> int:
+    def entry_point(self) -> int:
         kinds = set(map(type, self.kernel))
         body = Function(self.w, self.entry.sym_name.data)
         if {ops.FaultOp, ops.BarrierOp} <= kinds:
             self.reports.count_phases(body)
         self.block(body, self.entry.body.block)
         body.finish()
-        may_be_cut = target.cuts_loops and isinstance(self.first_loop, Attribute)
+        may_be_cut = self.target.cuts_loops and isinstance(self.first_loop, Attribute)
         if ops.FaultOp not in kinds and not may_be_cut:
             return body.id
         main = Function(self.w, "main")
@@ -115,19 +116,23 @@ class _Emitter:
             if not isinstance(op, ops.MemoryOp | ops.RequireOp | ops.ConstantOp):
                 if not self.call_depth:  # what a library function needs, its caller's line needs
                     self.w.place = op.location
-                results = self.operation(f, op, self.operands(op))
+                results = self.operation(f, op, self.operands(f, op))
                 self.ids.update(zip(op.results, results, strict=True))
-        return self.operands(end)
+        return self.operands(f, end)
 
-    def operands(self, op: KernelOp) -> list[int]:
+    def operands(self, f: Function, op: KernelOp) -> list[int]:
         """The ids of the operands that are numbers. Constants are declared where first used."""
         is_access = isinstance(op, ops.LoadOp | ops.StoreOp | ops.ClearOp)
-        for value in op.args[is_access:]:
-            if value not in self.ids:
-                number = constant_of(value)
-                assert number is not None
-                self.ids[value] = self.w.constant(number, type_of(value))
-        return [self.ids[value] for value in op.args[is_access:]]
+        return [self.ids.get(value) or self.constant(f, value) for value in op.args[is_access:]]
+
+    def constant(self, f: Function, value: SSAValue) -> int:
+        number, scalar = constant_of(value), type_of(value)
+        assert number is not None
+        if self.target.folds_zeros and scalar.kind == "f" and number == 0:
+            zero = f.convert(self.inputs.hidden_zero(f), U32, scalar)
+            return f.op("FNegate", scalar, zero) if copysign(1, number) < 0 else zero
+        self.ids[value] = self.w.constant(number, scalar)
+        return self.ids[value]
 
     def types(self, values: Sequence[SSAValue]) -> list[int]:
         return [self.w.type(type_of(value)) for value in values]
@@ -174,6 +179,12 @@ class _Emitter:
             case "bitcast":
                 is_same = self.w.type(source) == self.w.type(target)
                 return operands[0] if is_same else f.op("Bitcast", target, *operands)
+            case "low_word" | "high_word" as half:
+                words = f.op("Bitcast", self.w.type(target, 2), *operands)
+                return f.op("CompositeExtract", target, words, int(half == "high_word"))
+            case "from_words":
+                words = f.op("CompositeConstruct", self.w.type(source, 2), *operands)
+                return f.op("Bitcast", target, words)
             case "mulhi":
                 pair = self.w.declare("TypeStruct", *[self.w.type(target)] * 2)
                 return f.op("CompositeExtract", target, f.op("UMulExtended", pair, *operands), 1)
@@ -211,7 +222,7 @@ class _Emitter:
 
         def through(arm: Block) -> list[int]:
             self.ids.update(zip(branch.results, self.block(f, arm), strict=True))
-            return self.operands(loop.repeat)[1:]
+            return self.operands(f, loop.repeat)[1:]
 
         (condition,) = self.block(f, body, now, until=branch)
         counter = now[: len(now) - len(loop.results)]

@@ -47,7 +47,7 @@ def call(
     if handler := INTRINSICS.get(id(obj)):
         return _intrinsic(cx, describe(function), handler, args, keywords)
     if isinstance(obj, Native):
-        return _primitive(cx, obj.name, args)
+        return _primitive(cx, obj, args)
     if isinstance(obj, type) and isinstance(element := element_of(obj), Scalar):
         return _intrinsic(cx, obj.__name__, construct_number(element), args, keywords)
     if isinstance(obj, type) and isinstance(record := element_of(obj), Record):
@@ -78,12 +78,13 @@ def _intrinsic(
         raise cx.error(f"{name}({listed}) is not supported in a kernel") from None
 
 
-def _primitive(cx: Context, name: str, args: Sequence[Value]) -> Value:
+def _primitive(cx: Context, native: Native, args: Sequence[Value]) -> Value:
     type_ = expect_number(cx, args[0])
     for arg in args:
         type_ = promote(type_, expect_number(cx, arg))
-    result = cx.b(name, *(convert(cx, arg, type_).value for arg in args))
-    return Num(PRIMITIVES[name].result_type(strong(type_)), (result,))
+    result = native.to or PRIMITIVES[native.name].result_type(strong(type_))
+    operands = (convert(cx, arg, type_).value for arg in args)
+    return Num(result, (cx.b(native.name, *operands, to=result),))
 
 
 def _bind_signature(

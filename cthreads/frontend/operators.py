@@ -26,10 +26,28 @@ from cthreads.frontend.values import Const, Num, Value
 from cthreads.ir.types import F32, type_of, unsigned
 
 SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
-    "pow": "**", "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^",
-    "matmul": "@", "neg": "-", "pos": "+", "invert": "~",
-    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "lshift": "<<",
+    "rshift": ">>",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "matmul": "@",
+    "neg": "-",
+    "pos": "+",
+    "invert": "~",
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
 }
 """Operators by the names that their special methods have."""
 
@@ -41,7 +59,7 @@ _KINDS = {
     "matmul": "",
 }
 MAX_CONSTANT_BITS = 4096
-MAX_MULTIPLIED_POWER = {"i": 64, "u": 64, "f": 4, "c": 4}
+MULTIPLIED_POWERS = {"i": range(65), "u": range(65), "f": range(-2, 5), "c": range(5)}
 """Beyond these, repeated multiplication is too long or, for floats, too inexact."""
 
 
@@ -60,9 +78,8 @@ def _common_type(cx: Context, name: str, *values: Value) -> Scalar:
 
 def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
     type_ = _common_type(cx, name, left, right)
-    if isinstance(left, Const) and isinstance(right, Const):
-        if (folded := _fold(cx, name, left.obj, right.obj)) is not None:
-            return Const(folded, computed=True)
+    if (folded := _fold(cx, name, left, right)) is not None:
+        return Const(folded, computed=True)
     if type_.kind == "b":
         name, type_ = _on_bools(cx, name, type_)
     if name == "pow":
@@ -80,8 +97,11 @@ def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
     return Num(type_, (_on_reals(cx, name, type_, x.value, y.value),))
 
 
-def _fold(cx: Context, name: str, x: Any, y: Any) -> Any:
+def _fold(cx: Context, name: str, left: Value, right: Value) -> Any:
     """Python's own result, or NumPy's for floats. None leaves an error to happen at run time."""
+    if not isinstance(left, Const) or not isinstance(right, Const):
+        return None
+    x, y = left.obj, right.obj
     if isinstance(x, int) and isinstance(y, int):
         bits = {"pow": (abs(x).bit_length() - 1) * y, "lshift": y * bool(x)}.get(name, 0)
         if max(bits, x.bit_length() + y.bit_length()) > MAX_CONSTANT_BITS:
@@ -157,8 +177,12 @@ def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar
 def in_library(cx: Context, function: Any, type_: Scalar, *args: Value) -> Num:
     """Call a library function on operands of `type_`. Halves are worked on as float32."""
     working = F32 if type_.dtype == "float16" else strong(type_)
+    if cx.options.fast_math and working == F32:
+        function = mathlib.FAST.get(function, function)
     result = cx.call_library(function, *(convert(cx, convert(cx, a, type_), working) for a in args))
     assert isinstance(result, Num)
+    if result.type.kind == "b":
+        return Num(Scalar("bool", type_.weak), result.parts)
     return convert(cx, result, type_ if result.type.kind == type_.kind else type_.part)
 
 
@@ -168,10 +192,9 @@ def _power(cx: Context, base: Value, exponent: Value, type_: Scalar) -> Value:
         _check_divisor(cx, base, "zero cannot be raised to a negative power")
         type_ = FLOAT
     x = convert(cx, base, type_)
-    if isinstance(known, int | float) and abs(known) <= MAX_MULTIPLIED_POWER[type_.kind]:
-        if known == int(known) and (known >= 0 or (type_.kind == "f" and known >= -2)):
-            product = _multiplied(cx, x, abs(int(known)))
-            return product if known >= 0 else binary(cx, "truediv", Const(1), product)
+    if isinstance(known, int | float) and known in MULTIPLIED_POWERS[type_.kind]:
+        product = _multiplied(cx, x, abs(int(known)))
+        return product if known >= 0 else binary(cx, "truediv", Const(1), product)
     if type_.kind in "iu":
         return cx.call(Const(prelude.integer_power), x, convert(cx, exponent, type_))
     if type_.kind == "c":

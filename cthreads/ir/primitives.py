@@ -64,6 +64,14 @@ def _high_product(a: Any, b: Any) -> Any:
     return (a.astype(np.uint64) * b.astype(np.uint64) >> np.uint64(32)).astype(a.dtype)
 
 
+def _word(shift: int) -> Callable[..., Any]:
+    return lambda x, dtype: (_unsigned(x) >> np.uint64(shift)).astype(dtype)
+
+
+def _from_words(low: Any, high: Any, dtype: Any) -> Any:
+    return np.asarray(high.astype(np.uint64) << np.uint64(32) | low).view(dtype)
+
+
 def _top_bit(x: Any) -> Any:
     return (np.frexp(_unsigned(x).astype(np.float64))[1] - 1).astype(x.dtype)
 
@@ -130,6 +138,10 @@ _ROWS = (
     # A float that does not fit an integer converts to an undefined value.
     _P("convert", 1, lambda x, dtype: x.astype(dtype), {"iuf": "*"}, "given"),
     _P("bitcast", 1, lambda x, dtype: np.asarray(x).view(dtype), {"iuf": "*"}, "given"),
+    # The bits of a float64 as two uint32, since a device that has float64 may lack int64.
+    _P("low_word", 1, _word(0), {"f": "*"}, "given", sizes=(8,)),
+    _P("high_word", 1, _word(32), {"f": "*"}, "given", sizes=(8,)),
+    _P("from_words", 2, _from_words, {"u": "*"}, "given", sizes=(4,)),
 
     _P("sqrt", 1, np.sqrt, {"f": "GLSL.Sqrt"}),
     _P("rsqrt", 1, lambda x: 1 / np.sqrt(x), {"f": "GLSL.InverseSqrt"}),

@@ -1,38 +1,29 @@
-"""Mathematical functions, written in the kernel language."""
+"""Mathematical functions, written in the kernel language.
 
-from __future__ import annotations
+Each serves float32 and float64 alike, and is compiled once for the types that a kernel uses. All
+keep to these rules, which come from what Vulkan promises:
 
-from collections.abc import Callable
-from typing import Any
+- `fma` may round its product, so an exact product is made of short factors (`floats.shorten`).
+- Division and square roots may be a few ULP off, and denormals may be flushed to zero.
+- float32 functions use no 64-bit type, and float64 functions no 64-bit integer.
+- Bits are handled as uint32, because `simulate` reports signed overflow.
+- Special values are dealt with behind one rare branch, off the common path.
+"""
 
-from cthreads.frontend.mathlib.native import Native
+from cthreads.frontend.mathlib.complexes import absolute as complex_abs
+from cthreads.frontend.mathlib.complexes import divide as complex_divide
+from cthreads.frontend.mathlib.complexes import power as complex_power
+from cthreads.frontend.mathlib.fast import FAST
+from cthreads.frontend.mathlib.powers import HALF_POWERS, power
+from cthreads.frontend.mathlib.remainders import floor_divide, remainder
 
-_floor, _sqrt, _pow = Native("floor"), Native("sqrt"), Native("pow")
-
-
-def floor_divide(x: Any, y: Any) -> Any:
-    return _floor(x / y)
-
-
-def remainder(x: Any, y: Any) -> Any:
-    return x - _floor(x / y) * y
-
-
-def power(x: Any, y: Any) -> Any:
-    return _pow(x, y)
-
-
-def complex_abs(z: Any) -> Any:
-    return _sqrt(z.real * z.real + z.imag * z.imag)
-
-
-def complex_divide(z: Any, w: Any) -> Any:
-    return z * w.conjugate() / (w.real * w.real + w.imag * w.imag)
-
-
-def complex_power(z: Any, w: Any) -> Any:
-    raise NotImplementedError
-
-
-HALF_POWERS: dict[float, Callable[..., Any]] = {}
-"""Quicker functions for `x ** c`, by the constant c."""
+__all__ = [
+    "FAST",
+    "HALF_POWERS",
+    "complex_abs",
+    "complex_divide",
+    "complex_power",
+    "floor_divide",
+    "power",
+    "remainder",
+]

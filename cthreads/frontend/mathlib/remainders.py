@@ -1,0 +1,79 @@
+"""Exact remainders of floats, and the floor division that goes with them."""
+
+from __future__ import annotations
+
+from math import inf, nan
+
+from cthreads.frontend.mathlib.floats import (
+    Real,
+    copysign,
+    format_of,
+    frexp,
+    isfinite,
+    ldexp,
+    power_of_two,
+    shorten,
+    signbit,
+)
+from cthreads.frontend.mathlib.native import floor, fma, rint
+from cthreads.frontend.mathlib.pairs import rounded_quotient
+
+
+def _step(a: Real, b: Real) -> Real:
+    """`a % b` for a short quotient. Rounding it to the nearest keeps every difference exact."""
+    q, high = rint(a / b), shorten(b)
+    r = fma(-q, b - high, fma(-q, high, a))
+    return r + b if r < 0 else r
+
+
+def _long_division(a: Real, b: Real) -> Real:
+    if not (a < inf and b > 0):
+        return nan
+    if a < b:
+        return a
+    (r, high), (divisor, low) = frexp(a), frexp(b)
+    bits = format_of(a).short - 3
+    for left in range(high - low, -1, -bits):
+        r = _step(r * power_of_two(r, min(left, bits)), divisor)
+    return ldexp(r, low)
+
+
+def _positive(a: Real, b: Real) -> Real:
+    form = format_of(a)
+    r = _step(a, b)
+    if not (a < b * 2.0 ** (form.short - 2) and 1 / form.huge < b < form.huge):
+        r = _long_division(a, b)
+    return r
+
+
+def fmod(x: Real, y: Real) -> Real:
+    return copysign(_positive(abs(x), abs(y)), x)
+
+
+def remainder(x: Real, y: Real) -> Real:
+    """Python's `%`, which has the sign of the divisor."""
+    r = _positive(abs(x), abs(y))
+    return copysign(abs(y) - r if r != 0 and (x < 0) != (y < 0) else r, y)
+
+
+def floor_divide(x: Real, y: Real) -> Real:
+    """Python's `//`, step for step, so that it rounds as Python does where it is not exact."""
+    r = fmod(x, y)
+    q = (x - r) / y
+    if (abs(q) * format_of(x).epsilon > 1 / 16 or abs(y) > format_of(x).huge) and isfinite(y):
+        q = rounded_quotient(x - r, y)
+    if r != 0 and (x < 0) != (y < 0):
+        q -= 1
+    whole = floor(q)
+    whole = whole + 1 if q - whole > 0.5 else whole
+    return x / y if y == 0 else copysign(whole, -x if signbit(y) else x)
+
+
+def nearest_remainder(x: Real, y: Real) -> Real:
+    """IEEE 754's remainder, whose quotient is the nearest integer, or the even one of two."""
+    b = abs(y)
+    r = _positive(abs(x), 2 * b)
+    if 2 * r > b:
+        r -= b
+        r = r - b if 2 * r >= b else r
+    return copysign(r, x) if r >= 0 else copysign(r, -x)
