@@ -39,6 +39,23 @@ def test_use_device_holds_for_one_thread_and_one_block():
     assert [*seen, probes._chosen.get()] == [None] * 4
 
 
+def test_an_array_is_resident_on_one_device_at_a_time(run_program):
+    run_program("""
+        import pytest
+        from cthreads.rt import system
+        listed = system.usable_adapters
+        system.usable_adapters = lambda vk, handles: listed(vk, handles[:1] * 2)
+        x = [0]
+        job = gpu(inc, x)
+        with use_device(1):
+            with pytest.raises(GpuInvalidArgument, match="resident on device 0"):
+                gpu(inc, x)
+            job.join()
+            gpu(inc, x).join()
+        assert x == [2]
+    """)
+
+
 @pytest.mark.parametrize("choice", [99, -1, "15", "no such card"])
 def test_an_unknown_device_is_refused_with_the_list(choice):
     with pytest.raises(VulkanNoDevice, match="there are 0: "), use_device(choice):
