@@ -34,6 +34,8 @@ class Target:
     """Float widths with `shaderSignedZeroInfNanPreserve`."""
     cuts_loops: bool = False
     """The driver may end long loops early without a word, as llvmpipe does."""
+    folds_zeros: bool = False
+    """The driver may take `x * 0.0` and `0.0 / x` to be zero whatever x is, as llvmpipe does."""
 
 
 @dataclass(frozen=True)

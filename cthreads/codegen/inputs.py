@@ -58,6 +58,10 @@ class Inputs:
         first = f.op("IMul", U32, self.id(f, "group", axis), size)
         return f.op("IAdd", U32, first, self.id(f, "local", axis))
 
+    def hidden_zero(self, f: Function) -> int:
+        """Zero, since an extent is an `int`; but no driver can know that and fold it."""
+        return f.op("ShiftRightLogical", U32, self.id(f, "grid", 0), self._w.constant(31))
+
     def _word(self, f: Function, storage: Storage, variable: int, index: int) -> int:
         place = f.element(storage, self._w.type(U32), variable, self._w.constant(index))
         return f.op("Load", U32, place)

@@ -136,9 +136,7 @@ class Reports:
         """llvmpipe's iteration budget is never refilled, so a last short loop shows it is spent."""
         w = self._w
         zero, one, two = map(w.constant, range(3))
-        # Zero, since an extent is an `int`; but the driver cannot know that and unroll the loop.
-        hidden = f.op("ShiftRightLogical", U32, self._inputs.id(f, "grid", 0), w.constant(31))
-        trips = f.op("IAdd", U32, hidden, two)
+        trips = f.op("IAdd", U32, self._inputs.hidden_zero(f), two)
         _, total = f.loop(
             [w.type(U32)] * 2,
             [zero, one],

@@ -108,7 +108,7 @@ class _Builder(Builder):
         self._context = context
         super().__init__(home)
 
-    @property  # type: ignore[override]
+    @property
     def location(self) -> LocationAttr:
         return self._context.location
 

@@ -159,7 +159,7 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
             raise cx.error(f"{describe(base)} cannot be sliced")
         bounds = (key.start, key.stop, key.step)
         start, stop, step = (
-            b and static_integer(cx, b, "a bound of a tuple's slice") for b in bounds
+            static_integer(cx, b, "a bound of a tuple's slice") if b else None for b in bounds
         )
         if step == 0:
             raise cx.error("slice step cannot be zero")

@@ -30,10 +30,10 @@ def lower_for(cx: Context, node: ast.For) -> None:
         span = Range(0, items.count, 1)
     start, stop, step = (indexing.known(bound) for bound in (span.start, span.stop, span.step))
     trips = None if start is None or stop is None or not step else range(start, stop, step)
-    if trips is not None and (not trips or (items.unrolls and len(trips) <= MAX_UNROLLED)):
-        if not trips or not has_loop_exit(node):
-            _unroll(cx, node, items, len(trips))
-            return
+    unrolls = items.unrolls and not has_loop_exit(node)
+    if trips is not None and len(trips) <= (MAX_UNROLLED if unrolls else 0):
+        _unroll(cx, node, items, len(trips))
+        return
     body = Block(arg_types=[ir_type(I32)])
 
     def run_round() -> None:
@@ -82,7 +82,7 @@ def lower_while(cx: Context, node: ast.While) -> None:
 def _rounds(
     cx: Context, node: ast.For | ast.While, body: Block, run_round: Callable[[], None]
 ) -> tuple[Loop, Env, list[Env]]:
-    """Lower a loop's body. Gives what holds on entering a round, and on leaving one for the next."""
+    """Lower a loop's body. Gives what holds at the start of a round, and at each of its ends."""
     scope, loop = cx.scope, Loop()
     if node.orelse:
         loop.broke = cx.b.variable(BOOL, scope.block, "broke")

@@ -25,11 +25,14 @@ from cthreads.lang.snapshot import attribute_of
 from cthreads.lang.source import MISSING, value_of
 
 UNIMPORTED: dict[str, object] = {
-    "sqrt": math.sqrt, "floor": math.floor, "math": math,
-    "__sync_threads": sync_threads, "Barrier": Barrier,
+    "sqrt": math.sqrt,
+    "floor": math.floor,
+    "math": math,
+    "__sync_threads": sync_threads,
+    "Barrier": Barrier,
     **{name: obj for name, obj in vars(indices).items() if isinstance(obj, indices.IndexBuiltin)},
 }
-"""Names that cthreads-gpu recognised by their spelling, so that its kernels need not import them."""
+"""cthreads-gpu knew these by their spelling, so its kernels need not have imported them."""
 
 
 def look_up(cx: Context, name: str) -> Value:

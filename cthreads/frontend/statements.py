@@ -111,7 +111,7 @@ def _raise(cx: Context, node: ast.Raise) -> None:
         )
     call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
     raised = cx.evaluate(call.func)
-    cls = raised.obj if isinstance(raised, Const) else None
+    cls: Any = raised.obj if isinstance(raised, Const) else None
     if not _is_raisable(cls) or call.keywords:
         raise cx.error(
             "a kernel can raise only Python's builtin exceptions", 'write raise ValueError("...")'

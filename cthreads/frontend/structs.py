@@ -28,7 +28,7 @@ def records_in(element: Element) -> Iterator[Record]:
 def _mentions(family: Hashable, key: Hashable) -> Iterator[Element]:
     """The types of the single structs of a storage that a family of values refers to."""
     match family:
-        case ("view", found, element, 0, _) if found == key:
+        case ("view", found, Record() as element, 0, _) if found == key:
             yield element
         case ("tuple", _, *parts):
             for part in parts:
@@ -47,7 +47,7 @@ def note_change(cx: Context, struct: View) -> None:
     assert isinstance(record, Record)
     if record in place.aliased:
         raise cx.error(
-            f"this {record} may be shared with another name or list, which would not see the change",
+            f"this {record} may be shared with another name or list, which would miss the change",
             _FIX,
             it_is_shared_here=place.aliased[record],
         )

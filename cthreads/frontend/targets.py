@@ -30,7 +30,7 @@ def keys_of(cx: Context, base: Value, node: ast.expr) -> list[Key]:
     def key(part: ast.expr) -> Key:
         if not isinstance(part, ast.Slice):
             return cx.evaluate(part)
-        bounds = [bound and cx.evaluate(bound) for bound in (part.lower, part.upper, part.step)]
+        bounds = [cx.evaluate(b) if b else None for b in (part.lower, part.upper, part.step)]
         return Slice(*(None if isinstance(b, Const) and b.obj is None else b for b in bounds))
 
     keys = [key(part) for part in (node.elts if isinstance(node, ast.Tuple) else [node])]

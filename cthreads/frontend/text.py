@@ -74,7 +74,7 @@ def _call_like(cx: Context, name: str, keys: Sequence[str], values: Sequence[Val
 
 
 def report(
-    cx: Context, op: type[ops.ReportOp], text: Text, *first: SSAValue, **properties: str
+    cx: Context, op: type[ops.ReportOp], text: Text, *first: SSAValue, **properties: Any
 ) -> None:
     """Emit a print or a check that carries this text."""
     values: list[SSAValue] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
-from cthreads.abi import INT, Scalar
+from cthreads.abi import INT, Record, Scalar
 from cthreads.frontend import structs
 from cthreads.frontend.context import Binding, Context, Env, Scope
 from cthreads.frontend.numbers import RANKS, convert, expect_number, number_type, promote
@@ -77,7 +77,7 @@ def _take_apart(value: Value) -> tuple[Hashable, list[Value], Rebuild | None]:
         )
     if isinstance(value, Closure) and not value.defaults:
         return ("closure", value.node, value.scope.path), [], lambda _: value
-    return ("passing", type(value)), [], None
+    return ("passing", type(value).__name__), [], None
 
 
 def _indices(numbers: Iterator[Value], count: int) -> list[Index]:
@@ -114,9 +114,7 @@ def _as_declared(cx: Context, name: str, value: Value, declared: Scalar) -> Valu
             "use // to divide, convert with int(...), or change the annotation",
         )
     if declared.weak and given.kind in "fc" and given.part.size == 8:
-        cx.warn(
-            f"`{name}` is declared {declared}, so this {given} loses precision; declare it np.{given}"
-        )
+        cx.warn(f"`{name}` is declared {declared}, so this loses precision; declare it np.{given}")
     is_kept = given == declared and not (isinstance(value, Num) and value.whole)
     if is_kept or (declared.weak and declared.kind == "f" and isinstance(value, Const)):
         return value if is_kept else Const(float(value.obj))  # type: ignore[union-attr]
@@ -197,7 +195,7 @@ def is_static(value: Value) -> bool:
 
 def _holds_struct(family: Hashable) -> bool:
     match family:
-        case ("view", _, element, 0, _):
+        case ("view", _, Record() as element, 0, _):
             return bool(element.cls)
         case ("tuple", _, *parts):
             return any(map(_holds_struct, parts))

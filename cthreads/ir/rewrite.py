@@ -18,9 +18,14 @@ Op = TypeVar("Op", bound=KernelOp)
 ValueMap = dict[SSAValue, SSAValue]
 
 
+def detach(op: Operation) -> None:
+    assert op.parent is not None
+    op.parent.detach_op(op)
+
+
 def erase(op: Operation) -> None:
     """Remove an operation whose results are unused, or used only by others about to go."""
-    op.detach()
+    detach(op)
     op.drop_all_references()
 
 
@@ -36,7 +41,7 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
 def move_before(moved: Iterable[Operation], anchor: Operation) -> None:
     assert anchor.parent is not None
     for op in moved:
-        op.detach()
+        detach(op)
         anchor.parent.insert_op_before(op, anchor)
 
 
@@ -124,14 +129,14 @@ def guard(b: Builder, run: Sequence[KernelOp], condition: SSAValue, anchor: Oper
         for use in result.uses
         if is_outside(use.operation)
     ]
-    needed = {result for _, result in uses}
+    needed: set[SSAValue] = {result for _, result in uses}
     for op in reversed(run):
         if is_speculatable(op) and op.results[0] in needed:
             needed.update(operand for operand in op.args if defining_op(operand) in inside)
     yielded = [r for op in run if not is_speculatable(op) for r in op.results if r in needed]
 
     for op in run:
-        op.detach()
+        detach(op)
         block.add_op(op)
     location = b.location
     b.before(anchor).location = location

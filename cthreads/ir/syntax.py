@@ -95,7 +95,7 @@ class KernelOp(IRDLOperation):
             if index and not parser.parse_optional_keyword("else"):
                 regions.append(Region(Block([parser.ctx.get_op("kernel.yield").create()])))
             else:
-                regions.append(parser.parse_region(in_parens(parser.parse_argument)))
+                regions.append(parser.parse_region(in_parens(lambda: _parse_argument(parser))))
         return cls.create(
             operands=operands, result_types=types, properties=properties, regions=regions
         )
@@ -106,7 +106,7 @@ def _properties(op: type[KernelOp]) -> dict[str, tuple[Any, bool]]:
     """For each property: its attribute class, and whether it is written without its name."""
     table = {}
     for key, definition in op.get_irdl_definition().properties.items():
-        (kind,) = definition.constr.get_bases() or ()
+        (kind,) = definition.constr.get_bases() or set()
         is_required = not isinstance(definition, OptPropertyDef)
         table[key] = kind, is_required and kind in (StringAttr, NumberAttr)
     inherited = {key for base in op.__mro__[1:] for key in vars(base)}
@@ -123,15 +123,21 @@ def _print_property(printer: Printer, value: Attribute) -> None:
         print_number(printer, value.data)
 
 
+def _parse_argument(parser: Parser) -> Parser.Argument:
+    argument = parser.parse_argument()
+    argument.location = parser.parse_optional_location()
+    return argument
+
+
 def _parse_property(parser: Parser, kind: type[Attribute]) -> Attribute:
     if kind is StringAttr:
-        return parse_text(parser)
+        return _parse_text(parser)
     if kind is NumbersAttr:
         return NumbersAttr(NumbersAttr.parse_list(parser))
     return IntAttr(parser.parse_integer()) if kind is IntAttr else NumberAttr(parse_number(parser))
 
 
-def parse_text(parser: Parser) -> StringAttr:
+def _parse_text(parser: Parser) -> StringAttr:
     """A string literal. The lexer reads one that holds escaped UTF-8 as bytes."""
     if (text := parser.parse_optional_str_literal()) is not None:
         return StringAttr(text)

@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.check_uniformity import CheckUniformityPass
 from cthreads.passes.clean_up import CleanUpPass
+from cthreads.passes.flatten import FlattenPass
 from cthreads.passes.fuse_multiply_add import FuseMultiplyAddPass
 from cthreads.passes.guess_shapes import GuessShapesPass
 from cthreads.passes.legalize import LegalizePass
@@ -57,6 +58,7 @@ def default_pipeline(
         MergeAccessesPass(assume, denied),
         LowerChecksPass(),
         LegalizePass(),
+        FlattenPass(),
         CleanUpPass(),
         VerifyPass(),
     ]

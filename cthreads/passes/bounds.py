@@ -9,8 +9,8 @@ the two before each launch:
       load x[j]                              }
     }
 
-The same proofs drop the handling of negative numbers from indices, `//` and `%`. Every rewrite
-rests on its own preconditions alone, so denying one brings back only what needed it.
+The same proofs drop the handling of negative numbers from indices, `//` and `%`. Denying a
+precondition brings back only what needed it. A check that stays is a fact for what follows.
 """
 
 from __future__ import annotations

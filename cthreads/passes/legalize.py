@@ -37,8 +37,9 @@ class LegalizePass(FunctionPass):
                     replace(op, [expand(b.before(op), *op.args)])
             elif isinstance(op, ops.ForOp) and not counts_safely(op):
                 _count_by_distance(b.before(op), op)
-            elif isinstance(op, ops.ClearOp) and isinstance(function, ops.EntryOp):
-                if isinstance(memory := memory_of(op.args[0]), ops.SharedOp):
+            elif isinstance(op, ops.ClearOp):
+                memory = memory_of(op.args[0])
+                if isinstance(memory, ops.SharedOp) and isinstance(function, ops.EntryOp):
                     _clear_together(b.before(op), memory, function)
                     erase(op)
 

@@ -9,12 +9,13 @@ what decides whether they are reached:
     barrier                        barrier
 
 A `while` loop that holds a barrier could outlive the invocations that were meant to end it, so
-it gains a vote each round.
+it gains a vote.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from xdsl.ir import Block, SSAValue
 
@@ -24,7 +25,7 @@ from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.builder import Builder
 from cthreads.ir.rewrite import erase, guard, is_speculatable, move_before
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ancestors, ops_in, walk
+from cthreads.ir.traversal import ancestors, memory_of, ops_in, walk
 from cthreads.ir.types import BOOL, U32, ArrayType, ir_type
 from cthreads.passes.base import KernelPass
 from cthreads.passes.check_uniformity import is_collective
@@ -63,7 +64,12 @@ def mask_retired(entry: ops.EntryOp, *, one_ends_loops: bool) -> None:
 def _run_by_everyone(entry: ops.EntryOp, uniformity: Uniformity) -> set[KernelOp]:
     """The collectives, what steers them, and the checks that make that steering safe."""
     everything = walk(entry)
-    needed = Slice([entry, *(o for o in everything if is_collective(o) or type(o) is ops.HaltOp)])
+    roots = [op for op in everything if is_collective(op) or isinstance(op, ops.HaltOp)]
+    for op in everything:  # `place-barriers` can split a branch around a barrier, but not a loop
+        if isinstance(op, ops.StoreOp) and isinstance(memory_of(op.args[0]), ops.SharedOp):
+            around = takewhile(lambda o: not uniformity.diverges(o), list(ancestors(op))[::-1])
+            roots += [outer for outer in around if isinstance(outer, ops.AnyLoopOp)]
+    needed = Slice([entry, *roots])
     checks = [
         op for op in everything if isinstance(op, ops.CheckOp) and uniformity.is_uniform(op.args[0])
     ]
@@ -124,17 +130,27 @@ class _Masking:
             op.repeat.operands[0] = b("and", b("not", b.get(self.retired)), op.repeat.args[0])
 
     def _mask_collective(self, op: KernelOp, some_retired: bool) -> None:
+        votes_at: KernelOp | None = None
+        if isinstance(op, ops.LoopOp) and (some_retired or op in self.may_retire):
+            # What ends by arithmetic alone will do so for everyone, if it does for anyone.
+            votes_at = op if op not in self.may_retire and _ends_by_itself(op) else op.repeat
         some_retired |= isinstance(op, ops.AnyLoopOp) and op in self.may_retire
         for block in op.blocks:
             self.mask(block, some_retired)
-        if some_retired and isinstance(op, ops.LoopOp):
-            b = self.b.before(op.repeat)
+        if votes_at:
+            b = self.b.before(votes_at)
             retired = b.get(self.retired)
             if self.one_ends_loops:
                 is_over = _any(b, retired)
             else:
                 is_over = b("not", _any(b, b("not", retired)))
             b.branch(is_over, lambda: b.add(ops.HaltOp).results)
+
+
+def _ends_by_itself(loop: ops.LoopOp) -> bool:
+    """Whether nothing that the loop's invocations write has a say in when it stops."""
+    steering = Slice([loop, *(op for op in walk(loop) if isinstance(op, ops.HaltOp))]).ops
+    return not any(isinstance(op, ops.LoadOp) and op in steering for op in walk(loop))
 
 
 def _next(op: KernelOp) -> KernelOp:

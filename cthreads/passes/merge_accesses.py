@@ -97,7 +97,10 @@ def _runs(block: Block, forms: Forms) -> Iterator[tuple[_Run, Members]]:
             index = forms(op.args[1])
             run = _Run(op.args[0], index - index.offset, isinstance(op, ops.StoreOp))
             ending = [other for other in open_ if _interferes(run, other)]
-            if index.offset in open_.get(run, ()):
+            if (earlier := open_.get(run, {}).get(index.offset)) and not run.is_store:
+                replace(op, earlier.results)  # the same element, by different arithmetic
+                continue
+            if earlier:
                 ending.append(run)
         else:
             run = None

@@ -87,8 +87,8 @@ def _regroup(entry: ops.EntryOp, lanes: int) -> None:
         guard(b, body, is_in_grid, end)
         return
     b.branch(is_in_grid, lambda: _Interleaver(b, maps, loaded).copy(body))
-    for op in body:
-        erase(op)
+    for original in body:
+        erase(original)
 
 
 class _Interleaver:

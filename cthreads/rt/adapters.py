@@ -121,6 +121,7 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
                 if getattr(newest, f"shaderSignedZeroInfNanPreserveFloat{width}")
             ),
             cuts_loops=newest.driverID == _LLVMPIPE,
+            folds_zeros=newest.driverID == _LLVMPIPE,
         ),
     )
     identity = f"{core.vendorID} {core.deviceID} {core.driverVersion} {info.driver}"

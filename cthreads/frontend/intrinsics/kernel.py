@@ -11,6 +11,7 @@ from cthreads.frontend.numbers import settle, static_integer, strong
 from cthreads.frontend.registry import intrinsic
 from cthreads.frontend.values import NONE, Const, Num, Tup, Value, View, describe
 from cthreads.ir import ops
+from cthreads.ir.rewrite import detach
 from cthreads.ir.traversal import defining_op
 from cthreads.ir.types import I32
 from cthreads.lang.barrier import Barrier, sync_threads
@@ -68,7 +69,7 @@ def _shared(cx: Context, dtype: Value, shape: Value) -> Value:
     for memory in dict.fromkeys(place.memory for place in view.places):
         clear = cx.b.add(ops.ClearOp, (memory,))
         if not cx.open_loops:  # made at most once, so all can zero it, wherever it is declared
-            clear.detach()
+            detach(clear)
             cx.b.home.insert_op_after(clear, defining_op(memory))
     return view
 

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from xdsl.ir import Block, SSAValue
@@ -97,10 +98,14 @@ class Prover:
         """Take `poly >= 0` as a fact until the scope ends."""
         if atom := poly.top:
             self._push(self._facts.setdefault(atom, []), poly.tightened(), needs)
+            parts = poly.split(atom) if atom.low == 0 and atom.rank[0] != HOST else None
+            if parts and parts[0].interval()[1] < 0:
+                self.suppose(parts[1], needs)  # 0 <= i < n also says that n is positive
 
     def assume(self, forms: Forms, condition: SSAValue, truth: bool = True) -> None:
         """Take all that follows from a condition having this truth."""
-        stack, seen = [(condition, truth)], set()
+        stack = [(condition, truth)]
+        seen: set[tuple[SSAValue, bool]] = set()
         while stack and len(seen) < 32:
             if (item := stack.pop()) not in seen:
                 seen.add(item)
@@ -171,7 +176,7 @@ class Prover:
         if name == "not":
             return self.holds(forms, operands[0], not truth, depth + 1)
         if name in ("and", "or") and type_of(value) == BOOL:
-            parts = [lambda v=v: self.holds(forms, v, truth, depth + 1) for v in operands]
+            parts = [partial(self.holds, forms, v, truth, depth + 1) for v in operands]
             return both(*parts) if (name == "and") == truth else either(part() for part in parts)
         if not is_integer(operands[0]) or (name == "below" and not truth):
             return None

@@ -1,0 +1,85 @@
+"""Which variant a launch gets, and the description that travels with it."""
+
+import random
+
+import pytest
+
+from cthreads import abi
+from cthreads.compiler import Kernel, kernel
+from cthreads.compiler.signatures import likely_signatures
+from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.ir.preconditions import canonical, parse_condition
+from cthreads.lang.definition import DEFINITION_ATTRIBUTE
+
+
+@Gpu
+def saxpy(n: int, a: float, x: list[float], y: list[float]) -> None:
+    i: int = GlobalIdx.x
+    if i >= n:
+        return
+    y[i] = a * x[i] + y[i]
+
+
+def chooser():
+    definition = getattr(saxpy, DEFINITION_ATTRIBUTE)
+    build = Kernel(definition).build()
+    (signature,) = likely_signatures(definition, boxes_structs=False)
+
+    def choose(n, x, y):
+        values = {"n": n, "x.shape[0]": x, "y.shape[0]": y, "grid[0]": abi.align_up(n, 64)}
+        return build.program(signature, abi.Target(), values)[0]
+
+    return choose
+
+
+def test_a_launch_in_range_is_widened_and_free_of_checks():
+    program = chooser()(100, 100, 200)
+    assert (program.workgroup, program.span, program.sites) == ((256, 1, 1), (1024, 1, 1), ())
+    assert program.accesses == (abi.Access(True, False), abi.Access(True, True))
+
+
+def test_a_broken_promise_brings_back_only_its_own_check():
+    choose = chooser()
+    (site,) = choose(100, 100, 99).sites
+    assert "for y" in site.template
+    assert len(choose(100, 99, 98).sites) == 2
+    assert choose(7, 9, 1) is choose(100, 100, 99)
+
+
+def test_past_the_limit_on_variants_launches_share_the_checked_one(monkeypatch):
+    monkeypatch.setattr(kernel, "MAX_VARIANTS", 2)
+    choose = chooser()
+    assert choose(100, 100, 99).preconditions
+    last = choose(100, 99, 100)
+    assert (last.preconditions, len(last.sites)) == ((), 2)
+
+
+def test_a_description_reads_back_whole():
+    program = chooser()(100, 100, 99)
+    assert abi.program_from(abi.description_of(program), program.spirv) == program
+
+
+@pytest.mark.parametrize("text", ['{"version": 2}', '{"version": 1}', "[]", "{"])
+def test_a_foreign_description_is_refused(text):
+    with pytest.raises(ValueError):
+        abi.program_from(text, b"")
+
+
+def test_preconditions_mean_what_their_text_means_in_python():
+    rng = random.Random(0)
+
+    def condition(depth):
+        if depth and rng.random() < 0.5:
+            return rng.choice(["min", "max"]), condition(depth - 1), condition(depth - 1)
+        factors = ["a", "b", ("%", "a", 4)]
+        terms = [("*", rng.randint(-3, 3) or 1, *rng.sample(factors, k)) for k in (1, 2)]
+        return "+", *terms, rng.randint(-5, 5)
+
+    for _ in range(300):
+        expr = condition(2)
+        text = canonical(expr)
+        values = {"a": rng.randint(-6, 6), "b": rng.randint(-6, 6)}
+        want = eval(text, {}, values)
+        assert (abi.evaluate(expr, values) >= 0) == want
+        assert (abi.evaluate(parse_condition(text), values) >= 0) == want
+        assert abi.describe(parse_condition(text)) == text

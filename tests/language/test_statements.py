@@ -1,0 +1,318 @@
+"""Each kernel here is also run as plain Python, which gives the expected values."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+from cthreads.gpu import GlobalIdx, Gpu, local
+
+Ints = NDArray[np.int32]
+OFFSETS = ((0, 1), (1, 0), (-1, 2))
+WEIGHTS = [0.25, 0.5, 0.125]
+SQUARES = np.arange(12, dtype=np.int16).reshape(3, 4) ** 2
+SETTINGS = {"scale": 3, "mode": "double"}
+
+
+class Mode(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+class Colour(enum.Enum):
+    RED = 5
+    BLUE = 7
+
+
+class Point(NamedTuple):
+    x: float
+    y: float = 2.0
+
+    def norm2(self):
+        return self.x * self.x + self.y * self.y
+
+
+def table(columns):
+    return np.zeros((64, columns), np.int32)
+
+
+def test_tuples_and_unpacking(agrees):
+    @Gpu
+    def kernel(out: Ints) -> None:
+        i = GlobalIdx.x
+        a, b = i, i + 1
+        for _ in range(i % 5):
+            a, b = b, a + b
+        pair = (a, b) if i % 2 else (b, -a)
+        (c, d), *rest = pair, 7, i
+        e = f = rest[1] + len(rest)
+        out[i, 0], out[i, 1] = c, d
+        out[i, 2] = e * f + (pair + (3,))[2] + pair[i % 2]
+        out[i, 3] = (pair < (5, 3)) + 2 * (pair == (0, 0)) + 4 * (pair[::-1] >= pair)
+
+    agrees(kernel, table(4))
+
+
+def test_conditions(agrees):
+    @Gpu
+    def kernel(x: list[int], out: Ints) -> None:
+        i = GlobalIdx.x
+        out[i, 0] = 3 < i <= 10 != i
+        out[i, 1] = (i % 3 and i % 5) or -1
+        out[i, 2] = i if i < 5 else -i if i < 9 else 0
+        if i < len(x) and (v := x[i]) > 0:
+            out[i, 3] = v
+        if not (i >= len(x) or (w := x[i]) > 0):
+            out[i, 3] = w - 100
+        out[i, 4] = (i in (1, 2, 40)) + 2 * (i not in range(5, 9)) + 4 * (i in x) + 8 * (i in {3})
+        out[i, 5] = bool(x) + (not i) + (None is None) + (x is not None)
+
+    agrees(kernel, [4, -2, 0, 9], table(6))
+
+
+def test_loops_over_sequences(agrees):
+    @Gpu
+    def kernel(x: list[int], y: Ints, out: Ints) -> None:
+        i = GlobalIdx.x
+        for v in x:
+            out[i, 0] = out[i, 0] * 2 + v
+        for k, (a, b) in enumerate(zip(x, reversed(y)), 1):
+            out[i, 1] += k * a - b
+        for k in reversed(range(1, i, 7)):
+            out[i, 2] = out[i, 2] * 2 + k
+        for dx, dy in OFFSETS:
+            out[i, 3] += dx * i + dy
+        for dx, dy in OFFSETS:
+            if dx * i < 0:
+                break
+            out[i, 4] += dy
+        for column in (x, y):
+            out[i, 5] += column[1]
+
+    agrees(kernel, [3, 1, 4, 1], np.arange(6, dtype=np.int32), table(6))
+
+
+def test_loop_else(agrees):
+    @Gpu
+    def kernel(out: Ints) -> None:
+        i = GlobalIdx.x
+        for d in range(2, i):
+            if i % d == 0:
+                factor = d
+                break
+        else:
+            factor = -1
+        out[i, 0] = factor
+        n = i
+        while n > 1:
+            if n == 5:
+                break
+            n = n // 2 if n % 2 == 0 else n - 1
+        else:
+            out[i, 1] = 1
+        for a in range(3):
+            for b in range(i % 4):
+                if b == a:
+                    break
+            else:
+                continue
+            out[i, 2] += a + 1
+        while True:
+            n += 3
+            if n > 20:
+                last = n
+                break
+        out[i, 3] = last
+
+    agrees(kernel, table(4))
+
+
+def test_match(agrees):
+    @Gpu
+    def kernel(out: Ints) -> None:
+        i = GlobalIdx.x
+        match i % 7:
+            case 0:
+                out[i, 0] = 10
+            case Mode.LOW | Mode.HIGH:
+                out[i, 0] = 20
+            case k if k > 4:
+                out[i, 0] = k
+            case _:
+                return
+        match i % 2, i % 3 == 0:
+            case 0, True:
+                out[i, 1] = 1
+            case rest, False:
+                out[i, 1] = 2 + rest
+
+    agrees(kernel, table(2))
+
+
+def test_many_early_returns(agrees, module_from):
+    exits = "".join(f"    out[i] += {k}\n    if i == {k}:\n        return\n" for k in range(40))
+    source = f"@Gpu\ndef kernel(out: list[int]) -> None:\n    i = GlobalIdx.x\n{exits}"
+    agrees(module_from(source).kernel, [0] * 64)
+
+
+def clamp(v, low=0, *, high=10):
+    if v < low:
+        return low
+    if v > high:
+        return high
+    return v
+
+
+def first_above(values, limit):
+    for k, v in enumerate(values):
+        if v > limit:
+            return k, v
+    return -1, 0
+
+
+def twice(f, v):
+    return f(f(v))
+
+
+def total(*values):
+    return sum(values)
+
+
+def test_called_functions(agrees):
+    offset = 3
+
+    def shifted(v):
+        return v + offset
+
+    @Gpu
+    def kernel(x: list[int], out: Ints) -> None:
+        i = GlobalIdx.x
+
+        def scaled(v, by=2):
+            return v * by + i
+
+        out[i, 0] = clamp(i - 5) + clamp(i, high=20) * 100 + clamp(low=3, v=i) * 10000
+        out[i, 1], out[i, 2] = first_above(x, i)
+        out[i, 3] = (
+            twice(shifted, i) + twice(lambda v: v * i, 2) + twice(scaled, 1) + twice(abs, -i)
+        )
+        out[i, 4] = total(i, *first_above(x, 0), 4)
+
+    agrees(kernel, [5, 30, 12, 50], table(5))
+
+
+def test_constants(agrees):
+    @Gpu
+    def kernel(out: NDArray[np.float32]) -> None:
+        i = GlobalIdx.x
+        out[i, 0] = WEIGHTS[i % 3] + OFFSETS[i % 3][i % 2] + WEIGHTS[-1]
+        out[i, 1] = SQUARES[i % 3, i % 4] + sum(SQUARES[1])
+        out[i, 2] = Colour.BLUE.value + Mode.HIGH * SETTINGS["scale"]
+        if SETTINGS["mode"] == "double" and Colour.RED is not Colour.BLUE:
+            out[i, 2] *= 2
+        p = Point(i * 0.5)
+        out[i, 3] = p.norm2() + p[1]
+
+    agrees(kernel, np.zeros((64, 4), np.float32))
+
+
+def test_builtins(agrees):
+    @Gpu
+    def kernel(x: list[int], out: Ints) -> None:
+        i = GlobalIdx.x
+        v = i * 37 - 1000
+        out[i, 0] = abs(v) + min(v, 3, i) + max((v, -5))
+        out[i, 1], out[i, 2] = divmod(v, i % 9 - 4 or 11)
+        out[i, 3] = pow(i - 3, 3) + pow(2, i % 20) + pow(v, i, 1_000_000_007) // 2 + pow(i, 5, -7)
+        out[i, 4] = v.bit_count() + 100 * int.bit_length(v) + 10000 * i.bit_length()
+        out[i, 5] = sum(a * i for a in x) + min(x) + max(a % (i + 1) for a in x)
+        out[i, 6] = (
+            any(a == i for a in x) + 2 * all(a > i for a in x) + sum([k * i for k in range(3)])
+        )
+        out[i, 7] = (~v ^ (v << 3) | v >> 2) & 0xFFFF
+        out[i, 8] = isinstance(v, int) + 2 * isinstance(v * 0.5, float | complex) + int(v / 7)
+
+    agrees(kernel, [5, 30, 12, 50], table(9))
+
+
+def test_local_arrays(agrees):
+    @Gpu
+    def kernel(x: Ints, out: Ints) -> None:
+        i = GlobalIdx.x
+        for round_ in range(2):
+            counts = local(np.int32, 4)
+            for v in x:
+                counts[(v + i) % 4] += 1
+            out[i, round_] = counts[0] * 10 + counts[-1]
+        m = local(int, (2, 3))
+        seen = local(bool, 3)
+        for r in range(2):
+            for c in range(3):
+                m[r, c] = r * i + c
+        seen[i % 3] = True
+        out[i, 2] = sum(m[1]) + m.T[2, 0] + seen[1]
+
+    agrees(kernel, np.arange(7, dtype=np.int32) ** 2, table(3))
+
+
+def test_views(agrees):
+    @Gpu
+    def kernel(a: Ints, out: Ints) -> None:
+        i = GlobalIdx.x
+        h, w = a.shape
+        row = a[i % h]
+        out[i, 0] = row[i % w] + a[i % h][-1] + a.size + a.ndim
+        for v in a[i % h, 1:-1]:
+            out[i, 1] += v
+        out[i, 2] = sum(a[:, i % w]) + min(row) + max(a[::-1, 0][:2])
+        part = row[i % 9 - 4 : i % 11 - 3]
+        out[i, 3] = len(part) * 1000 + sum(part)
+        out[i, 4] = sum(row[i % 7 : None : (i % 5 - 2) or 3]) + a[..., 1][0]
+        if i % 2:
+            row = a[0]
+        out[i, 5] = row[2]
+        out[i, 6:] = i
+
+    agrees(kernel, np.arange(35, dtype=np.int32).reshape(5, 7), table(9))
+
+
+def test_a_name_can_be_reused_for_another_kind(agrees):
+    @Gpu
+    def kernel(a: Ints, b: Ints, out: list[int]) -> None:
+        i = GlobalIdx.x
+        for row in a:
+            out[i] += int(row[0])
+        for row in b:
+            out[i] += int(row[1])
+        row = (i, 2)
+        out[i] += row[0]
+
+    agrees(kernel, np.ones((2, 2), np.int32), np.full((3, 2), 5, np.int32), [0] * 64)
+
+
+def test_imports_inside_a_kernel(agrees):
+    @Gpu
+    def kernel(out: list[float]) -> None:
+        import math as m
+        from math import sqrt as root
+
+        out[GlobalIdx.x] = root(GlobalIdx.x) + m.pi
+
+    agrees(kernel, [0.0] * 64)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 4, 7, 9])
+def test_loops_along_rows_of_any_length(agrees, count):
+    @Gpu
+    def kernel(m: int, points: Ints, weights: Ints, out: Ints) -> None:
+        i = GlobalIdx.x
+        acc = 1
+        for j in range(m):
+            acc = (acc * 3 + points[j, 0] - points[j, 2] * weights[j] + i) % 10007
+        out[i] = acc
+
+    for width in (3, 5):
+        points = np.arange(count * width, dtype=np.int32).reshape(count, width)
+        agrees(kernel, count, points, np.arange(count, dtype=np.int32), np.zeros(64, np.int32))

@@ -1,0 +1,89 @@
+// RUN: cthreads-opt %s -p lower-exits --split-input-file | filecheck %s
+
+// What follows a certain exit moves into the other arm.
+// CHECK-LABEL: "moved"
+// CHECK:       kernel.if(%c) {
+// CHECK-NEXT:    kernel.set(%skip,
+// CHECK-NEXT:    kernel.yield
+// CHECK-NEXT:  } else {
+// CHECK-NEXT:    kernel.print "rest"
+kernel.entry "moved" block=[64, 1, 1] {
+  %c = kernel.argument "c" offset=0 : i1
+  kernel.if(%c) {
+    kernel.return
+    kernel.yield
+  }
+  kernel.print "rest"
+  kernel.yield
+}
+
+// -----
+
+// A return from a loop stops the loop, which keeps its range, and guards what follows.
+// CHECK-LABEL: "guarded"
+// CHECK:       kernel.for(%n, %n, %n)
+// CHECK:         kernel.set(%stop,
+// CHECK:         [[STOP:%\S+]] = kernel.get(%stop)
+// CHECK-NEXT:    [[GO:%\S+]] = kernel.not([[STOP]])
+// CHECK-NEXT:    kernel.repeat([[GO]])
+// CHECK:       [[SKIP:%\S+]] = kernel.get(%skip)
+// CHECK-NEXT:  [[LIVE:%\S+]] = kernel.not([[SKIP]])
+// CHECK-NEXT:  kernel.if([[LIVE]]) {
+// CHECK-NEXT:    kernel.print "after"
+kernel.entry "guarded" block=[64, 1, 1] {
+  %c = kernel.argument "c" offset=0 : i1
+  %n = kernel.argument "n" offset=4 : si32
+  %true = kernel.constant true : i1
+  kernel.for(%n, %n, %n) (%k: si32) {
+    kernel.if(%c) {
+      kernel.return
+      kernel.yield
+    }
+    kernel.repeat(%true)
+  }
+  kernel.print "after"
+  kernel.yield
+}
+
+// -----
+
+// `continue` does not stop its loop, and a scope's `return` leaves only the scope.
+// CHECK-LABEL: "inner"
+// CHECK-NOT:   kernel.scope
+// CHECK-NOT:   dead
+// CHECK:       kernel.print "alive"
+// CHECK-NOT:   dead
+// CHECK:       kernel.repeat(%c)
+kernel.entry "inner" block=[64, 1, 1] {
+  %c = kernel.argument "c" offset=0 : i1
+  kernel.loop {
+    kernel.scope {
+      kernel.return
+      kernel.print "dead"
+      kernel.yield
+    }
+    kernel.print "alive"
+    kernel.continue
+    kernel.print "dead"
+    kernel.repeat(%c)
+  }
+  kernel.yield
+}
+
+// -----
+
+// CHECK-LABEL: "cooperative"
+// CHECK:       kernel.if(%c) {
+// CHECK-NEXT:    kernel.retire
+// CHECK-NEXT:    kernel.yield
+// CHECK-NEXT:  }
+// CHECK-NEXT:  kernel.barrier
+kernel.entry "cooperative" block=[64, 1, 1] {
+  %c = kernel.argument "c" offset=0 : i1
+  kernel.if(%c) {
+    kernel.return
+    kernel.yield
+  }
+  kernel.barrier
+  kernel.yield
+}

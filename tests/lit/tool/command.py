@@ -1,0 +1,39 @@
+# RUN: cthreads-opt %s --kernel second --emit spirv -o %t.spv
+# RUN: spirv-val --target-env vulkan1.2 %t.spv
+
+# Printed IR gives the same module, from the start or from half way.
+# RUN: cthreads-opt %s --kernel second -p lower-exits,promote-locals | cthreads-opt - --emit spirv -o %t.again.spv
+# RUN: spirv-diff %t.spv %t.again.spv --no-color | not grep '^[-+]'
+
+# RUN: cthreads-opt - --kernel first -p lower-exits,promote-locals --print-between-passes < %s | filecheck %s
+# CHECK:     // IR after lower-exits:
+# CHECK:     kernel.entry "first"
+# CHECK:     // IR after promote-locals:
+# CHECK-NOT: second
+
+# RUN: not cthreads-opt %s --emit spirv 2>&1 | filecheck %s --check-prefix=WHICH
+# WHICH: error: SPIR-V needs exactly one kernel; choose it with --kernel
+# RUN: not cthreads-opt %s --kernel third 2>&1 | filecheck %s --check-prefix=NAME
+# NAME: has no kernel 'third'; it has first, second
+# RUN: not cthreads-opt %s -p tidy 2>&1 | filecheck %s --check-prefix=PASS
+# PASS: error: there is no pass 'tidy'; choose from default, validate
+# RUN: not cthreads-opt %t.missing.mlir 2>&1 | filecheck %s --check-prefix=FILE
+# FILE: error: {{.*}}No such file
+# RUN: echo 'kernel.entry oops' | not cthreads-opt - 2>&1 | filecheck %s --check-prefix=PARSE
+# PARSE:     error: <stdin>:1:
+# PARSE-NOT: Traceback
+from cthreads.gpu import GlobalIdx, Gpu
+
+
+@Gpu
+def first() -> None:
+    pass
+
+
+@Gpu
+def second(x: list[int]) -> None:
+    x[GlobalIdx.x] = 1
+
+
+if __name__ == "__main__":
+    raise SystemExit("cthreads-opt must not run this")
