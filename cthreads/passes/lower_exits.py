@@ -88,7 +88,8 @@ class _Lowering:
             rest = body[k + 1 :]
             arms = [arm for arm in op.blocks if not _always_exits(arm)]
             is_free = not any(defining_op(value) in rest for value in end.args)
-            if rest and is_free and not arms:
+            # A loop's body may always exit, and yet `break` or no rounds at all lead to the rest.
+            if rest and is_free and not arms and not isinstance(op, ops.AnyLoopOp):
                 for dead in rest:
                     erase(dead)
             elif is_free and isinstance(op, ops.IfOp) and len(arms) == 1 and moves < MAX_MOVES:
