@@ -1,0 +1,1 @@
+"""Random kernels, run by plain Python, by the interpreter after each pass, and on the device."""
