@@ -93,7 +93,7 @@ def ulp_errors(got: Array, exact: Array, least_size: Array | float = 0.0) -> Arr
     if got.dtype != np.float16:
         errors[(got == 0) & (np.abs(wide) < info.tiny * (1 + 4 * np.longdouble(info.eps)))] = 0
     errors[(got == 0) & (rounded == 0) & (np.signbit(got) != np.signbit(rounded))] = np.inf
-    return errors.astype(np.float64)
+    return np.asarray(errors, np.float64)
 
 
 @dataclass(frozen=True)

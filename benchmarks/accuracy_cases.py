@@ -75,7 +75,8 @@ def _finite_powers(rng: np.random.Generator, dtype: Any, count: int) -> tuple[Ar
 
 
 def _near_multiples(rng: np.random.Generator, dtype: Any, count: int) -> tuple[Array, ...]:
-    y = rng.uniform(-3, 3, count).astype(dtype).astype(float)
+    sizes = rng.choice([1, 1, 8 * float(np.finfo(dtype).tiny)], count)
+    y = (rng.uniform(-3, 3, count) * sizes).astype(dtype).astype(float)
     return np.rint(2 ** rng.uniform(0, np.finfo(dtype).nmant + 4, count)) / 2 * y, y
 
 
@@ -106,7 +107,8 @@ CASES = (
     Case("x / y", lambda x, y: x / y, operator.truediv, _TWO),
     Case("x // y", lambda x, y: x // y, operator.floordiv, _TWO, 0, _near_multiples),
     Case("x % y", lambda x, y: x % y, operator.mod, _TWO, 0, _near_multiples),
-    Case("x ** y", lambda x, y: x**y, np.power, (_POSITIVE, _WIDE), BOUND, _finite_powers, fast=True),
+    Case("x ** y", lambda x, y: x**y, np.power, (_POSITIVE, _WIDE), extra=_finite_powers,
+         fast=True),
     *map(_half_power, (0.5, -0.5, 1.5, -1.5)),
     Case("sqrt", math.sqrt, np.sqrt, (_POSITIVE,)),
     Case("cbrt", math.cbrt, np.cbrt, (_WIDE,)),

@@ -15,7 +15,7 @@ import numpy as np
 mp.mp.dps = 120
 NODES = 80
 OUTPUT = Path(__file__).parents[1] / "cthreads/frontend/mathlib/coefficients.py"
-HEAD = '''"""Polynomials, highest power first. Written by scripts/fit_polynomials.py, which says how."""
+HEAD = '''"""Polynomials, highest power first, fitted and written by scripts/fit_polynomials.py."""
 
 from cthreads.frontend.mathlib.floats import Polynomial
 
@@ -84,8 +84,8 @@ FITS = (
         lambda x: mp.loggamma(1 + x) / x, lambda x: x / mp.loggamma(1 + x)),
     Fit("LGAMMA_2", "lgamma(2 + x) = x * P(x)", -0.25, 0.5,
         lambda x: mp.loggamma(2 + x) / x, lambda x: x / mp.loggamma(2 + x)),
-    Fit("STIRLING", "lgamma(x) = (x - 0.5) * log(x) - x + log(2 * pi) / 2 + P(x**-2) / x", 0, 1 / 64,
-        stirling_rest, mp.sqrt, 0.005),
+    Fit("STIRLING", "lgamma(x) = (x - 0.5) * log(x) - x + log(2 * pi) / 2 + P(x**-2) / x",
+        0, 1 / 64, stirling_rest, mp.sqrt, 0.005),
     Fit("LOG_SINC", "log(sin(pi * x) / (pi * x)) = x**2 * P(x**2)", 0, 0.25,
         lambda z: mp.log(mp.sincpi(mp.sqrt(z))) / z, lambda z: z, 0.1),
 )

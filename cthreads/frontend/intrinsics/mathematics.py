@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.abi import Scalar
+from cthreads.abi import BOOL, Scalar
 from cthreads.frontend import indexing, operators
 from cthreads.frontend.context import Context
-from cthreads.frontend.intrinsics.operands import float_type, folding, real_type
+from cthreads.frontend.intrinsics.operands import bool_type, float_type, folding, real_type
 from cthreads.frontend.mathlib import (
     complex_inverses,
     complexes,
@@ -94,21 +94,24 @@ ROWS = (
     Row("isfinite", "isfinite", floats.isfinite, complexes.isfinite),
 )
 # fmt: on
-_FOR_HALVES: dict[Function, Function] = {rounding.nextafter: rounding.next_half}
-"""Where the float32 result, rounded, is not the float16 result."""
+_FOR_TYPE: dict[tuple[Function, str], Function] = {
+    (rounding.nextafter, "float16"): rounding.next_half,
+    (native.rint, "float64"): floats.rint,
+    (native.trunc, "float64"): floats.trunc,
+}
+"""Where one type needs a function of its own."""
 
 
 def apply(cx: Context, function: Function, type_: Scalar, *args: Value) -> Num:
     """A primitive or a library function, on operands of `type_`."""
-    if type_.dtype == "float16":
-        function = _FOR_HALVES.get(function, function)
+    function = _FOR_TYPE.get((function, type_.dtype), function)
     if not isinstance(function, Native):
         return operators.in_library(cx, function, type_, *args)
     working = Scalar("float32") if type_.dtype == "float16" else type_
     operands = (convert(cx, convert(cx, arg, type_), working).value for arg in args)
     result = cx.b(function.name, *operands)
     if PRIMITIVES[function.name].result == "bool":
-        return Num(Scalar("bool", type_.weak), (result,))
+        return Num(BOOL, (result,))
     return convert(cx, Num(working, (result,)), type_)
 
 
@@ -116,9 +119,9 @@ def _register(function: Function, row: Row) -> None:
     @folding(function, arity=row.arity)
     def handler(cx: Context, *args: Value) -> Value:
         type_ = (float_type if row.complex else real_type)(cx, function, *args)
-        return apply(
-            cx, row.complex if row.complex and type_.kind == "c" else row.real, type_, *args
-        )
+        written = row.complex if row.complex and type_.kind == "c" else row.real
+        result = apply(cx, written, type_, *args)
+        return Num(bool_type(function), result.parts) if result.type.kind == "b" else result
 
 
 for _row in ROWS:

@@ -25,6 +25,10 @@ def is_numpy(function: Function) -> bool:
     return isinstance(function, np.ufunc) or function.__module__.startswith("numpy")
 
 
+def bool_type(function: Function) -> Scalar:
+    return Scalar("bool", not is_numpy(function))
+
+
 def common_type(cx: Context, function: Function, *args: Value) -> Scalar:
     return reduce(promote, (expect_number(cx, arg, f"{function.__name__}()") for arg in args))
 

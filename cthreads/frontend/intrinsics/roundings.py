@@ -13,6 +13,7 @@ from cthreads.frontend.context import Context
 from cthreads.frontend.intrinsics.mathematics import apply
 from cthreads.frontend.intrinsics.operands import (
     Function,
+    bool_type,
     common_type,
     float_type,
     folding,
@@ -109,7 +110,7 @@ for _module in (math, np):
 def _close(cx: Context, function: Function, rule: Function, *args: Value) -> Value:
     type_ = float_type(cx, function, *args[:2])
     numbers = (_widened(cx, arg, type_ if k < 2 else type_.part) for k, arg in enumerate(args))
-    return convert(cx, cx.call_library(rule, *numbers), Scalar("bool", not is_numpy(function)))
+    return convert(cx, cx.call_library(rule, *numbers), bool_type(function))
 
 
 def _register_isclose(function: Function) -> None:

@@ -1,4 +1,4 @@
-"""Polynomials, highest power first. Written by scripts/fit_polynomials.py, which says how."""
+"""Polynomials, highest power first, fitted and written by scripts/fit_polynomials.py."""
 
 from cthreads.frontend.mathlib.floats import Polynomial
 

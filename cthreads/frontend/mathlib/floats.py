@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cthreads.frontend.mathlib import native
 from cthreads.frontend.mathlib.native import fma, from_words, high_word, low_word
 from cthreads.lang.memory import bitcast
 
@@ -91,6 +92,19 @@ def copysign(x: Real, y: Real) -> Real:
 
 def isfinite(x: Real) -> Any:
     return abs(x) < inf
+
+
+# Mesa 22.3 gets float64 `RoundEven` and `Trunc` wrong, but not `Floor` and `Ceil`.
+
+
+def rint(x: Real) -> Real:
+    if not is_double(x):
+        return native.rint(x)
+    return copysign((abs(x) + 2.0**52) - 2.0**52, x) if abs(x) < 2.0**52 else x
+
+
+def trunc(x: Real) -> Real:
+    return copysign(native.floor(abs(x)), x) if is_double(x) else native.trunc(x)
 
 
 def shorten(x: Real) -> Real:

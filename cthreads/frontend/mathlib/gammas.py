@@ -8,9 +8,9 @@ from cthreads.frontend.mathlib import pairs
 from cthreads.frontend.mathlib.coefficients import LGAMMA_1, LGAMMA_2, LOG_SINC, STIRLING
 from cthreads.frontend.mathlib.constants import HALF_LOG_TAU, pieces
 from cthreads.frontend.mathlib.exponentials import scaled_exp
-from cthreads.frontend.mathlib.floats import Real, evaluate, format_of
+from cthreads.frontend.mathlib.floats import Real, evaluate, format_of, rint
 from cthreads.frontend.mathlib.logarithms import log, log_pair
-from cthreads.frontend.mathlib.native import floor, fma, isinf, rint
+from cthreads.frontend.mathlib.native import floor, fma, isinf
 from cthreads.frontend.mathlib.pairs import Pair
 
 _STIRLING_FROM = 8

@@ -80,7 +80,7 @@ def cbrt(x: Real) -> Real:
     for _ in (1, 2) if is_double(x) else (1,):
         square = root * root
         root -= fma(square, root, -cube) / (3 * square)
-    return copysign(root * power_of_two(x, third), x) if 0 < fraction < 1 else x
+    return copysign(root * power_of_two(x, third) if 0 < fraction < 1 else fraction, x)
 
 
 def _squares(sides: tuple[Real, ...], factor: Real) -> Real:

@@ -13,10 +13,12 @@ from cthreads.frontend.mathlib.floats import (
     is_double,
     isfinite,
     ldexp,
+    rint,
     top_word,
+    trunc,
     with_top_word,
 )
-from cthreads.frontend.mathlib.native import from_words, isinf, isnan, low_word, rint, trunc
+from cthreads.frontend.mathlib.native import from_words, isinf, isnan, low_word
 from cthreads.frontend.mathlib.pairs import exact_product, rounded_quotient
 from cthreads.frontend.mathlib.powers import power
 
@@ -65,11 +67,11 @@ def nextafter(x: Real, y: Real) -> Real:
 
 
 def next_half(x: Real, y: Real) -> Real:
-    """`nextafter` for float16 numbers that are held as float32."""
+    """NumPy's `nextafter` for float16, held as float32. Of two zeros, it keeps the first."""
     step = ldexp(type(x)(1), max(frexp(nextafter(x, y))[1] - 11, -24) if x != 0 else -24)
     following = copysign(type(x)(65504), x) if isinf(x) else x + step if x < y else x - step
     following = copysign(following, x) if following == 0 else following
-    return x + y if isnan(x) or isnan(y) else y if x == y else following
+    return x + y if isnan(x) or isnan(y) else x if x == y else following
 
 
 def ulp(x: Real) -> Real:
