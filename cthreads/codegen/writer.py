@@ -106,23 +106,22 @@ class Writer:
         return self.declare("Constant", *_words(data), type_=type_)
 
     def block(self, members: Iterable[tuple[int, int]]) -> int:
-        """A struct of (type, byte offset) members that a buffer can have as its type."""
+        """A new struct of (type, byte offset) members, to be the type of one buffer.
+
+        NVIDIA's driver lets one variable's `NonWritable` spread to others of the same type, and
+        then loads what an element held before the kernel's own store to it.
+        """
         types, offsets = zip(*members, strict=True)
-        known = self.bound
-        result = self.declare("TypeStruct", *types, tag=offsets)
-        if result >= known:
-            self.decorate(result, Decoration.Block)
-            for k, offset in enumerate(offsets):
-                self._annotations += instruction(
-                    "MemberDecorate", result, k, Decoration.Offset, offset
-                )
+        result = self.declare("TypeStruct", *types, tag=self.bound)
+        self.decorate(result, Decoration.Block)
+        for k, offset in enumerate(offsets):
+            self._annotations += instruction("MemberDecorate", result, k, Decoration.Offset, offset)
         return result
 
     def runtime_array(self, scalar: Scalar, count: int) -> int:
-        element, known = self.type(scalar, count), self.bound
-        result = self.declare("TypeRuntimeArray", element)
-        if result >= known:
-            self.decorate(result, Decoration.ArrayStride, scalar.size * count)
+        """A new type each time, as `block` gives."""
+        result = self.declare("TypeRuntimeArray", self.type(scalar, count), tag=self.bound)
+        self.decorate(result, Decoration.ArrayStride, scalar.size * count)
         return result
 
     def variable(self, name: str, storage: Storage, type_: int, *initializer: int) -> int:
