@@ -6,6 +6,7 @@ import hashlib
 import linecache
 import random
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +69,8 @@ class Case:
         # Kernels are compiled from source, which `linecache` supplies as it does for a notebook.
         linecache.cache[self.file] = len(source), None, source.splitlines(True), self.file
         names: dict[str, Any] = {"__name__": "case"}
-        exec(compile(source, self.file, "exec", dont_inherit=True), names)
+        with warnings.catch_warnings(action="error"):  # shrinking writes nonsense such as `1[0]`
+            exec(compile(source, self.file, "exec", dont_inherit=True), names)
         self.function, self.arguments = names["kernel"], names["arguments"]
         self.block, self.grid = names["BLOCK"], names["GRID"]
         self.is_cooperative = bool(re.search(r"shared\(|arrive_and_wait", source))

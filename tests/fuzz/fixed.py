@@ -145,6 +145,10 @@ def _arithmetic(name: str, left: Number, right: Number) -> Number:
     if type_ in FLOATS:
         return _on_floats(name, type_, left, right)
     type_ = promote(type_, "int")
+    if type_ == "int" and any(wrap(n.value, "int") != n.value for n in (left, right)):
+        if name not in ("and", "or") or not (left.is_literal and right.is_literal):
+            raise Undecided("a constant may or may not have wrapped")
+        return literal(function(left.value, right.value))  # too wide to be anything but constant
     x, y, bits = left.to(type_).value, right.to(type_).value, DTYPES[type_].itemsize * 8
     is_literal = left.is_literal and right.is_literal
     if name in ("lshift", "rshift") and (y > bits or (y < 0 and type_ != "int")):

@@ -1,0 +1,83 @@
+"""The comparison has to notice faults that are put into the compiler on purpose."""
+
+import time
+
+import pytest
+
+from cthreads.ir.analysis import prover
+from cthreads.passes import widen
+from tests.fuzz import campaign
+from tests.fuzz.case import Case
+from tests.fuzz.compare import Checks, Mismatch, check, decided_case
+from tests.fuzz.generator import family_of
+from tests.fuzz.oracle import expect
+from tests.fuzz.shrink import shrink, smallest
+
+# Code that is wrong on purpose may touch any memory, so it is kept off the device.
+CHECKS = Checks(device=False)
+
+
+def first_mismatch(family):
+    for seed in (seed for seed in range(700) if family_of(seed) == family):
+        case, expected = decided_case(seed)
+        try:
+            check(case, expected, CHECKS)
+        except Mismatch as mismatch:
+            return case, mismatch
+    pytest.fail("the planted fault went unnoticed")
+
+
+def take_less_than_for_one_less(monkeypatch):
+    """From `i < n`, the bounds pass concludes `i < n - 1`."""
+    suppose = prover.Prover.suppose
+    monkeypatch.setattr(
+        prover.Prover, "suppose", lambda self, poly, *needs: suppose(self, poly - 1, *needs)
+    )
+
+
+def let_the_first_lane_decide(monkeypatch):
+    """Widening forgets that the grid's tail may take a branch in some lanes only."""
+
+    def branch(self, op):
+        condition = self.maps[0].get(op.args[0], op.args[0])
+        arms = (lambda block=block: self._together(block) for block in op.blocks)
+        return self.b.branch(condition, *arms).results
+
+    monkeypatch.setattr(widen._Interleaver, "_branch", branch)
+
+
+@pytest.mark.parametrize(
+    "plant, family, stage",
+    [
+        (take_less_than_for_one_less, "indexing", "bounds"),
+        (let_the_first_lane_decide, "streaming", "widen"),
+    ],
+)
+def test_a_planted_fault_is_caught_in_its_pass_and_shrunk(plant, family, stage, monkeypatch):
+    with monkeypatch.context() as patch:
+        plant(patch)
+        case, mismatch = first_mismatch(family)
+        assert mismatch.stage == stage
+        small = Case(shrink(case.source, mismatch, CHECKS, seconds=3))
+        assert len(small.source) < len(case.source)
+        with pytest.raises(Mismatch, match=f"^{stage}: {mismatch.kind}"):
+            check(small, expect(small), CHECKS)
+    assert "refused" not in check(small, expect(small), CHECKS)
+
+
+def test_shrinking_leaves_only_what_matters():
+    source = (
+        "def kernel(a, b):\n    c = a + 2\n    if a > b:\n        for k in range(3):\n"
+        "            a[k] = c * (b // 7) - 5\n"
+        "arguments = lambda: [(a := 1), (b := 2)]\n"
+    )
+    small = smallest(source, lambda text: "// 7" in text, time.monotonic() + 60)
+    assert "    a[1] = b // 7\n" in small.replace("a[k]", "a[1]")
+    assert "range" not in small and "if" not in small
+
+
+def test_a_campaign_counts_what_it_ran(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("CTHREADS_CACHE_DIR", str(tmp_path))  # the campaign sets its own
+    options = ["--count", "3", "--seed", "7", "--device-share", "0", "--out", str(tmp_path)]
+    assert campaign.main(options) == 0
+    assert capsys.readouterr().out.startswith("3 kernels, 0 failures")
