@@ -1,16 +1,12 @@
 """Run typed Python functions on the GPU.
-
     @Gpu
     def scale(n: int, a: float, x: list[float]) -> None:
         i = GlobalIdx.x
         if i < n:
             x[i] *= a
-
     gpu(scale, len(x), 2.0, x).join()
-
 Importing this package touches no device, and loads neither NumPy nor the compiler's passes.
 """
-
 from cthreads.errors import (
     CThreadsGPUError,
     GpuArgumentRangeError,
@@ -26,17 +22,17 @@ from cthreads.errors import (
     VulkanNotBuiltError,
     VulkanOutOfMemory,
 )
-from cthreads.gpu.arena import GpuArena
+from cthreads.gpu.arena import GpuArena, arena_of
 from cthreads.gpu.job import GpuJob
 from cthreads.gpu.kernel import Gpu, GpuKernel
 from cthreads.gpu.launch import gpu
 from cthreads.gpu.preparation import compile, prepare
 from cthreads.gpu.probes import available, device_name, devices, init, shutdown, use_device
+from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.simulation import simulate
 from cthreads.lang.indices import BlockDim, BlockIdx, GlobalIdx, GridDim, ThreadIdx
 from cthreads.lang.memory import bitcast, local, shared
 from cthreads.rt import DeviceInfo
-
 __all__ = [
     "BlockDim",
     "BlockIdx",
@@ -52,6 +48,7 @@ __all__ = [
     "GpuInvalidArgument",
     "GpuJob",
     "GpuKernel",
+    "GpuScratch",
     "GpuUseAfterDestroy",
     "GpuWarning",
     "GridDim",
@@ -61,6 +58,7 @@ __all__ = [
     "VulkanNoDevice",
     "VulkanNotBuiltError",
     "VulkanOutOfMemory",
+    "arena_of",
     "available",
     "bitcast",
     "compile",

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Sequence
 from functools import partial
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cthreads.errors import GpuInvalidArgument, GpuWarning
+from cthreads.gpu.job import failed_unjoined
 from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.object_mirror import ObjectMirror
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.residency import lock, residents
+from cthreads.gpu.scratch import GpuScratch, mirror_of
+from cthreads.gpu.workspace import Workspace
 from cthreads.rt import Device
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 class GpuArena:
@@ -26,6 +33,7 @@ class GpuArena:
 
     def __init__(self) -> None:
         self._mirrors: dict[str, Mirror] = {}
+        self._workspace = Workspace()
         self._released = False
 
     def bind(self, /, **arrays: object) -> Self:
@@ -49,13 +57,32 @@ class GpuArena:
             _let_go(replaced)
             for name, mirror in made.items():
                 mirror.subject, mirror.bound, mirror.places = _subject(name), True, {}
+                mirror.arena = weakref.ref(self)
                 residents.add(mirror)
             self._mirrors.update(made)
         _warn_of("replaced", lost, 3)
         return self
 
+    def scratch(self, shape: int | Sequence[int], dtype: DTypeLike) -> GpuScratch:
+        """A zeroed array that exists only on the device, to pass to kernels.
+
+        It ends with the arena, or sooner if it is collected: jobs and graphs keep what they need.
+        One that is made while a graph is recording is zeroed again at each replay.
+        """
+        with lock:
+            self._check_open()
+            scratch = GpuScratch(self._workspace, shape, dtype)
+            device, mirror = current_device(), mirror_of(scratch)
+            residents.do_chores()
+            mirror.arena = weakref.ref(self)
+            self._workspace.add(mirror, device)
+        return scratch
+
     def sync(self, *names: str) -> None:
-        """Bring back what kernels have written to these objects, or to all."""
+        """Bring back what kernels have written to these objects, or to all.
+
+        Without names it also waits for the scratch arrays, and raises a fault that spoiled one.
+        """
         self._wait(names)
         with lock:
             mirrors = self._wait(names)
@@ -63,13 +90,18 @@ class GpuArena:
                 if mirror.fault is not None:
                     raise mirror.fault.with_traceback(None)
                 mirror.check_host()
+            if not names and (fault := self._workspace.unseen_fault()):
+                raise fault
             for mirror in mirrors:
                 if mirror.newer:
                     mirror.write_back()
             residents.do_chores()
 
     def push(self, *names: str) -> None:
-        """Upload the host's contents of these objects, or of all, in place of the device's."""
+        """Upload the host's contents of these objects, or of all, in place of the device's.
+
+        Without names it also zeroes the scratch arrays that a fault has made invalid.
+        """
         self._wait(names)
         with lock:
             mirrors = self._wait(names)
@@ -80,10 +112,12 @@ class GpuArena:
                     mirror.refresh()
                 else:
                     mirror.overwrite(data)
+            if not names:
+                self._workspace.mend()
 
     def release(self) -> None:
         """Wait for the jobs that use the arena, then free it. Nothing is downloaded."""
-        _warn_of("released", self._release(), 3)
+        self._warn_on("released", self._release())
 
     def names(self) -> list[str]:
         return list(self._mirrors)
@@ -106,16 +140,22 @@ class GpuArena:
     ) -> None:
         lost = self._release()
         if error is None:
-            _warn_of("released", lost, 3)
+            self._warn_on("released", lost)
 
     def __del__(self) -> None:
-        if self._mirrors and not sys.is_finalizing():
+        if not self._released and not sys.is_finalizing():
             mirrors = list(self._mirrors.values())
-            residents.chores.appendleft(partial(_collect, mirrors))
-            _warn_of("collected with its arena", _unsynced(mirrors), 3)
+            residents.chores.appendleft(partial(_collect, mirrors, self._workspace))
+            self._warn_on("collected with its arena", _unsynced(mirrors))
 
     def __repr__(self) -> str:
         return "<GpuArena, released>" if self._released else f"<GpuArena of {self.names()}>"
+
+    def _warn_on(self, event: str, lost: list[str]) -> None:
+        fault, self._workspace = self._workspace.unseen_fault(), Workspace()
+        _warn_of(event, lost, 4)
+        if fault is not None:
+            warnings.warn(failed_unjoined(fault), GpuWarning, stacklevel=3)
 
     def _check_open(self) -> None:
         if self._released:
@@ -132,16 +172,33 @@ class GpuArena:
         chosen = [mirrors[name] for name in names or mirrors]
         for mirror in chosen:
             mirror.wait()
+        if not names:
+            self._workspace.wait()
         return chosen
 
     def _release(self) -> list[str]:
         for mirror in list(self._mirrors.values()):
             mirror.wait()
+        self._workspace.wait()
         with lock:
             lost = _let_go(list(self._mirrors.values()))
+            self._workspace.release()
             self._mirrors, self._released = {}, True
             residents.do_chores()
         return lost
+
+
+def arena_of(array: object) -> GpuArena | None:
+    """The arena in which a list, an array, a view of one or a scratch array is resident."""
+    with lock:
+        mirror = residents.by_id.get(id(array))
+        if isinstance(array, GpuScratch):
+            mirror = mirror_of(array)
+        elif mirror is None and not isinstance(array, list | tuple):
+            from cthreads.gpu.array_placement import bound_around
+
+            mirror = bound_around(array)
+        return mirror.arena() if mirror and mirror.bound and mirror.arena else None
 
 
 def _subject(name: str) -> str:
@@ -199,9 +256,10 @@ def _let_go(mirrors: list[Mirror]) -> list[str]:
     return lost
 
 
-def _collect(mirrors: list[Mirror]) -> bool:
+def _collect(mirrors: list[Mirror], workspace: Workspace) -> bool:
     for mirror in mirrors:
         residents.drop(mirror)
+    workspace.release()
     return True
 
 

@@ -160,6 +160,15 @@ def _conflict(arguments: list[_Argument], bound: ArrayMirror) -> str:
     )
 
 
+def bound_around(value: Any) -> ArrayMirror | None:
+    """The mirror of the bound array that holds every element of `value`, if that is an array."""
+    try:
+        view = View(as_array(value, "an array"))
+    except GpuInvalidArgument:
+        return None
+    return next((m for m in resident_under(view) if m.bound and m.views[0].contains(view)), None)
+
+
 def mirror_to_bind(value: Any, subject: str) -> ArrayMirror:
     """An array that fills its memory is kept as that memory, so that its views can share it."""
     try:

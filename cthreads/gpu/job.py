@@ -40,7 +40,7 @@ class Launch:
         self.fault, self.printed = fault, printed
         if fault is not None:
             for place in self.written:
-                place.mirror.fault = fault
+                place.mirror.spoil(fault)
 
 
 class GpuJob:
@@ -157,6 +157,10 @@ def never_joined(subjects: list[str]) -> str:
     )
 
 
+def failed_unjoined(fault: Exception) -> str:
+    return f"a job that was never joined failed with {type(fault).__name__}: {fault}"
+
+
 def _download(launch: Launch) -> Exception | None:
     """Bring back all that is newer, or nothing and the reason."""
     newer: dict[Mirror, None] = {}
@@ -202,8 +206,7 @@ def _bury(launch: Launch, ticket: Ticket) -> bool:
     if launch.printed:
         print(launch.printed, end="")
     fault = launch.fault
-    is_carried = any(mirror.listed and mirror.fault is fault for mirror in launch.mirrors)
+    is_carried = fault is not None and any(m.will_raise(fault) for m in launch.mirrors)
     if fault is not None and fault.__traceback__ is None and not is_carried:
-        text = f"a job that was never joined failed with {type(fault).__name__}: {fault}"
-        warnings.warn(text, GpuWarning, stacklevel=4)
+        warnings.warn(failed_unjoined(fault), GpuWarning, stacklevel=4)
     return True

@@ -14,6 +14,9 @@ from cthreads.errors import GpuInvalidArgument
 from cthreads.rt import Block, Device, Ticket
 
 if TYPE_CHECKING:
+    from weakref import ref
+
+    from cthreads.gpu.arena import GpuArena
     from cthreads.gpu.codecs import Codec
     from cthreads.gpu.parameters import Parameter
     from cthreads.gpu.views import View
@@ -40,6 +43,8 @@ class Mirror(ABC):
         self.saved: memoryview | None = None
 
         self.bound = False
+        self.arena: ref[GpuArena] | None = None
+        """The arena that it is or was bound in."""
         self.listed = False
         """Whether later launches find it."""
         self.launched = False
@@ -90,6 +95,22 @@ class Mirror(ABC):
 
     def note_write(self, place: Place) -> None:
         self.newer = True
+
+    def stands_for(self, value: object) -> bool:
+        """Whether the value is the very object that was bound."""
+        return self.host is value
+
+    def has_own_data(self) -> bool:
+        """Whether `capture` could not make its contents again."""
+        return self.newer
+
+    def spoil(self, fault: Exception) -> None:
+        """Mark its contents invalid. Called as a launch ends, without the lock."""
+        self.fault = fault
+
+    def will_raise(self, fault: Exception) -> bool:
+        """Whether the user can still meet this fault through it."""
+        return self.listed and self.fault is fault
 
     def missing(self) -> memoryview | None:
         """What must be uploaded before a launch, if anything."""

@@ -12,6 +12,7 @@ from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.codecs import Codec, codec_of
 from cthreads.gpu.numbers import about, wrong_type
 from cthreads.gpu.residency import residents
+from cthreads.gpu.scratch import GpuScratch, mirror_of
 from cthreads.lang.definition import Definition
 from cthreads.lang.types import Declared, element_of
 
@@ -99,6 +100,8 @@ def _offer(declared: Declared, value: Any) -> Element:
     """The element type that an argument has by itself."""
     if declared.form == "value":
         return _element_of_value(value)
+    if isinstance(value, GpuScratch):
+        return mirror_of(value).element
     if declared.form == "ndarray" or not isinstance(value, list | tuple):
         from cthreads.gpu import views
 

@@ -10,6 +10,7 @@ from cthreads.gpu.mirror import Mirror, Place
 from cthreads.gpu.object_mirror import ObjectMirror
 from cthreads.gpu.parameters import Parameter
 from cthreads.gpu.residency import residents
+from cthreads.gpu.scratch import GpuScratch, mirror_of
 
 
 def place_all(
@@ -31,6 +32,8 @@ def place_all(
             seen[id(value)] = place.mirror
         elif form == "box" or (form == "list" and isinstance(value, (list, tuple))):
             places.append(_place_objects(parameter, value, mirror, seen))
+        elif isinstance(value, GpuScratch):
+            places.append(mirror_of(value).place(parameter))
         else:
             places.append(None)
             arrays.append((parameter, value))

@@ -89,7 +89,7 @@ def shutdown() -> None:
             if mirror.block is not None:
                 saved = None
                 with suppress(CThreadsGPUError):  # a lost device has nothing to give
-                    saved = mirror.contents() if mirror.newer else None
+                    saved = mirror.contents() if mirror.has_own_data() else None
                 mirror.unload()
                 mirror.saved = saved
         _system.close()

@@ -69,7 +69,8 @@ class Residents:
                 if not self._by_address:
                     self._widest = 0
         if mirror.bound:
-            self.plans.clear()
+            for key in [key for key, plan in self.plans.items() if mirror in plan.call.mirrors]:
+                del self.plans[key]
         mirror.listed = mirror.bound = mirror.newer = False
         mirror.places = None
 

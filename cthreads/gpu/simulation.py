@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.call import make_call
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.kernel import launcher_of
 from cthreads.gpu.mirror import Mirror, binding_size
 from cthreads.gpu.residency import lock, residents
+from cthreads.gpu.scratch import GpuScratch
 
 _ALIGNMENT = 16
 
@@ -23,6 +25,12 @@ def simulate(
     """
     launcher = launcher_of(fn, "simulate", refused)
     args = launcher.with_defaults(args)
+    for name, value in zip(launcher.definition.parameters, args, strict=True):
+        if isinstance(value, GpuScratch):
+            raise GpuArgumentTypeError(
+                f"parameter {name!r} of kernel {launcher.name} is a scratch array, which exists "
+                "only on the device: give simulate() np.zeros(scratch.shape, scratch.dtype)"
+            )
     with lock:
         residents.do_chores()
         version = launcher.version()

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import RLock
 from typing import TypeVar
 
-from cthreads.abi import Extent, Program
+from cthreads.abi import Extent, Program, align_up
 from cthreads.errors import (
     CThreadsGPUError,
     GpuUseAfterDestroy,
@@ -68,6 +68,31 @@ class Device:
             except VulkanOutOfMemory:
                 return self._retry(partial(self._allocator.allocate, kind, size))
 
+    def allocate_zeroed(self, size: int) -> Block:
+        """Zeros, for all later work. It takes over what earlier work is still using, if it can.
+
+        So a loop that allocates, launches and frees without waiting needs only one block.
+        """
+        queue, size = self._queue, align_up(max(size, 1), 16)
+        queue.make_room()
+        with self._lock:
+            self.check_usable()
+            block = self._allocator.take_busy(size) or self.allocate(size)
+            if block.view is not None:
+                block.view[:size] = bytes(size)
+                return block
+            try:
+                commands = queue.begin()
+                self._vk.lib.vkCmdFillBuffer(
+                    commands.buffer, block.slab.buffer, block.offset, size, 0
+                )
+                queue.end(commands)
+                block.last_use = queue.submit(commands, partial(queue.recycle, commands))
+            except BaseException:
+                self.free(block)
+                raise
+            return block
+
     def free(self, block: Block) -> None:
         """Give a block back. It is reused only after the work that uses it has ended."""
         if self._queue.refusal:
@@ -76,7 +101,7 @@ class Device:
             if block.last_use is None or block.last_use.done:
                 self._allocator.free(block)
             else:
-                block.last_use.actions.append(partial(self._allocator.free, block))
+                self._allocator.free_after(block, block.last_use)
 
     def upload(self, block: Block, data: memoryview) -> None:
         self.check_usable()

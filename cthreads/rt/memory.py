@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cthreads.abi import align_up
@@ -85,6 +86,8 @@ class Allocator:
         self._heap_sizes: list[int] = [properties.memoryHeaps[t.heapIndex].size for t in types]
         self._spare: dict[tuple[Kind, int], list[Block]] = {}
         self._slabs: set[Slab] = set()
+        self._busy: dict[Block, Ticket] = {}
+        """Unmapped blocks that have been given back, and the work that still uses each."""
         self._idle = 0
         self._max_idle = min(adapter.info.memory // 8, 4 << 30)
 
@@ -111,6 +114,28 @@ class Allocator:
             self._idle += slab.size
             if self._idle > self._max_idle:
                 self.trim()
+
+    def free_after(self, block: Block, ticket: Ticket) -> None:
+        """Free a block when `ticket` ends, unless `take_busy` has handed it out by then."""
+        if block.view is None:
+            self._busy[block] = ticket
+            ticket.actions.append(partial(self._free_busy, block, ticket))
+        else:
+            ticket.actions.append(partial(self.free, block))
+
+    def _free_busy(self, block: Block, ticket: Ticket) -> None:
+        if self._busy.get(block) is ticket:
+            del self._busy[block]
+            self.free(block)
+
+    def take_busy(self, size: int) -> Block | None:
+        """A `DEVICE` block that only earlier work uses, which the queue's order makes safe."""
+        spare = self._spare.get((Kind.DEVICE, block_size(size)))
+        for block in reversed(self._busy):
+            if block.slab.spare is spare:
+                del self._busy[block]
+                return block
+        return None
 
     def trim(self) -> None:
         """Give every empty slab back to the driver."""
