@@ -73,11 +73,13 @@ FITS = (
     odd("ASIN", mp.asin, 0.5625),
     odd("ATAN", mp.atan, 1),
     odd("SINH", mp.sinh, 1),
-    odd("TANH", mp.tanh, 0.625),
+    odd("TANH", mp.tanh, 1),
     Fit("ERF", "erf(x) = x + x * P(x**2)", 0, 1,
         lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda z: 1, 0.3),
     Fit("LOG2_ERFC", "erfc(x) = 2 ** P(x)", 1, 4,
-        lambda x: mp.log(mp.erfc(x), 2), lambda x: mp.erfc(x), 0.5, (np.float32,)),
+        lambda x: mp.log(mp.erfc(x), 2), mp.erfc, 0.5, (np.float32,)),
+    Fit("LOG_ERFC", "erfc(x) = exp(P(x))", 1, 6,
+        lambda x: mp.log(mp.erfc(x)), lambda x: mp.erfc(x) + 1e-15, 0.5, (np.float64,)),
     Fit("ERFC", "erfc(x) = exp(-x**2) * (1 + P(q)) / (1 + 2 * x), with q = (x - 3) / (x + 3)",
         -0.7143, 0.8065, scaled_erfc, lambda q: 1),
     Fit("LGAMMA_1", "lgamma(1 + x) = x * P(x)", -0.25, 0.25,
@@ -92,7 +94,7 @@ FITS = (
 # fmt: on
 
 
-def coefficients(fit: Fit, type_: type) -> list[mp.mpf]:
+def coefficients(fit: Fit, type_: type) -> list[np.floating]:
     middle, radius = mp.mpf(fit.high + fit.low) / 2, mp.mpf(fit.high - fit.low) / 2
     nodes = [middle + radius * mp.cospi(mp.mpf(2 * k + 1) / (2 * NODES)) for k in range(NODES)]
     weights = [fit.weight(x) for x in nodes]
@@ -123,7 +125,8 @@ def source(fit: Fit) -> str:
     lines = [f"{fit.name} = Polynomial("]
     for type_ in fit.types:
         numbers = ", ".join(map(str, coefficients(fit, type_)))
-        lines.append(fill(f"({numbers}),", 100, initial_indent=" " * 4, subsequent_indent=" " * 5))
+        text = f"{'single' if type_ is np.float32 else 'double'}=({numbers}),"
+        lines.append(fill(text, 100, initial_indent=" " * 4, subsequent_indent=" " * 12))
     return "\n".join([*lines, ")", f'"""{fit.meaning}"""\n'])
 
 

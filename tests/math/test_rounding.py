@@ -51,7 +51,11 @@ def test_signs_and_neighbours(dtype, launch):
     x, y = combinations(normal_specials(dtype), 2)
     assert_like_python(function, x, y, launch=launch)
     x, y = (np.concatenate([v, np.roll(numbers(dtype), k)]) for k, v in enumerate((x, y)))
-    assert_like_python(lambda x, y: (np.nextafter(x, y),), x, y, launch=launch)
+
+    def as_in_c(x, y):  # of two float16 zeros, some versions of NumPy give the first
+        return (y if x == y else np.nextafter(x, y),)
+
+    assert_like_python(lambda x, y: (np.nextafter(x, y),), x, y, launch=launch, reference=as_in_c)
 
 
 def test_isclose_and_ulp_in_math(launch):

@@ -14,7 +14,6 @@ from cthreads.frontend.mathlib.floats import (
     format_of,
     is_double,
     isfinite,
-    nearest,
     shorten,
     top_word,
 )
@@ -31,10 +30,11 @@ _SINGLE_TURNS = _DOUBLE_TURNS[:9].copy()
 _TAU = pieces(2 * PI, 12)
 
 
-def reduce(x: Real) -> tuple[Real, Integer]:
-    """r, and k modulo 4 at least. This is Cody and Waite's method."""
-    whole, k = nearest(x, 2 / math.pi)
-    r = x
+def reduce(x: Real) -> tuple[Real, Word]:
+    """r, and a word that is k modulo 4. This is Cody and Waite's method."""
+    total = fma(x, 2 / math.pi, format_of(x).rounder)
+    whole, r = total - format_of(x).rounder, x
+    k = low_word(total) if is_double(x) else top_word(total)
     for piece in _DOUBLE_PIECES if is_double(x) else _SINGLE_PIECES:
         r = fma(whole, -piece, r)
     if abs(x) > (_DOUBLE_LIMIT if is_double(x) else _SINGLE_LIMIT):
@@ -42,7 +42,7 @@ def reduce(x: Real) -> tuple[Real, Integer]:
     return r, k
 
 
-def _reduce_large(x: Real) -> tuple[Real, Integer]:
+def _reduce_large(x: Real) -> tuple[Real, Word]:
     """Payne and Hanek's method: the fraction of `x / (2 * pi)`, in integers."""
     turns = _turns(x)
     k = (turns[0] + (1 << 29)) >> 30
@@ -51,7 +51,7 @@ def _reduce_large(x: Real) -> tuple[Real, Integer]:
     high, low = _as_floats(x, (top, *turns[1:]), flip)
     r = fma(high, _TAU[0], fma(high, _TAU[1], low * math.tau))
     r = -r if (flip != 0) != (x < 0) else r
-    return r if isfinite(x) else math.nan, np.int32(-k if x < 0 else k)
+    return r if isfinite(x) else math.nan, -k if x < 0 else k
 
 
 def _turns(x: Real) -> tuple[Word, ...]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from cthreads.frontend.mathlib import native
-from cthreads.frontend.mathlib.coefficients import ERF, ERFC, LOG2_ERFC
-from cthreads.frontend.mathlib.exponentials import scaled_exp
+from cthreads.frontend.mathlib.coefficients import ERF, ERFC, LOG2_ERFC, LOG_ERFC
+from cthreads.frontend.mathlib.exponentials import exp, scaled_exp
 from cthreads.frontend.mathlib.floats import Real, copysign, evaluate, is_double, shorten
 from cthreads.frontend.mathlib.native import fma
 
-_UNDERFLOW = 28.0
+_SATURATION, _UNDERFLOW = 6.0, 28.0
+"""Beyond these, a float64 erf is 1 and erfc is 0."""
 
 
 def _near_zero(x: Real) -> Real:
@@ -29,7 +30,9 @@ def _tail(x: Real) -> Real:
 
 def erf(x: Real) -> Real:
     if is_double(x):
-        return _near_zero(x) if abs(x) < 1 else copysign(1 - _tail(abs(x)), x)
+        if abs(x) < 1:
+            return _near_zero(x)
+        return copysign(1 - exp(evaluate(LOG_ERFC, min(abs(x), _SATURATION))), x)
     # Vulkan allows exp2(p) an error of 3 + 2 * abs(p) ULP, which is 2.1 ULP of erf at most.
     # Beyond its interval the polynomial keeps falling, so it needs no clamp.
     small, large = _near_zero(x), copysign(1 - native.exp2(evaluate(LOG2_ERFC, abs(x))), x)

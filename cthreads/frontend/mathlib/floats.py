@@ -27,6 +27,7 @@ class Format:
         self.bias = bias
         self.shift = shift
         """Where the exponent starts in the top word."""
+        self.field = (2 * bias + 1) << shift
         self.short = short
         """The significant bits that `shorten` keeps."""
         self.tiny = 2.0 ** (1 - bias)
@@ -44,7 +45,7 @@ SINGLE, DOUBLE = Format(24, 127, 23, 12), Format(53, 1023, 20, 21)
 
 @dataclass(frozen=True)
 class Polynomial:
-    single: tuple[float, ...]
+    single: tuple[float, ...] = ()
     double: tuple[float, ...] = ()
 
 
@@ -82,6 +83,10 @@ def with_top_word(x: Real, word: Word) -> Real:
     return from_words(low_word(x), word) if is_double(x) else bitcast(word, np.float32)
 
 
+def from_top_word(like: Real, word: Word) -> Real:
+    return from_words(0, word) if is_double(like) else bitcast(word, np.float32)
+
+
 def signbit(x: Real) -> Any:
     return top_word(x) >= SIGN
 
@@ -114,30 +119,17 @@ def shorten(x: Real) -> Real:
     return bitcast(bitcast(x, np.uint32) & 0xFFFFF000, np.float32)
 
 
-def nearest(x: Real, factor: float) -> tuple[Real, Integer]:
-    """An integer nearest to `x * factor`, as a float and as an int32, with no slow conversion."""
-    total = fma(x, factor, format_of(x).rounder)
-    low = low_word(total) if is_double(x) else top_word(total) - 0x4B400000
-    return total - format_of(x).rounder, bitcast(low, np.int32)
-
-
 def power_of_two(like: Real, exponent: Integer) -> Real:
     """For the exponent of a normal number."""
-    word = (np.uint32(exponent) + format_of(like).bias) << format_of(like).shift
-    return from_words(0, word) if is_double(like) else bitcast(word, np.float32)
-
-
-def scale(x: Real, exponent: Integer) -> Real:
-    """`x * 2**exponent`, for up to twice the exponents of normal numbers."""
-    half = exponent >> 1
-    return x * power_of_two(x, half) * power_of_two(x, exponent - half)
+    form = format_of(like)
+    return from_top_word(like, (np.uint32(exponent) + form.bias) << form.shift)
 
 
 def frexp(x: Real) -> tuple[Real, Integer]:
     form = format_of(x)
     is_denormal = abs(x) < form.tiny
     normal = x * 2.0**form.digits if is_denormal else x
-    word, field = top_word(normal), (2 * form.bias + 1) << form.shift
+    word, field = top_word(normal), form.field
     exponent = np.int32((word & field) >> form.shift) - (form.bias - 1)
     if normal == 0 or not isfinite(x):
         return normal, np.int32(0)
@@ -148,5 +140,5 @@ def frexp(x: Real) -> tuple[Real, Integer]:
 def ldexp(x: Real, exponent: Integer) -> Real:
     fraction, own = frexp(x)
     limit = 2 * format_of(x).bias - 8
-    total = own + min(max(exponent, -2 * limit), 2 * limit)
-    return scale(fraction, min(max(total, -limit), limit))
+    total = min(max(own + min(max(exponent, -2 * limit), 2 * limit), -limit), limit)
+    return fraction * power_of_two(x, total >> 1) * power_of_two(x, total - (total >> 1))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from math import log1p, nan
 
+from cthreads.frontend.mathlib import native
 from cthreads.frontend.mathlib.coefficients import SINH, TANH
-from cthreads.frontend.mathlib.exponentials import LOG_2, exp, scaled_exp
-from cthreads.frontend.mathlib.floats import Real, copysign, format_of, odd_series
+from cthreads.frontend.mathlib.exponentials import LOG2_E, LOG_2, exp, scaled_exp
+from cthreads.frontend.mathlib.floats import Real, copysign, format_of, is_double, odd_series
 from cthreads.frontend.mathlib.native import fma, sqrt
 
 
@@ -26,8 +27,10 @@ def cosh(x: Real) -> Real:
 
 
 def tanh(x: Real) -> Real:
-    small, large = odd_series(TANH, x), 1 - 2 / (exp(2 * abs(x)) + 1)
-    return copysign(small if abs(x) < 0.625 else large, x)
+    # Vulkan allows exp2(p) an error of 3 + 2 * abs(p) ULP, which is 2 ULP of tanh at most.
+    growth = exp(2 * abs(x)) if is_double(x) else native.exp2(2 * LOG2_E * abs(x))
+    small, large = odd_series(TANH, x), 1 - 2 / (growth + 1)
+    return copysign(small if abs(x) < 1 else large, x)
 
 
 def _is_large(x: Real) -> Real:
@@ -50,4 +53,4 @@ def acosh(x: Real) -> Real:
 def atanh(x: Real) -> Real:
     a = abs(x)
     ratio = 2 * a / (1 - a)
-    return copysign(0.5 * log1p(fma(ratio, a, 2 * a) if a < 0.5 else ratio), x)
+    return copysign(0.5 * log1p(fma(ratio, a, 2 * a) if a < 0.5 else ratio if a <= 1 else nan), x)

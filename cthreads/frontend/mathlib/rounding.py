@@ -67,11 +67,11 @@ def nextafter(x: Real, y: Real) -> Real:
 
 
 def next_half(x: Real, y: Real) -> Real:
-    """NumPy's `nextafter` for float16, held as float32. Of two zeros, it keeps the first."""
+    """`nextafter` for float16 numbers that are held as float32."""
     step = ldexp(type(x)(1), max(frexp(nextafter(x, y))[1] - 11, -24) if x != 0 else -24)
     following = copysign(type(x)(65504), x) if isinf(x) else x + step if x < y else x - step
     following = copysign(following, x) if following == 0 else following
-    return x + y if isnan(x) or isnan(y) else x if x == y else following
+    return x + y if isnan(x) or isnan(y) else y if x == y else following
 
 
 def ulp(x: Real) -> Real:

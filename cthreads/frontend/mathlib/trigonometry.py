@@ -8,8 +8,8 @@ from cthreads.frontend.mathlib.angles import reduce
 from cthreads.frontend.mathlib.coefficients import ASIN, ATAN, COS, SIN, TAN
 from cthreads.frontend.mathlib.constants import PI, pieces
 from cthreads.frontend.mathlib.floats import (
-    Integer,
     Real,
+    Word,
     copysign,
     evaluate,
     format_of,
@@ -23,7 +23,7 @@ _SINGLE_RIGHT_ANGLE, _DOUBLE_RIGHT_ANGLE = pieces(PI / 2, 24), pieces(PI / 2, 53
 _ASIN_LIMIT = 0.5625
 
 
-def _sine(r: Real, k: Integer) -> Real:
+def _sine(r: Real, k: Word) -> Real:
     """`sin(k * pi / 2 + r)`. Working out both polynomials costs no more than choosing terms."""
     z = r * r
     sine, cosine = odd_series(SIN, r), fma(fma(evaluate(COS, z), z, -0.5), z, 1.0)
@@ -38,7 +38,7 @@ def sin(x: Real) -> Real:
 
 def cos(x: Real) -> Real:
     r, k = reduce(x)
-    return _sine(r, (k & 3) + 1)
+    return _sine(r, k + 1)
 
 
 def tan(x: Real) -> Real:
