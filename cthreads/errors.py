@@ -11,6 +11,7 @@ __all__ = [
     "GpuArgumentTypeError",
     "GpuCompileError",
     "GpuInvalidArgument",
+    "GpuRaceError",
     "GpuUseAfterDestroy",
     "GpuWarning",
     "VulkanInitFailed",
@@ -140,6 +141,12 @@ class GpuCompileError(CThreadsGPUError, TypeError):
             parts += [f"note: {note}", excerpts(places)]
         parts.append(f"fix: {fix}" if fix else "")
         super().__init__("\n".join(part for part in parts if part))
+
+
+class GpuRaceError(CThreadsGPUError):
+    """`simulate` found two accesses to one element that nothing puts in order."""
+
+    default_detail = "data race"
 
 
 class GpuWarning(UserWarning):

@@ -5,7 +5,17 @@ Nothing here imports NumPy, xDSL or Vulkan when it loads.
 
 from cthreads.abi.conditions import Expr, describe, evaluate
 from cthreads.abi.layout import GRID_NAMES, PUSH_CONSTANT_BYTES, Slot, scalar_slots, stored_as
-from cthreads.abi.program import FEATURES, Access, Extent, Notice, Program, Requirement, Target
+from cthreads.abi.program import (
+    FEATURES,
+    SUBGROUP_FEATURES,
+    SUBGROUP_SIZES,
+    Access,
+    Extent,
+    Notice,
+    Program,
+    Requirement,
+    Target,
+)
 from cthreads.abi.reports import (
     FAULT_LOG_BYTES,
     LOG_HEADER_BYTES,
@@ -49,6 +59,8 @@ __all__ = [
     "MAX_RECORD_WORDS",
     "PRINT_LOG_BYTES",
     "PUSH_CONSTANT_BYTES",
+    "SUBGROUP_FEATURES",
+    "SUBGROUP_SIZES",
     "Access",
     "Array",
     "Element",

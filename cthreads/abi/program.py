@@ -18,10 +18,23 @@ FEATURES = (
     "shaderInt8",
     "shaderInt16",
     "shaderInt64",
+    "shaderBufferInt64Atomics",
+    "shaderSharedInt64Atomics",
+    "shaderSubgroupExtendedTypes",
     "storageBuffer8BitAccess",
     "storageBuffer16BitAccess",
 )
 """The optional Vulkan 1.2 features that a program may require."""
+SUBGROUP_SIZES = (8, 64)
+"""The least and the greatest size that the feature `subgroupBasic` vouches for."""
+SUBGROUP_FEATURES = {
+    "subgroupBasic": 0x1,
+    "subgroupVote": 0x2,
+    "subgroupArithmetic": 0x4,
+    "subgroupBallot": 0x8,
+    "subgroupShuffle": 0x10,
+}
+"""More that it may require, with their bits in `subgroupSupportedOperations`."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,8 @@ class Target:
     """The most invocations in a workgroup that lies along x."""
     preserves_specials: tuple[int, ...] = (16, 32, 64)
     """Float widths with `shaderSignedZeroInfNanPreserve`."""
+    adds_floats_atomically: tuple[int, ...] = ()
+    """Float widths with `shaderBufferFloatNAtomicAdd`. Others get a compare-exchange loop."""
     cuts_loops: bool = False
     """The driver may end long loops early without a word, as llvmpipe does."""
     folds_zeros: bool = False

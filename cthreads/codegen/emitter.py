@@ -10,11 +10,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from cthreads import abi
+from cthreads.codegen.collectives import emit_atomic, emit_subgroup, needs_loop
 from cthreads.codegen.function import Function, Ids
 from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.memory import Memory
 from cthreads.codegen.reports import Reports
-from cthreads.codegen.spec import FEATURE_OF, Capability, Decoration, Mode, Semantics
+from cthreads.codegen.spec import Capability, Decoration, Mode, Semantics
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
@@ -52,9 +53,8 @@ def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
         w.need(Capability.SignedZeroInfNanPreserve)
     modes = [(Mode.SignedZeroInfNanPreserve, width) for width in widths]
     requirements = [
-        abi.Requirement(FEATURE_OF[capability], frames_of(place))
-        for capability, place in w.capabilities.items()
-        if capability in FEATURE_OF and isinstance(place, Attribute)
+        abi.Requirement(feature, frames_of(place) if isinstance(place, Attribute) else ())
+        for feature, place in w.features.items()
     ]
     return Emitted(
         w.assemble(main, [(Mode.LocalSize, *entry.workgroup_size), *modes]),
@@ -122,7 +122,7 @@ class _Emitter:
 
     def operands(self, f: Function, op: KernelOp) -> list[int]:
         """The ids of the operands that are numbers. Constants are declared where first used."""
-        is_access = isinstance(op, ops.LoadOp | ops.StoreOp | ops.ClearOp)
+        is_access = isinstance(op, ops.LoadOp | ops.StoreOp | ops.AtomicOp | ops.ClearOp)
         return [self.ids.get(value) or self.constant(f, value) for value in op.args[is_access:]]
 
     def constant(self, f: Function, value: SSAValue) -> int:
@@ -154,6 +154,12 @@ class _Emitter:
                 return f.select(operands[0], arms, self.types(op.results))
             case ops.AnyLoopOp():
                 return self.loop(f, op, operands)
+            case ops.AtomicOp():
+                if needs_loop(op, self.target):
+                    self.first_loop = self.first_loop or self.w.place
+                return emit_atomic(f, self.memory, self.target, op, operands[0], operands[1:])
+            case ops.SubgroupOp():
+                return [emit_subgroup(f, self.inputs, op, operands)]
             case ops.StoreOp():
                 self.memory.store(f, op, operands[0], operands[1:])
             case ops.ClearOp():
@@ -177,8 +183,7 @@ class _Emitter:
             case "convert":
                 return f.convert(operands[0], source, target)
             case "bitcast":
-                is_same = self.w.type(source) == self.w.type(target)
-                return operands[0] if is_same else f.op("Bitcast", target, *operands)
+                return f.bitcast(operands[0], source, target)
             case "low_word" | "high_word" as half:
                 words = f.op("Bitcast", self.w.type(target, 2), *operands)
                 return f.op("CompositeExtract", target, words, int(half == "high_word"))

@@ -70,6 +70,10 @@ class Function:
             return value
         return self.op(f"{letters[0]}Convert", target, value)
 
+    def bitcast(self, value: int, source: Scalar, target: Scalar) -> int:
+        is_same = self.w.type(source) == self.w.type(target)
+        return value if is_same else self.op("Bitcast", target, value)
+
     def start(self, label: int) -> None:
         self.do("Label", label)
         self.label = label

@@ -6,10 +6,17 @@ from collections.abc import Sequence
 
 from cthreads import abi
 from cthreads.codegen.function import Function
-from cthreads.codegen.spec import BuiltIn, Decoration, Storage
+from cthreads.codegen.spec import BuiltIn, Capability, Decoration, Storage
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.types import U32, type_of
+
+_SUBGROUP = {
+    "subgroup_size": BuiltIn.SubgroupSize,
+    "subgroup_lane": BuiltIn.SubgroupLocalInvocationId,
+    "subgroup_index": BuiltIn.SubgroupId,
+    "subgroup_count": BuiltIn.NumSubgroups,
+}
 
 
 class Inputs:
@@ -20,10 +27,7 @@ class Inputs:
         words = range(0, abi.PUSH_CONSTANT_BYTES, 4)
         block = w.block((w.type(U32), offset) for offset in words)
         self._launch = w.variable("launch", Storage.PushConstant, block)
-        self._builtins = {}
-        for builtin in BuiltIn:
-            self._builtins[builtin] = w.variable(builtin.name, Storage.Input, w.type(U32, 3))
-            w.decorate(self._builtins[builtin], Decoration.BuiltIn, builtin)
+        self._builtins: dict[BuiltIn, int] = {}
         members = {}
         for op in arguments:
             w.place = op.location
@@ -45,12 +49,15 @@ class Inputs:
         return f.convert(f.op("Load", stored, place), stored, scalar)
 
     def id(self, f: Function, kind: str, axis: int) -> int:
+        if kind in _SUBGROUP:
+            self._w.need(Capability.GroupNonUniform)
+            return f.op("Load", U32, self._builtin(_SUBGROUP[kind], 1))
         if kind == "grid":
             return self._word(f, Storage.PushConstant, self._launch, 3 + axis)
         if kind == "local":
-            return self._word(f, Storage.Input, self._builtins[BuiltIn.LocalInvocationId], axis)
+            return self._word(f, Storage.Input, self._builtin(BuiltIn.LocalInvocationId, 3), axis)
         if kind == "group":
-            within = self._word(f, Storage.Input, self._builtins[BuiltIn.WorkgroupId], axis)
+            within = self._word(f, Storage.Input, self._builtin(BuiltIn.WorkgroupId, 3), axis)
             return f.op(
                 "IAdd", U32, within, self._word(f, Storage.PushConstant, self._launch, axis)
             )
@@ -61,6 +68,13 @@ class Inputs:
     def hidden_zero(self, f: Function) -> int:
         """Zero, since an extent is an `int`; but no driver can know that and fold it."""
         return f.op("ShiftRightLogical", U32, self.id(f, "grid", 0), self._w.constant(31))
+
+    def _builtin(self, builtin: BuiltIn, count: int) -> int:
+        if builtin not in self._builtins:
+            w = self._w
+            self._builtins[builtin] = w.variable(builtin.name, Storage.Input, w.type(U32, count))
+            w.decorate(self._builtins[builtin], Decoration.BuiltIn, builtin)
+        return self._builtins[builtin]
 
     def _word(self, f: Function, storage: Storage, variable: int, index: int) -> int:
         place = f.element(storage, self._w.type(U32), variable, self._w.constant(index))

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
+from cthreads.abi import Scalar
 from cthreads.codegen.function import Function, Ids
 from cthreads.codegen.spec import Capability, Decoration, Storage
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import memory_of
-from cthreads.ir.types import U32, element_of
+from cthreads.ir.traversal import memory_of, width_of
+from cthreads.ir.types import U32, element_of, unsigned
 
 _NARROW = {1: Capability.StorageBuffer8BitAccess, 2: Capability.StorageBuffer16BitAccess}
 _STORAGE = {
@@ -24,64 +25,78 @@ _STORAGE = {
 }
 
 
-def width_of(access: KernelOp) -> int:
-    return len(access.args) + len(access.results) - 2
-
-
 class Memory:
-    """A buffer gets one variable for each vector width that it is accessed with."""
+    """A buffer gets one variable for each type that it is accessed with.
+
+    A shared array can have only one, so floats that atomics work on are kept there as bits.
+    """
 
     def __init__(self, w: Writer, kernel: Sequence[KernelOp]) -> None:
         self._w = w
-        self._variables: dict[tuple[SSAValue, int], int] = {}
-        self._views: dict[int, set[tuple[SSAValue, int]]] = defaultdict(set)
-        self._uses: dict[int, set[type[KernelOp]]] = defaultdict(set)
-        self._orders_buffers = any(isinstance(o, ops.BarrierOp) and not o.reason for o in kernel)
+        self._variables: dict[tuple[SSAValue, Scalar, int], int] = {}
+        self._views: dict[int, set[object]] = defaultdict(set)
+        self._written: set[int] = set()
+        self._in_bits: set[SSAValue] = set()
+        self._orders_buffers = any(map(_orders_buffers, kernel))
         self.shared_bytes = 0
         for op in kernel:
-            is_access = isinstance(op, ops.LoadOp | ops.StoreOp)
-            if is_access and isinstance(buffer := memory_of(op.args[0]), ops.BufferOp):
-                self._views[buffer.group.data].add((op.args[0], width_of(op)))
-                self._uses[buffer.group.data].add(type(op))
+            if not isinstance(op, ops.LoadOp | ops.StoreOp | ops.AtomicOp):
+                continue
+            array, memory = op.args[0], memory_of(op.args[0])
+            may_use_bits = isinstance(op, ops.AtomicOp) and element_of(array).kind == "f"
+            if isinstance(memory, ops.BufferOp):
+                views = self._views[memory.group.data]
+                views.update([(array, width_of(op)), *[(array, "bits")] * may_use_bits])
+                self._written.update([memory.group.data] * op.HAS_EFFECT)
+            elif may_use_bits:
+                self._in_bits.add(array)
 
     def load(self, f: Function, op: ops.LoadOp, index: int) -> list[int]:
-        scalar, count = element_of(op.args[0]), width_of(op)
-        value = f.op("Load", self._w.type(scalar, count), self._place(f, op, index))
+        scalar, held, count = element_of(op.args[0]), self._held(op.args[0]), width_of(op)
+        value = f.op("Load", self._w.type(held, count), self.place(f, op, index))
         if count == 1:
-            return [value]
+            return [f.bitcast(value, held, scalar)]
         return [f.op("CompositeExtract", scalar, value, k) for k in range(count)]
 
     def store(self, f: Function, op: ops.StoreOp, index: int, values: Ids) -> None:
-        type_ = self._w.type(element_of(op.args[0]), len(values))
-        value = f.op("CompositeConstruct", type_, *values) if values[1:] else values[0]
-        f.do("Store", self._place(f, op, index), value)
+        scalar = element_of(op.args[0])
+        if len(values) == 1:
+            value = f.bitcast(values[0], scalar, self._held(op.args[0]))
+        else:
+            value = f.op("CompositeConstruct", self._w.type(scalar, len(values)), *values)
+        f.do("Store", self.place(f, op, index), value)
 
     def clear(self, f: Function, array: SSAValue) -> None:
         zeros = self._w.declare("ConstantNull", type_=self._array_type(array))
-        f.do("Store", self._variable(f, array, 1), zeros)
+        f.do("Store", self._variable(f, array, self._held(array), 1), zeros)
 
-    def _place(self, f: Function, op: KernelOp, index: int) -> int:
+    def place(self, f: Function, op: KernelOp, index: int, *, as_bits: bool = False) -> int:
+        """A pointer to what an access touches."""
         w, array, count = self._w, op.args[0], width_of(op)
-        storage = _STORAGE[type(memory_of(array))]
+        storage, held = _STORAGE[type(memory_of(array))], self._held(array, as_bits)
         if count > 1:
             index = f.op("ShiftRightLogical", U32, index, w.constant(count // 2))
         path = (w.constant(0), index) if storage == Storage.StorageBuffer else (index,)
-        type_ = w.type(element_of(array), count)
-        return f.element(storage, type_, self._variable(f, array, count), *path)
+        return f.element(storage, w.type(held, count), self._variable(f, array, held, count), *path)
+
+    def _held(self, array: SSAValue, as_bits: bool = False) -> Scalar:
+        scalar = element_of(array)
+        is_bits = scalar.kind == "f" and (as_bits or array in self._in_bits)
+        return unsigned(scalar) if is_bits else scalar
 
     def _array_type(self, array: SSAValue) -> int:
         memory = memory_of(array)
         assert isinstance(memory, ops.TableOp | ops.SharedOp | ops.PrivateOp)
         size = len(memory.values.data) if isinstance(memory, ops.TableOp) else memory.size.data
-        return self._w.declare("TypeArray", self._w.type(element_of(array)), self._w.constant(size))
+        return self._w.declare("TypeArray", self._w.type(self._held(array)), self._w.constant(size))
 
-    def _variable(self, f: Function, array: SSAValue, count: int) -> int:
-        if (array, count) not in self._variables:
-            self._variables[array, count] = self._declare(f, array, count)
-        return self._variables[array, count]
+    def _variable(self, f: Function, array: SSAValue, held: Scalar, count: int) -> int:
+        if (array, held, count) not in self._variables:
+            self._variables[array, held, count] = self._declare(f, array, held, count)
+        return self._variables[array, held, count]
 
-    def _declare(self, f: Function, array: SSAValue, count: int) -> int:
-        w, memory, scalar = self._w, memory_of(array), element_of(array)
+    def _declare(self, f: Function, array: SSAValue, scalar: Scalar, count: int) -> int:
+        w, memory = self._w, memory_of(array)
         label = memory.label.data
         if isinstance(memory, ops.BufferOp):
             if scalar.size in _NARROW:
@@ -99,9 +114,15 @@ class Memory:
         return w.name(f.variable(type_), label)
 
     def _qualifiers(self, group: int) -> list[Decoration]:
-        if ops.StoreOp not in self._uses[group]:
+        if group not in self._written:
             return [Decoration.NonWritable, Decoration.Restrict]
         # Drivers assume that distinct variables do not overlap, unless they are told.
         qualifiers = [Decoration.Aliased if len(self._views[group]) > 1 else Decoration.Restrict]
         # Without `Coherent`, a barrier makes no write to a buffer visible to other invocations.
         return qualifiers + [Decoration.Coherent] * self._orders_buffers
+
+
+def _orders_buffers(op: KernelOp) -> bool:
+    if isinstance(op, ops.AtomicOp):
+        return op.kind.data in ("load", "store")
+    return isinstance(op, ops.BarrierOp) and not op.reason

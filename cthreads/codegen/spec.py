@@ -19,7 +19,7 @@ OPCODES = _numbered("""
     ConstantTrue=41 ConstantFalse=42 Constant=43 ConstantComposite=44 ConstantNull=46
     Function=54 FunctionParameter=55 FunctionEnd=56 FunctionCall=57
     Variable=59 Load=61 Store=62 AccessChain=65 Decorate=71 MemberDecorate=72
-    CompositeConstruct=80 CompositeExtract=81
+    Extension=10 VectorShuffle=79 CompositeConstruct=80 CompositeExtract=81
     ConvertFToU=109 ConvertFToS=110 ConvertSToF=111 ConvertUToF=112
     UConvert=113 SConvert=114 FConvert=115 Bitcast=124
     SNegate=126 FNegate=127 IAdd=128 FAdd=129 ISub=130 FSub=131 IMul=132 FMul=133
@@ -30,7 +30,14 @@ OPCODES = _numbered("""
     FOrdEqual=180 FUnordNotEqual=183 FOrdLessThan=184 FOrdLessThanEqual=188
     ShiftRightLogical=194 ShiftRightArithmetic=195 ShiftLeftLogical=196
     BitwiseOr=197 BitwiseXor=198 BitwiseAnd=199 Not=200 BitCount=205
-    ControlBarrier=224 AtomicLoad=227 AtomicStore=228 AtomicIAdd=234 AtomicUMin=237 AtomicUMax=239
+    ControlBarrier=224 AtomicLoad=227 AtomicStore=228 AtomicExchange=229 AtomicCompareExchange=230
+    AtomicIAdd=234 AtomicSMin=236 AtomicUMin=237 AtomicSMax=238 AtomicUMax=239
+    AtomicAnd=240 AtomicOr=241 AtomicXor=242 AtomicFAddEXT=6035
+    GroupNonUniformAll=334 GroupNonUniformAny=335 GroupNonUniformBallot=339
+    GroupNonUniformBallotBitExtract=341 GroupNonUniformShuffle=345
+    GroupNonUniformIAdd=349 GroupNonUniformFAdd=350
+    GroupNonUniformSMin=353 GroupNonUniformUMin=354 GroupNonUniformFMin=355
+    GroupNonUniformSMax=356 GroupNonUniformUMax=357 GroupNonUniformFMax=358
     Phi=245 LoopMerge=246 SelectionMerge=247 Label=248 Branch=249 BranchConditional=250
     Return=253 ReturnValue=254
 """)
@@ -47,11 +54,19 @@ class Capability(IntEnum):
     Float16 = 9
     Float64 = 10
     Int64 = 11
+    Int64Atomics = 12
     Int16 = 22
     Int8 = 39
+    GroupNonUniform = 61
+    GroupNonUniformVote = 62
+    GroupNonUniformArithmetic = 63
+    GroupNonUniformBallot = 64
+    GroupNonUniformShuffle = 65
     StorageBuffer16BitAccess = 4433
     StorageBuffer8BitAccess = 4448
     SignedZeroInfNanPreserve = 4466
+    AtomicFloat32AddEXT = 6033
+    AtomicFloat64AddEXT = 6034
 
 
 FEATURE_OF = {
@@ -62,8 +77,17 @@ FEATURE_OF = {
     Capability.Int8: "shaderInt8",
     Capability.StorageBuffer16BitAccess: "storageBuffer16BitAccess",
     Capability.StorageBuffer8BitAccess: "storageBuffer8BitAccess",
+    Capability.GroupNonUniform: "subgroupBasic",
+    Capability.GroupNonUniformVote: "subgroupVote",
+    Capability.GroupNonUniformArithmetic: "subgroupArithmetic",
+    Capability.GroupNonUniformBallot: "subgroupBallot",
+    Capability.GroupNonUniformShuffle: "subgroupShuffle",
 }
 """The Vulkan feature that each optional capability needs."""
+EXTENSION_OF = dict.fromkeys(
+    (Capability.AtomicFloat32AddEXT, Capability.AtomicFloat64AddEXT),
+    "SPV_EXT_shader_atomic_float_add",
+)
 
 
 class Storage(IntEnum):
@@ -92,6 +116,10 @@ class Decoration(IntEnum):
 class BuiltIn(IntEnum):
     WorkgroupId = 26
     LocalInvocationId = 27
+    SubgroupSize = 36
+    NumSubgroups = 38
+    SubgroupId = 40
+    SubgroupLocalInvocationId = 41
 
 
 class Mode(IntEnum):
@@ -102,10 +130,13 @@ class Mode(IntEnum):
 class Scope(IntEnum):
     Device = 1
     Workgroup = 2
+    Subgroup = 3
 
 
 class Semantics(IntEnum):
     Relaxed = 0
+    Acquire = 0x2
+    Release = 0x4
     AcquireRelease = 0x8
     UniformMemory = 0x40
     WorkgroupMemory = 0x100

@@ -41,8 +41,9 @@ def _string(text: str) -> tuple[int, ...]:
 class Writer:
     def __init__(self) -> None:
         self.bound = 1
-        self.capabilities: dict[Capability, object] = {Capability.Shader: None}
-        """Each with the `place` at which it was first needed."""
+        self.capabilities = {Capability.Shader}
+        self.features: dict[str, object] = {}
+        """Vulkan's optional features, each with the `place` at which it was first needed."""
         self.place: object = None
         self.float_widths: set[int] = set()
         self.extended = self.new_id()
@@ -58,7 +59,12 @@ class Writer:
         return self.bound - 1
 
     def need(self, capability: Capability) -> None:
-        self.capabilities.setdefault(capability, self.place)
+        self.capabilities.add(capability)
+        if capability in spec.FEATURE_OF:
+            self.need_feature(spec.FEATURE_OF[capability])
+
+    def need_feature(self, feature: str) -> None:
+        self.features.setdefault(feature, self.place)
 
     def name(self, target: int, text: str) -> int:
         self._names += instruction("Name", target, *_string(text))
@@ -140,8 +146,10 @@ class Writer:
 
     def assemble(self, main: int, modes: Iterable[tuple[int, ...]]) -> bytes:
         words = [spec.MAGIC, spec.VERSION, 0, self.bound, 0]
-        for capability in self.capabilities:
+        for capability in sorted(self.capabilities):
             words += instruction("Capability", capability)
+        for extension in sorted({spec.EXTENSION_OF.get(c, "") for c in self.capabilities} - {""}):
+            words += instruction("Extension", *_string(extension))
         words += instruction("ExtInstImport", self.extended, *_string("GLSL.std.450"))
         words += instruction("MemoryModel", spec.LOGICAL_ADDRESSING, spec.GLSL450_MEMORY)
         words += instruction(

@@ -117,6 +117,7 @@ class Build:
         scalars: bytes,
         buffers: Sequence[memoryview],
         extent: abi.Extent,
+        subgroup_size: int = 32,
     ) -> Simulation:
         from cthreads.compiler import pipeline
 
@@ -126,7 +127,7 @@ class Build:
                     self.definition, signature
                 )
         lowered = self._simulated[signature]
-        outcome = pipeline.simulate(lowered, scalars, buffers, extent)
+        outcome = pipeline.simulate(lowered, scalars, buffers, extent, subgroup_size)
         return Simulation(outcome.fault, outcome.printed, lowered.accesses, lowered.notices)
 
 

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from cthreads import abi, codegen
 from cthreads.frontend import Lowered, lower_kernel
-from cthreads.ir.interpreter import Outcome, interpret
+from cthreads.ir.interpreter import Outcome, Settings, interpret
 from cthreads.ir.limits import deep_stack
 from cthreads.lang.definition import Definition
 from cthreads.passes import checking_pipeline, default_pipeline
@@ -80,7 +80,12 @@ def lower_for_simulation(definition: Definition, signature: abi.Signature) -> Lo
 
 
 def simulate(
-    lowered: Lowered, scalars: bytes, buffers: Sequence[memoryview], extent: abi.Extent
+    lowered: Lowered,
+    scalars: bytes,
+    buffers: Sequence[memoryview],
+    extent: abi.Extent,
+    subgroup_size: int,
 ) -> Outcome:
+    settings = Settings(report_overflow=True, races="lockstep", subgroup_size=subgroup_size)
     with deep_stack():
-        return interpret(lowered.module, scalars, buffers, extent, report_overflow=True)
+        return interpret(lowered.module, scalars, buffers, extent, settings)

@@ -19,10 +19,12 @@ from cthreads.frontend.context import Context, Scope
 from cthreads.frontend.numbers import number_type, settle
 from cthreads.frontend.registry import METHODS
 from cthreads.frontend.values import Const, Method, Num, Tup, Value, View, describe, integer
+from cthreads.ir.ops import SUBGROUP_IDS
 from cthreads.lang import indices
 from cthreads.lang.barrier import Barrier, sync_threads
 from cthreads.lang.snapshot import attribute_of
 from cthreads.lang.source import MISSING, value_of
+from cthreads.lang.subgroups import subgroup
 
 UNIMPORTED: dict[str, object] = {
     "sqrt": math.sqrt,
@@ -84,6 +86,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
 def _of_constant(cx: Context, obj: object, name: str) -> Value | None:
     if isinstance(obj, indices.IndexBuiltin):
         return _index(cx, obj, "xyz".index(name)) if name in ("x", "y", "z") else None
+    if obj is subgroup and (kind := f"subgroup_{name}") in SUBGROUP_IDS:
+        return integer(cx.b.id(kind, 0))
     found = attribute_of(obj, name)
     if isinstance(found, MethodType) and isinstance(found.__func__, FunctionType):
         return Method(Const(found.__func__), Const(found.__self__))

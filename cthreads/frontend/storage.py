@@ -108,23 +108,27 @@ def constant_array(cx: Context, array: Any, element: Scalar) -> View:
     return _own_view(cx, storage, element, array.shape, lambda held, _: table(cx, numbers, held))
 
 
-def _address(cx: Context, view: View, place: Place) -> SSAValue:
+def address(cx: Context, view: View, place: Place) -> SSAValue:
     return cx.b("add", cx.b("mul", view.offset, place.scale), place.position)
 
 
 def load_leaves(cx: Context, view: View) -> list[SSAValue]:
     view.storage.is_read = True
-    return [cx.b.load(place.memory, _address(cx, view, place)) for place in view.places]
+    return [cx.b.load(place.memory, address(cx, view, place)) for place in view.places]
 
 
-def store_leaves(cx: Context, view: View, leaves: Sequence[SSAValue]) -> None:
+def note_write(cx: Context, view: View) -> None:
     if view.storage.frozen or view.is_copy:
         why = view.storage.frozen or "a slice of a list is a copy"
         raise cx.error(f"this cannot be written: {why}", "write to an array argument or a local()")
     view.storage.is_written = True
+
+
+def store_leaves(cx: Context, view: View, leaves: Sequence[SSAValue]) -> None:
+    note_write(cx, view)
     for place, leaf in zip(view.places, leaves, strict=True):
         value = cx.b.convert(leaf, element_of(place.memory))
-        cx.b.store(place.memory, _address(cx, view, place), value)
+        cx.b.store(place.memory, address(cx, view, place), value)
 
 
 def read(cx: Context, view: View) -> Value:
@@ -135,7 +139,8 @@ def read(cx: Context, view: View) -> Value:
     return Num(view.element, tuple(cx.b.convert(leaf, part) for leaf in load_leaves(cx, view)))
 
 
-def write_number(cx: Context, view: View, value: Value) -> None:
+def as_element(cx: Context, view: View, value: Value) -> Num:
+    """A number as an array holds it. A list would not truncate a float, so that is refused."""
     element, source = view.element, number_type(value)
     assert isinstance(element, Scalar)
     if element.weak and source and element.kind in "bi" and source.kind in "fc":
@@ -143,7 +148,11 @@ def write_number(cx: Context, view: View, value: Value) -> None:
             f"cannot store {source} in {view.storage.label}, which holds {element}",
             "use // to divide, or convert with int(...)",
         )
-    store_leaves(cx, view, convert(cx, value, element, wraps=True).parts)
+    return convert(cx, value, element, wraps=True)
+
+
+def write_number(cx: Context, view: View, value: Value) -> None:
+    store_leaves(cx, view, as_element(cx, view, value).parts)
 
 
 def field_of(cx: Context, view: View, name: str) -> View | None:
@@ -171,7 +180,7 @@ def _subarray(cx: Context, first: View, shape: tuple[int, ...]) -> View:
     return replace(
         first,
         places=tuple(Place(place.memory, 1, k) for k in range(count)),
-        offset=_address(cx, first, place),
+        offset=address(cx, first, place),
         shape=(*first.shape, *shape),
         strides=(*outer, *inner),
     )

@@ -1,12 +1,16 @@
 """Run typed Python functions on the GPU.
+
     @Gpu
     def scale(n: int, a: float, x: list[float]) -> None:
         i = GlobalIdx.x
         if i < n:
             x[i] *= a
+
     gpu(scale, len(x), 2.0, x).join()
+
 Importing this package touches no device, and loads neither NumPy nor the compiler's passes.
 """
+
 from cthreads.errors import (
     CThreadsGPUError,
     GpuArgumentRangeError,
@@ -14,6 +18,7 @@ from cthreads.errors import (
     GpuCompileError,
     GpuInvalidArgument,
     GPUNotAvailable,
+    GpuRaceError,
     GpuUseAfterDestroy,
     GpuWarning,
     VulkanInitFailed,
@@ -30,9 +35,12 @@ from cthreads.gpu.preparation import compile, prepare
 from cthreads.gpu.probes import available, device_name, devices, init, shutdown, use_device
 from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.simulation import simulate
+from cthreads.lang import atomic
 from cthreads.lang.indices import BlockDim, BlockIdx, GlobalIdx, GridDim, ThreadIdx
 from cthreads.lang.memory import bitcast, local, shared
+from cthreads.lang.subgroups import subgroup
 from cthreads.rt import DeviceInfo
+
 __all__ = [
     "BlockDim",
     "BlockIdx",
@@ -48,6 +56,7 @@ __all__ = [
     "GpuInvalidArgument",
     "GpuJob",
     "GpuKernel",
+    "GpuRaceError",
     "GpuScratch",
     "GpuUseAfterDestroy",
     "GpuWarning",
@@ -59,6 +68,7 @@ __all__ = [
     "VulkanNotBuiltError",
     "VulkanOutOfMemory",
     "arena_of",
+    "atomic",
     "available",
     "bitcast",
     "compile",
@@ -71,5 +81,6 @@ __all__ = [
     "shared",
     "shutdown",
     "simulate",
+    "subgroup",
     "use_device",
 ]

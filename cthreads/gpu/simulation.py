@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from cthreads.errors import GpuArgumentTypeError
+from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.call import make_call
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.kernel import launcher_of
@@ -17,12 +17,20 @@ _ALIGNMENT = 16
 
 
 def simulate(
-    fn: Callable[..., None], /, *args: object, grid: Shape | None = None, **refused: Any
+    fn: Callable[..., None],
+    /,
+    *args: object,
+    grid: Shape | None = None,
+    subgroup_size: int = 32,
+    **refused: Any,
 ) -> None:
     """Run a `@Gpu` kernel without a device, and write its results back.
 
-    It raises what `join()` would, and also `OverflowError` where a signed integer wraps.
+    It raises what `join()` would, and also `OverflowError` where a signed integer wraps and
+    `GpuRaceError` where two invocations race.
     """
+    if type(subgroup_size) is not int or subgroup_size not in (8, 16, 32, 64):
+        raise GpuInvalidArgument(f"subgroup_size must be 8, 16, 32 or 64, not {subgroup_size!r}")
     launcher = launcher_of(fn, "simulate", refused)
     args = launcher.with_defaults(args)
     for name, value in zip(launcher.definition.parameters, args, strict=True):
@@ -39,7 +47,9 @@ def simulate(
         memories = {mirror: _copy_of(mirror) for mirror in call.mirrors}
         buffers = [memories[p.mirror][p.offset : p.offset + p.size] for p in call.places]
         scalars = call.layout.pack(*call.numbers)
-        result = version.build.simulate(call.layout.signature, scalars, buffers, extent)
+        result = version.build.simulate(
+            call.layout.signature, scalars, buffers, extent, subgroup_size
+        )
         launcher.give_notices(tuple(result.notices))
         written = call.written([k for k, access in enumerate(result.accesses) if access.writes])
         print(result.printed, end="")

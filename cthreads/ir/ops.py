@@ -111,7 +111,8 @@ class ArgumentOp(KernelOp):
     traits = traits_def(Pure())
 
 
-ID_KINDS = ("global", "local", "group", "grid")
+SUBGROUP_IDS = ("subgroup_size", "subgroup_lane", "subgroup_index", "subgroup_count")
+ID_KINDS = ("global", "local", "group", "grid", *SUBGROUP_IDS)
 
 
 @irdl_op_definition
@@ -197,6 +198,32 @@ class StoreOp(KernelOp):
     array = operand_def(ArrayType)
     index = operand_def(_INDEX)
     values = var_operand_def()
+
+
+@irdl_op_definition
+class AtomicOp(KernelOp):
+    """Updates one element indivisibly, and gives its old value. See `collectives.ATOMICS`."""
+
+    name = "kernel.atomic"
+    HAS_EFFECT: ClassVar[bool] = True
+    kind = prop_def(StringAttr)
+    array = operand_def(ArrayType)
+    index = operand_def(_INDEX)
+    values = var_operand_def()
+    outputs = var_result_def()
+
+
+@irdl_op_definition
+class SubgroupOp(KernelOp):
+    """Combines the values of the lanes that are here together, so it must never change block.
+
+    See `collectives.VOTES`.
+    """
+
+    name = "kernel.subgroup"
+    kind = prop_def(StringAttr)
+    values = var_operand_def()
+    result = result_def()
 
 
 @irdl_op_definition

@@ -16,6 +16,7 @@ from xdsl.irdl import irdl_op_definition, result_def, traits_def, var_operand_de
 from xdsl.traits import Pure
 
 from cthreads.abi import Scalar
+from cthreads.ir.collectives import instruction_for
 from cthreads.ir.ops import ConstantOp
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.types import BOOL, Number
@@ -40,8 +41,7 @@ class Primitive:
 
     def instruction(self, operand: Scalar) -> str | None:
         """How to emit it for operands of this type, or None if it takes no such operands."""
-        found = (text for kinds, text in self.spirv.items() if operand.kind in kinds)
-        return next(found, None) if operand.size in self.sizes else None
+        return instruction_for(self.spirv, operand.kind) if operand.size in self.sizes else None
 
     def result_type(self, operand: Scalar) -> Scalar:
         return BOOL if self.result == "bool" else operand

@@ -8,7 +8,7 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from cthreads.ir.ops import BarrierOp, BufferOp, EntryOp, MemoryOp, SharedOp
+from cthreads.ir.ops import AtomicOp, BarrierOp, BufferOp, EntryOp, MemoryOp, SharedOp
 from cthreads.ir.syntax import KernelOp
 
 
@@ -67,3 +67,8 @@ def alias_class(array: SSAValue) -> object:
 def is_cooperative(function: Operation) -> bool:
     """Whether the invocations of a workgroup wait for each other, or will have to."""
     return any(isinstance(op, BarrierOp | SharedOp) for op in walk(function))
+
+
+def width_of(access: KernelOp) -> int:
+    """How many elements a load, a store or an atomic touches."""
+    return 1 if isinstance(access, AtomicOp) else len(access.args) + len(access.results) - 2

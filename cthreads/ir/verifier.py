@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from cthreads.ir import ops
+from cthreads.ir.collectives import ATOMICS, VOTES, instruction_for
 from cthreads.ir.locations import error_at
 from cthreads.ir.preconditions import parse_condition
 from cthreads.ir.primitives import PrimitiveOp, constant_of
@@ -54,6 +55,8 @@ def _problem(op: KernelOp, functions: dict[str, ops.FuncOp]) -> str | None:
             return _primitive_problem(op)
         case ops.LoadOp() | ops.StoreOp():
             return _access_problem(op)
+        case ops.AtomicOp() | ops.SubgroupOp():
+            return _collective_problem(op)
         case ops.GetOp() | ops.SetOp():
             if (*op.args, *op.results)[1].type != ir_type(element_of(op.args[0])):
                 return "does not match its variable's type"
@@ -112,6 +115,19 @@ def _access_problem(op: ops.LoadOp | ops.StoreOp) -> str | None:
     allowed = memory.access.data if isinstance(memory, ops.BufferOp) else "rw"
     if letter not in ("r" if isinstance(memory, ops.TableOp) else allowed):
         return f"is not among the declared accesses of {memory.label.data!r}"
+    return None
+
+
+def _collective_problem(op: ops.AtomicOp | ops.SubgroupOp) -> str | None:
+    is_atomic = isinstance(op, ops.AtomicOp)
+    row = (ATOMICS if is_atomic else VOTES).get(op.kind.data)
+    if row is None or len(op.args) != row.operands + 2 * is_atomic:
+        return f"has no kind {op.kind.data!r} with {len(op.args)} operands"
+    scalar = element_of(op.args[0]) if is_atomic else type_of(op.args[0])
+    if not instruction_for(row.spirv, scalar.kind) or (scalar != BOOL and scalar.size < 4):
+        return f"is not defined for {scalar}"
+    if is_atomic and any(value.type != ir_type(scalar) for value in (*op.args[2:], *op.results)):
+        return "does not match its array's element type"
     return None
 
 

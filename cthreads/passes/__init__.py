@@ -17,6 +17,7 @@ from cthreads.passes.mask_returns import MaskReturnsPass
 from cthreads.passes.merge_accesses import MergeAccessesPass
 from cthreads.passes.place_barriers import PlaceBarriersPass
 from cthreads.passes.promote_locals import PromoteLocalsPass
+from cthreads.passes.skip_zeroing import SkipZeroingPass
 from cthreads.passes.strip_mine import StripMinePass
 from cthreads.passes.unroll import UnrollPass
 from cthreads.passes.validate import ValidatePass
@@ -35,6 +36,7 @@ def checking_pipeline() -> list[ModulePass]:
         CleanUpPass(),
         CheckUniformityPass(),
         MaskReturnsPass(),
+        SkipZeroingPass(),
         PlaceBarriersPass(),
     ]
 

@@ -90,9 +90,10 @@ class _Cleaner:
         return self.writes[alias_class(array)], is_private or self.writes[None]
 
     def _note_write(self, op: KernelOp) -> None:
-        if isinstance(op, ops.StoreOp | ops.ClearOp):
+        if isinstance(op, ops.StoreOp | ops.ClearOp | ops.AtomicOp):
             self.writes[alias_class(op.args[0])] += 1
-        elif isinstance(op, ops.BarrierOp):
+        acquires = isinstance(op, ops.AtomicOp) and op.kind.data == "load"
+        if acquires or isinstance(op, ops.BarrierOp):
             self.writes[None] += 1
 
     def _truth(self, condition: SSAValue) -> bool | None:

@@ -66,7 +66,8 @@ def _run_by_everyone(entry: ops.EntryOp, uniformity: Uniformity) -> set[KernelOp
     everything = walk(entry)
     roots = [op for op in everything if is_collective(op) or isinstance(op, ops.HaltOp)]
     for op in everything:  # `place-barriers` can split a branch around a barrier, but not a loop
-        if isinstance(op, ops.StoreOp) and isinstance(memory_of(op.args[0]), ops.SharedOp):
+        is_write = isinstance(op, ops.StoreOp | ops.AtomicOp)
+        if is_write and isinstance(memory_of(op.args[0]), ops.SharedOp):
             around = takewhile(lambda o: not uniformity.diverges(o), list(ancestors(op))[::-1])
             roots += [outer for outer in around if isinstance(outer, ops.AnyLoopOp)]
     needed = Slice([entry, *roots])

@@ -9,7 +9,6 @@ past a check, a barrier, a region with effects, or an access that may overlap th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.ir import Block, SSAValue
@@ -23,7 +22,7 @@ from cthreads.ir.builder import Builder
 from cthreads.ir.preconditions import require
 from cthreads.ir.rewrite import erase, replace
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import alias_class, memory_of, ops_in, walk
+from cthreads.ir.traversal import alias_class, memory_of, ops_in, walk, width_of
 from cthreads.ir.types import element_of
 from cthreads.passes.base import AssumingPass
 
@@ -82,40 +81,35 @@ class MergeAccessesPass(AssumingPass):
 def _is_candidate(op: KernelOp) -> bool:
     return (
         isinstance(op, ops.LoadOp | ops.StoreOp)
-        and len(op.args) + len(op.results) == 3
+        and width_of(op) == 1
         and isinstance(memory_of(op.args[0]), ops.BufferOp)
     )
 
 
-def _runs(block: Block, forms: Forms) -> Iterator[tuple[_Run, Members]]:
+def _runs(block: Block, forms: Forms) -> list[tuple[_Run, Members]]:
     body = ops_in(block)
     if sum(map(_is_candidate, body)) < 2:
-        return
-    open_: dict[_Run, Members] = {}
+        return []
+    found: list[tuple[_Run, Members]] = []
+    open_: dict[object, dict[_Run, Members]] = {}  # by alias class: runs of loads, or one of stores
     for op in body:
-        if _is_candidate(op):
-            index = forms(op.args[1])
-            run = _Run(op.args[0], index - index.offset, isinstance(op, ops.StoreOp))
-            ending = [other for other in open_ if _interferes(run, other)]
-            if (earlier := open_.get(run, {}).get(index.offset)) and not run.is_store:
-                replace(op, earlier.results)  # the same element, by different arithmetic
-                continue
-            if earlier:
-                ending.append(run)
-        else:
-            run = None
-            ending = list(open_) if open_ and any(map(_is_obstacle, walk(op))) else []
-        for other in ending:
-            if len(members := open_.pop(other)) > 1:
-                yield other, members
-        if run:
-            open_.setdefault(run, {})[index.offset] = op
-    yield from ((run, members) for run, members in open_.items() if len(members) > 1)
-
-
-def _interferes(new: _Run, old: _Run) -> bool:
-    overlaps = alias_class(new.array) == alias_class(old.array)
-    return overlaps and new != old and (new.is_store or old.is_store)
+        if not _is_candidate(op):
+            if open_ and any(map(_is_obstacle, walk(op))):
+                open_.clear()
+            continue
+        index = forms(op.args[1])
+        run = _Run(op.args[0], index - index.offset, isinstance(op, ops.StoreOp))
+        runs = open_.setdefault(alias_class(run.array), {})
+        earlier = runs.get(run, {}).get(index.offset)
+        if earlier and not run.is_store:
+            replace(op, earlier.results)  # the same element, by different arithmetic
+            continue
+        if earlier or (runs and run not in runs and (run.is_store or next(iter(runs)).is_store)):
+            runs.clear()
+        if run not in runs:
+            found.append((run, runs.setdefault(run, {})))
+        runs[run][index.offset] = op
+    return [(run, members) for run, members in found if len(members) > 1]
 
 
 def _is_obstacle(op: KernelOp) -> bool:

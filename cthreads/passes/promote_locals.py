@@ -19,7 +19,7 @@ from cthreads.ir.locations import error_at
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.rewrite import ValueMap, erase, replace, retyped
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ops_in, walk
+from cthreads.ir.traversal import ops_in, walk, width_of
 from cthreads.ir.types import element_of, ir_type
 from cthreads.passes.base import FunctionPass
 
@@ -50,7 +50,7 @@ def _split_array(b: Builder, array: ops.PrivateOp) -> None:
     users = [cast(KernelOp, use.operation) for use in array.result.uses]
     accesses = [op for op in users if not isinstance(op, ops.ClearOp)]
     indices = [constant_of(op.args[1]) for op in accesses]
-    if None in indices or any(len((*op.args, *op.results)) > 3 for op in accesses):
+    if None in indices or any(width_of(op) > 1 for op in accesses):
         return
     scalar, name = element_of(array.result), array.label.data
     variables = {k: b.variable(scalar, array.parent, name) for k in dict.fromkeys(indices)}

@@ -1,8 +1,8 @@
 """`widen`: gives each device invocation the work of several neighbours, in larger workgroups.
 
-Needs SSA form after `bounds`. It applies to kernels with no barrier and no shared array: their
-invocations have no order among them, so any interleaving is a faithful run. Exactly the same
-ids run, since the grid's extent guards the new body.
+Needs SSA form after `bounds`. It applies to kernels with no barrier, subgroup or shared array:
+their invocations have no order among them, so any interleaving is a faithful run. Exactly the
+same ids run, since the grid's extent guards the new body.
 
 A kernel that streams through arrays has its lanes interleaved, for `merge-accesses` to turn into
 vector accesses. A branch on the index gets an interleaved copy for when the lanes agree:
@@ -43,7 +43,7 @@ class WidenPass(AssumingPass):
     max_lanes: int = 4
 
     def run(self, entry: ops.EntryOp) -> None:
-        if entry.workgroup or is_cooperative(entry):
+        if entry.workgroup or is_cooperative(entry) or any(map(_sees_subgroup, walk(entry))):
             return
         lanes = lanes_for(entry, self.max_lanes, assume=self.assume, denied=self.denied)
         workgroup = entry.block_size
@@ -56,6 +56,11 @@ class WidenPass(AssumingPass):
             entry.properties.update(workgroup=NumbersAttr(workgroup), lanes=IntAttr(lanes))
             if lanes > 1:
                 clean_up(entry)
+
+
+def _sees_subgroup(op: KernelOp) -> bool:
+    is_id = isinstance(op, ops.IdOp) and op.kind.data in ops.SUBGROUP_IDS
+    return is_id or isinstance(op, ops.SubgroupOp)
 
 
 def _regroup(entry: ops.EntryOp, lanes: int) -> None:

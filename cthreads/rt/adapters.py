@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
-from cthreads.abi import FEATURES, Extent, Target
+from cthreads.abi import FEATURES, SUBGROUP_FEATURES, SUBGROUP_SIZES, Extent, Target
 from cthreads.rt.vk import API_VERSION, Handle, Vulkan
 
 # VkPhysicalDeviceType, best first.
 _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}
 _LLVMPIPE = 13
 _COMPUTE_QUEUE = 0x2
+_COMPUTE_STAGE = 0x20
+_ATOMIC_FLOAT = b"VK_EXT_shader_atomic_float"
+_ATOMIC_ADDS = {32: "shaderBufferFloat32AtomicAdd", 64: "shaderBufferFloat64AtomicAdd"}
+_EXTENSIONS = (_ATOMIC_FLOAT, b"VK_KHR_portability_subset")
+"""Enabled wherever they are offered. A device that has the second may be opened only with it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Adapter:
     handle: Handle
     info: DeviceInfo
     queue_family: int
+    extensions: tuple[bytes, ...]
     cache_tag: bytes
     """Differs wherever a pipeline cache could not be shared."""
 
@@ -62,13 +68,17 @@ def usable_adapters(vk: Vulkan, physical_devices: Iterable[Handle]) -> list[Adap
     return [replace(a, info=replace(a.info, index=index)) for index, a in enumerate(found)]
 
 
-def feature_chain(vk: Vulkan) -> tuple[Handle, dict[str, Handle]]:
-    """An empty chain of feature structs, and the struct that holds each of `FEATURES`."""
+def feature_chain(vk: Vulkan, extensions: Collection[bytes]) -> tuple[Handle, dict[str, Handle]]:
+    """An empty chain of feature structs, and the struct that holds each feature that we use."""
     newest = vk.struct("PhysicalDeviceVulkan12Features")
     newer = vk.struct("PhysicalDeviceVulkan11Features", pNext=newest)
     chain = vk.struct("PhysicalDeviceFeatures2", pNext=newer)
     structs = (chain.features, newer, newest)
-    return chain, {name: next(s for s in structs if hasattr(s, name)) for name in FEATURES}
+    holders = {name: next(s for s in structs if hasattr(s, name)) for name in FEATURES}
+    if _ATOMIC_FLOAT in extensions:
+        newest.pNext = atomics = vk.struct("PhysicalDeviceShaderAtomicFloatFeaturesEXT")
+        holders.update(dict.fromkeys(_ATOMIC_ADDS.values(), atomics))
+    return chain, holders
 
 
 def memory_properties(vk: Vulkan, handle: Handle) -> Handle:
@@ -90,8 +100,17 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
     newer = vk.struct("PhysicalDeviceVulkan11Properties", pNext=newest)
     properties = vk.struct("PhysicalDeviceProperties2", pNext=newer)
     vk.lib.vkGetPhysicalDeviceProperties2(handle, properties)
-    chain, holders = feature_chain(vk)
+    offered = vk.enumerate(
+        "vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", handle, vk.null
+    )
+    extensions = tuple(n for e in offered if (n := vk.ffi.string(e.extensionName)) in _EXTENSIONS)
+    chain, holders = feature_chain(vk, extensions)
     vk.lib.vkGetPhysicalDeviceFeatures2(handle, chain)
+    features = {name for name, holder in holders.items() if getattr(holder, name)}
+    smallest, largest = SUBGROUP_SIZES
+    if newer.subgroupSupportedStages & _COMPUTE_STAGE and smallest <= newer.subgroupSize <= largest:
+        supported = newer.subgroupSupportedOperations
+        features.update(name for name, bit in SUBGROUP_FEATURES.items() if supported & bit)
     memory, limits, version = memory_properties(vk, handle), core.limits, core.apiVersion
     heaps = [memory.memoryHeaps[i] for i in range(memory.memoryHeapCount)]
     size, count = limits.maxComputeWorkGroupSize, limits.maxComputeWorkGroupCount
@@ -102,7 +121,7 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
         driver=f"{vk.text(newest.driverName)} {vk.text(newest.driverInfo)}",
         api_version=f"{version >> 22}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
         memory=max(heap.size for heap in heaps if heap.flags & 1),
-        features=frozenset(name for name, holder in holders.items() if getattr(holder, name)),
+        features=frozenset(features),
         subgroup_size=newer.subgroupSize,
         max_workgroup_invocations=limits.maxComputeWorkGroupInvocations,
         max_workgroup_size=(size[0], size[1], size[2]),
@@ -120,9 +139,12 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
                 for width in (16, 32, 64)
                 if getattr(newest, f"shaderSignedZeroInfNanPreserveFloat{width}")
             ),
+            adds_floats_atomically=tuple(w for w, name in _ATOMIC_ADDS.items() if name in features),
             cuts_loops=newest.driverID == _LLVMPIPE,
             folds_zeros=newest.driverID == _LLVMPIPE,
         ),
     )
     identity = f"{core.vendorID} {core.deviceID} {core.driverVersion} {info.driver}"
-    return Adapter(handle, info, family, identity.encode() + bytes(core.pipelineCacheUUID))
+    return Adapter(
+        handle, info, family, extensions, identity.encode() + bytes(core.pipelineCacheUUID)
+    )

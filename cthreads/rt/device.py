@@ -30,8 +30,6 @@ MAX_MAPPED_BYTES = 64 << 10
 """Arrays up to this size live in mapped memory, so uploading them submits nothing."""
 MAX_PIPELINES = 512
 
-_PORTABILITY_SUBSET = b"VK_KHR_portability_subset"
-
 T = TypeVar("T")
 
 
@@ -211,16 +209,10 @@ class Device:
 
 
 def _open(vk: Vulkan, adapter: Adapter) -> Handle:
-    features, holders = feature_chain(vk)
-    for name in adapter.info.features:
+    extensions = list(adapter.extensions)
+    features, holders = feature_chain(vk, extensions)
+    for name in adapter.info.features & holders.keys():
         setattr(holders[name], name, 1)
-    offered = vk.enumerate(
-        "vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", adapter.handle, vk.null
-    )
-    # A device that has this extension may be opened only with it.
-    extensions = [
-        n for e in offered if (n := vk.ffi.string(e.extensionName)) == _PORTABILITY_SUBSET
-    ]
     queue = vk.struct(
         "DeviceQueueCreateInfo",
         queueFamilyIndex=adapter.queue_family,

@@ -1,7 +1,25 @@
 """The functions that the compiler knows by heart. Importing a module here registers its own."""
 
-from cthreads.frontend.intrinsics import builtin, counting, kernel, mathematics, roundings, ufuncs
+from cthreads.frontend.intrinsics import (
+    builtin,
+    collective,
+    counting,
+    kernel,
+    mathematics,
+    roundings,
+    ufuncs,
+)
 from cthreads.frontend.intrinsics.builtin import construct_number
 from cthreads.frontend.registry import INTRINSICS
 
-__all__ = ["INTRINSICS", "builtin", "construct_number", "counting", "kernel", "mathematics", "roundings", "ufuncs"]
+__all__ = [
+    "INTRINSICS",
+    "builtin",
+    "collective",
+    "construct_number",
+    "counting",
+    "kernel",
+    "mathematics",
+    "roundings",
+    "ufuncs",
+]

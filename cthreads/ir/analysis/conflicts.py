@@ -13,7 +13,7 @@ from cthreads.ir.analysis.polynomial import Poly
 from cthreads.ir.analysis.prover import PROVED, Prover
 from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ancestors, defining_op
+from cthreads.ir.traversal import ancestors, defining_op, width_of
 
 
 class Conflicts:
@@ -25,8 +25,8 @@ class Conflicts:
 
     def between(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
         """`across` is the loop, if any, in an earlier round of which `earlier` ran."""
-        both_read = isinstance(earlier, ops.LoadOp) and isinstance(later, ops.LoadOp)
-        if both_read or earlier.args[0] is not later.args[0] or not self._axes:
+        commute = type(earlier) is type(later) and isinstance(later, ops.LoadOp | ops.AtomicOp)
+        if commute or earlier.args[0] is not later.args[0] or not self._axes:
             return False
         if isinstance(earlier, ops.ClearOp) or isinstance(later, ops.ClearOp):
             return type(earlier) is not type(later)  # each clears the same elements every time
@@ -47,7 +47,7 @@ class Conflicts:
             for inner in reversed([op, *ancestors(op)][:-1]):
                 assert inner.parent is not None
                 prover.enter(forms, inner.parent)
-            if prover.exact(forms, op.args[1:2]) != PROVED or len((*op.args, *op.results)) > 3:
+            if prover.exact(forms, op.args[1:2]) != PROVED or width_of(op) > 1:
                 return False
         distance = mine(later.args[1]) - theirs(earlier.args[1])
         gaps = {axis: mine.id("local", axis) - theirs.id("local", axis) for axis in self._axes}

@@ -10,10 +10,11 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from math import prod
 
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
-from cthreads.abi import GRID_NAMES
+from cthreads.abi import GRID_NAMES, SUBGROUP_SIZES
 from cthreads.ir import ops
 from cthreads.ir.analysis.polynomial import HOST, INVOCATION, LAUNCH, LOOP, Atom, Poly
 from cthreads.ir.primitives import constant_of, definition
@@ -116,7 +117,7 @@ class Forms:
         return (low, high) if least <= low and high <= greatest else (least, greatest)
 
     def id(self, kind: str, axis: int) -> Poly:
-        if self._first and kind in ("grid", "group"):
+        if self._first and kind in ("grid", "group", "subgroup_size", "subgroup_count"):
             return self._first.id(kind, axis)
         if (kind, axis) not in self._atoms:
             self._atoms[kind, axis] = self._new_id(kind, axis)
@@ -126,6 +127,8 @@ class Forms:
         size = self.entry.workgroup_size[axis]
         if kind == "grid":
             return self._atom(HOST, 1, INT_MAX, name=GRID_NAMES[axis])
+        if kind in ops.SUBGROUP_IDS:
+            return self._subgroup_id(kind)
         if kind == "local":
             self.id("group", axis)
             return self._atom(INVOCATION, 0, size - 1) if size > 1 else Poly.of(0)
@@ -142,6 +145,18 @@ class Forms:
             facts=lambda: [(self, Known(grid - (form + 1) * scale))],
         )
         return form
+
+    def _subgroup_id(self, kind: str) -> Poly:
+        invocations = prod(self.entry.workgroup_size)
+        smallest, largest = SUBGROUP_SIZES
+        most = -(-invocations // smallest)
+        if kind == "subgroup_size":
+            return self._atom(LAUNCH, smallest, largest)
+        if kind == "subgroup_count":
+            return self._atom(LAUNCH, 1, most)
+        limit = self.id("subgroup_size" if kind == "subgroup_lane" else "subgroup_count", 0)
+        atom = Atom((INVOCATION, next(self._serial)), 0, limit.interval()[1] - 1)
+        return self._with_facts(atom, lambda place: [Known(limit - 1 - place)])
 
     def _build(self, value: SSAValue) -> Poly:
         if self._first and self._is_common(value):

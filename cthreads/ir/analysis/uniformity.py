@@ -82,7 +82,9 @@ def _arguments(blocks: Iterable[Block]) -> list[SSAValue]:
 
 def _is_source(op: KernelOp, entry: ops.EntryOp) -> bool:
     if isinstance(op, ops.IdOp):
+        if op.kind.data in ("subgroup_lane", "subgroup_index"):
+            return True
         return op.kind.data in ("global", "local") and entry.workgroup_size[op.axis.data] > 1
     if isinstance(op, ops.LoadOp):
         return isinstance(memory_of(op.args[0]), ops.PrivateOp)
-    return isinstance(op, ops.GetOp)
+    return isinstance(op, ops.GetOp | ops.AtomicOp | ops.SubgroupOp)

@@ -1,0 +1,128 @@
+"""`atomic` and `subgroup`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import BOOL, INT, Scalar
+from cthreads.frontend import comparisons, indexing, storage
+from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import as_index, convert, expect_number, strong
+from cthreads.frontend.registry import intrinsic
+from cthreads.frontend.values import NONE, Const, Num, Tup, Value, View, describe
+from cthreads.ir import ops
+from cthreads.ir.collectives import ATOMICS, VOTES, instruction_for
+from cthreads.ir.traversal import memory_of
+from cthreads.ir.types import U64, ir_type, type_of
+from cthreads.lang import atomic
+from cthreads.lang.subgroups import Subgroup
+
+FIRST_LANE = Const(0)
+
+
+def _atomic(kind: str) -> Callable[..., Value]:
+    row = ATOMICS[kind]
+
+    def handler(cx: Context, array: Value, index: Value, /, *values: Value) -> Value:
+        if len(values) != row.operands:
+            raise cx.error(f"atomic.{kind}() takes an array, an index and {row.operands} more")
+        is_reachable = isinstance(array, View) and isinstance(
+            memory_of(array.places[0].memory), ops.BufferOp | ops.SharedOp
+        )
+        if not isinstance(array, View) or not is_reachable:
+            raise cx.error(f"atomic.{kind}() needs an array argument or a shared array")
+        cell = indexing.narrow(cx, array, index.items if isinstance(index, Tup) else [index])
+        element = cell.element
+        if cell.shape:
+            raise cx.error(f"atomic.{kind}() works on one element, not on {describe(cell)}")
+        is_wide = isinstance(element, Scalar) and element.size >= 4
+        if (
+            not isinstance(element, Scalar)
+            or not is_wide
+            or not instruction_for(row.spirv, element.kind)
+        ):
+            raise cx.error(
+                f"atomic.{kind}() is not defined for {element}",
+                "use an array of 32- or 64-bit integers or, except for bitwise operations, floats",
+            )
+        operands = [storage.as_element(cx, cell, value).value for value in values]
+        cell.storage.is_read = True
+        if values:
+            storage.note_write(cx, cell)
+        place = cell.places[0]
+        types = [] if kind == "store" else [ir_type(element)]
+        address = storage.address(cx, cell, place)
+        op = cx.b.add(ops.AtomicOp, (place.memory, address, *operands), types, kind=kind)
+        return Num(element, tuple(op.results)) if types else NONE
+
+    return handler
+
+
+for _kind in ATOMICS:
+    intrinsic(getattr(atomic, _kind))(_atomic(_kind))
+
+
+def _vote(cx: Context, kind: str, *operands: SSAValue, to: Scalar | None = None) -> SSAValue:
+    type_ = ir_type(to or type_of(operands[0]))
+    return cx.b.add(ops.SubgroupOp, operands, (type_,), kind=kind).results[0]
+
+
+def _across(cx: Context, kind: str, number: Num, *rest: SSAValue) -> Num:
+    """Narrow types go through 32 bits, which every device can exchange."""
+    b, part = cx.b, strong(number.type.part)
+    wide = (
+        part if part.size >= 4 else Scalar({"f": "float32", "i": "int32"}.get(part.kind, "uint32"))
+    )
+    results = (_vote(cx, kind, b.convert(half, wide), *rest) for half in number.parts)
+    return Num(number.type, tuple(b.convert(result, part) for result in results))
+
+
+def _arithmetic(kind: str) -> Callable[..., Value]:
+    def handler(cx: Context, value: Value, /) -> Value:
+        type_ = expect_number(cx, value, f"subgroup.{kind}()")
+        is_extremum = kind in ("min", "max")
+        if is_extremum and type_.kind == "c":
+            raise cx.error(f"subgroup.{kind}() is not defined for complex numbers")
+        number = convert(cx, value, INT if type_.kind == "b" and not is_extremum else type_)
+        result = _across(cx, kind, number)
+        if is_extremum and type_.kind == "f":
+            has_nan = _vote(cx, "any", cx.b("isnan", number.value))
+            return Num(type_, (cx.b("select", has_nan, math.nan, result.value),))
+        return result
+
+    return handler
+
+
+for _kind in (kind for kind, row in VOTES.items() if row.operation is not None):
+    intrinsic(getattr(Subgroup, _kind))(_arithmetic(_kind))
+
+
+@intrinsic(Subgroup.any)
+def _any(cx: Context, condition: Value, /) -> Value:
+    return Num(BOOL, (_vote(cx, "any", comparisons.truth(cx, condition)),))
+
+
+@intrinsic(Subgroup.all)
+def _all(cx: Context, condition: Value, /) -> Value:
+    return Num(BOOL, (_vote(cx, "all", comparisons.truth(cx, condition)),))
+
+
+@intrinsic(Subgroup.ballot)
+def _ballot(cx: Context, condition: Value, /) -> Value:
+    return Num(U64, (_vote(cx, "ballot", comparisons.truth(cx, condition), to=U64),))
+
+
+@intrinsic(Subgroup.shuffle)
+def _shuffle(cx: Context, value: Value, lane: Value, /) -> Value:
+    if isinstance(value, Tup):
+        return Tup(tuple(_shuffle(cx, item, lane) for item in value.items), value.cls)
+    number = convert(cx, value, expect_number(cx, value, "subgroup.shuffle()"))
+    return _across(cx, "shuffle", number, cx.b.index(as_index(cx, lane, "a lane")))
+
+
+@intrinsic(Subgroup.broadcast)
+def _broadcast(cx: Context, value: Value, lane: Value = FIRST_LANE, /) -> Value:
+    return _shuffle(cx, value, lane)

@@ -1,0 +1,103 @@
+"""The kinds of `kernel.atomic` and `kernel.subgroup`: a row each, as for the primitives."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Atomic:
+    operands: int
+    meaning: Callable[..., Any]
+    """The new value, from the old one and the operands."""
+    spirv: Mapping[str, str]
+    """By element kind. A float that has no row of its own is worked on as bits; `*` is a loop."""
+
+
+def _same_bits(a: Any, b: Any) -> bool:
+    return bool(a.tobytes() == b.tobytes())
+
+
+ATOMICS = {
+    "load": Atomic(0, lambda old: old, {"iuf": "Load"}),
+    "store": Atomic(1, lambda old, v: v, {"iuf": "Store"}),
+    "exchange": Atomic(1, lambda old, v: v, {"iuf": "Exchange"}),
+    "compare_exchange": Atomic(
+        2, lambda old, hoped, v: v if _same_bits(old, hoped) else old, {"iuf": "CompareExchange"}
+    ),
+    "add": Atomic(1, operator.add, {"iu": "IAdd", "f": "*"}),
+    "min": Atomic(1, min, {"i": "SMin", "u": "UMin", "f": "*"}),
+    "max": Atomic(1, max, {"i": "SMax", "u": "UMax", "f": "*"}),
+    "and_": Atomic(1, operator.and_, {"iu": "And"}),
+    "or_": Atomic(1, operator.or_, {"iu": "Or"}),
+    "xor": Atomic(1, operator.xor, {"iu": "Xor"}),
+}
+
+
+@dataclass(frozen=True)
+class Vote:
+    meaning: Callable[..., Any]
+    """Takes values and who is active, as matrices with a row for each subgroup."""
+    spirv: Mapping[str, str]
+    operation: int | None = None
+    """SPIR-V's group operation: reduce, inclusive scan or exclusive scan."""
+    operands: int = 1
+
+
+def _reduced(function: np.ufunc, neutral: Callable[[Any], Any]) -> Callable[..., Any]:
+    def meaning(x: Any, active: Any) -> Any:
+        return function.reduce(np.where(active, x, neutral(x)), 1, x.dtype, keepdims=True)
+
+    return meaning
+
+
+def _zero(x: Any) -> Any:
+    return x.dtype.type(0)
+
+
+def _inclusive(x: Any, active: Any) -> Any:
+    return np.cumsum(np.where(active, x, _zero(x)), 1, x.dtype)
+
+
+def _exclusive(x: Any, active: Any) -> Any:
+    return np.pad(_inclusive(x, active)[:, :-1], ((0, 0), (1, 0)))
+
+
+def _ballot(x: Any, active: Any) -> Any:
+    bits = np.uint64(1) << np.arange(x.shape[1], dtype=np.uint64)
+    return ((x & active) * bits).sum(1, keepdims=True)
+
+
+def _shuffle(x: Any, lanes: Any, active: Any) -> Any:
+    lanes = lanes % x.shape[1]
+    return np.where(np.take_along_axis(active, lanes, 1), np.take_along_axis(x, lanes, 1), x)
+
+
+def _extreme(which: str) -> Callable[[Any], Any]:
+    return lambda x: x.dtype.type(
+        np.nan if x.dtype.kind == "f" else getattr(np.iinfo(x.dtype), which)
+    )
+
+
+_ADD = {"iu": "IAdd", "f": "FAdd"}
+VOTES = {
+    "sum": Vote(_reduced(np.add, _zero), _ADD, 0),
+    "inclusive_sum": Vote(_inclusive, _ADD, 1),
+    "exclusive_sum": Vote(_exclusive, _ADD, 2),
+    # These two pass over NaN, as SPIR-V's do.
+    "min": Vote(_reduced(np.fmin, _extreme("max")), {"i": "SMin", "u": "UMin", "f": "FMin"}, 0),
+    "max": Vote(_reduced(np.fmax, _extreme("min")), {"i": "SMax", "u": "UMax", "f": "FMax"}, 0),
+    "any": Vote(_reduced(np.logical_or, _zero), {"b": "Any"}),
+    "all": Vote(_reduced(np.logical_and, lambda x: True), {"b": "All"}),
+    "ballot": Vote(_ballot, {"b": "Ballot"}),
+    "shuffle": Vote(_shuffle, {"iuf": "Shuffle"}, operands=2),
+}
+
+
+def instruction_for(spirv: Mapping[str, str], kind: str) -> str | None:
+    return next((text for kinds, text in spirv.items() if kind in kinds), None)

@@ -1,0 +1,50 @@
+"""A batch of whole workgroups: who is who, and who is active."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cthreads.ir.interpreter.launch import Launch
+
+Lanes = NDArray[Any]
+Mask = NDArray[np.bool_]
+
+
+class UndefinedBehaviour(Exception):
+    """The IR did what no device defines. With checks on, that is a fault of the compiler."""
+
+
+class Invocations:
+    def __init__(self, launch: Launch, numbers: range) -> None:
+        self.launch = launch
+        size = launch.entry.workgroup_size
+        groups = np.unravel_index(np.array(numbers), launch.counts, "F")
+        self.count = len(numbers) * prod(size)
+        self.lane = np.arange(self.count)
+        self.group, within = np.divmod(self.lane, prod(size))
+        self.invocation = self.lane + numbers.start * prod(size)
+        width = launch.settings.subgroup_size
+        subgroups = -(-prod(size) // width)
+        self.seat = self.group * subgroups * width + within
+        """Its place if every workgroup were padded to whole subgroups."""
+        local = [axis.astype(np.int32) for axis in np.unravel_index(within, size, "F")]
+        group = [axis[self.group].astype(np.int32) for axis in groups]
+        self.ids: dict[str, list[Lanes]] = {
+            "local": local,
+            "group": group,
+            "global": [g * np.int32(n) + t for g, n, t in zip(group, size, local, strict=True)],
+            "grid": [np.array([n], np.int32) for n in launch.extent],
+            "subgroup_size": [np.array([width], np.int32)],
+            "subgroup_count": [np.array([subgroups], np.int32)],
+            "subgroup_lane": [(within % width).astype(np.int32)],
+            "subgroup_index": [(within // width).astype(np.int32)],
+        }
+        self.active: Mask = np.ones(self.count, bool)
+        self.running: Mask = self.active
+
+    def _full(self, value: Lanes) -> Lanes:
+        return value if len(value) == self.count else np.broadcast_to(value, (self.count,))

@@ -1,0 +1,105 @@
+"""The operations on arrays. An array is a matrix, in which each invocation has a row to use."""
+
+from __future__ import annotations
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.collectives import ATOMICS
+from cthreads.ir.interpreter.lanes import Invocations, Lanes, Mask, UndefinedBehaviour
+from cthreads.ir.interpreter.launch import Launch
+from cthreads.ir.locations import frames_of
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.types import element_of
+
+_GARBAGE = 0x5A
+"""Fills fresh memory, so that reading it before clearing it shows."""
+
+
+class MemoryOps(Invocations):
+    def __init__(self, launch: Launch, numbers: range) -> None:
+        super().__init__(launch, numbers)
+        self.rows: dict[SSAValue, Lanes] = {}
+
+    def _memory(self, op: ops.MemoryOp, matrix: Lanes, rows: Lanes) -> list[Lanes]:
+        self.rows[op.results[0]] = rows
+        return [matrix]
+
+    def _op_buffer(self, op: ops.BufferOp) -> list[Lanes]:
+        memory, element = self.launch.buffers[op.binding.data - 1], element_of(op.results[0])
+        flat = np.frombuffer(memory, element.dtype, memory.nbytes // element.size)
+        return self._memory(op, flat[None], np.zeros_like(self.lane))
+
+    def _op_table(self, op: ops.TableOp) -> list[Lanes]:
+        table = np.array([op.values.data], element_of(op.results[0]).dtype)
+        return self._memory(op, table, np.zeros_like(self.lane))
+
+    def _fresh(self, op: ops.SharedOp | ops.PrivateOp, rows: Lanes) -> list[Lanes]:
+        shape, dtype = (rows[-1] + 1, op.size.data), element_of(op.results[0]).dtype
+        return self._memory(op, np.full(shape, _GARBAGE, dtype), rows)
+
+    def _op_shared(self, op: ops.SharedOp) -> list[Lanes]:
+        if self.launch.watch:
+            self.launch.watch.allocate(op, int(self.group[-1] + 1) * op.size.data)
+        return self._fresh(op, self.group)
+
+    def _op_private(self, op: ops.PrivateOp) -> list[Lanes]:
+        return self._fresh(op, self.lane)
+
+    def _place(self, op: KernelOp, matrix: Lanes, index: Lanes, count: int) -> tuple[Lanes, Lanes]:
+        columns = self._full(index)[self.active].astype(np.int64) & 0xFFFFFFFF
+        if columns.max() + count > matrix.shape[1] or (count > 1 and (columns % count).any()):
+            raise UndefinedBehaviour(f"{op.name} out of range at {frames_of(op.location)}")
+        return self.rows[op.args[0]][self.active], columns
+
+    def _op_load(self, op: ops.LoadOp, matrix: Lanes, index: Lanes) -> list[Lanes]:
+        rows, columns = self._place(op, matrix, index, len(op.results))
+        results = [np.zeros(self.count, matrix.dtype) for _ in op.results]
+        for k, result in enumerate(results):
+            result[self.active] = matrix[rows, columns + k]
+            self._watch(op, rows * matrix.shape[1] + columns + k)
+        return results
+
+    def _op_store(self, op: ops.StoreOp, matrix: Lanes, index: Lanes, *values: Lanes) -> None:
+        rows, columns = self._place(op, matrix, index, len(values))
+        for k, value in enumerate(values):
+            new, place = self._full(value)[self.active], (rows, columns + k)
+            elements = rows * matrix.shape[1] + columns + k
+            self._watch(op, elements, _bits(matrix[place]) != _bits(new))
+            matrix[place] = new
+            if (watch := self.launch.watch) and not self.launch.race:
+                kept = _bits(matrix[place]) == _bits(new)
+                self.launch.race = watch.overwritten(
+                    op, self.invocation[self.active], elements, kept
+                )
+
+    def _op_clear(self, op: ops.ClearOp, matrix: Lanes) -> None:
+        matrix[np.unique(self.rows[op.args[0]][self.active])] = 0
+
+    def _op_atomic(
+        self, op: ops.AtomicOp, matrix: Lanes, index: Lanes, *values: Lanes
+    ) -> list[Lanes]:
+        rows, columns = self._place(op, matrix, index, 1)
+        self._watch(op, rows * matrix.shape[1] + columns)
+        meaning, olds = ATOMICS[op.kind.data].meaning, []
+        operands = (self._full(value)[self.active] for value in values)
+        for row, column, *given in zip(rows.tolist(), columns.tolist(), *operands, strict=True):
+            olds.append(matrix[row, column])
+            if given:
+                matrix[row, column] = meaning(olds[-1], *given)
+        result = np.zeros(self.count, matrix.dtype)
+        result[self.active] = olds
+        return [result] * len(op.results)
+
+    def _op_barrier(self, op: ops.BarrierOp) -> None:
+        if self.launch.watch:
+            self.launch.watch.barrier(op, self.invocation[self.active])
+
+    def _watch(self, op: KernelOp, elements: Lanes, changes: Mask | bool = True) -> None:
+        if (watch := self.launch.watch) and not self.launch.race:
+            self.launch.race = watch.access(op, self.invocation[self.active], elements, changes)
+
+
+def _bits(values: Lanes) -> Lanes:
+    return values.view(f"u{values.itemsize}")

@@ -1,0 +1,126 @@
+"""The interpreter's race detector: what it watches, what orders accesses, and its reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cthreads.errors import GpuRaceError, excerpts
+from cthreads.ir import ops
+from cthreads.ir.interpreter.races import ATOMIC, READ, WRITE, Accesses, Conflict, Ints, Shadow
+from cthreads.ir.locations import frames_of
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import memory_of, walk
+from cthreads.ir.types import element_of
+
+_KINDS = {ops.LoadOp: READ, ops.StoreOp: WRITE, ops.AtomicOp: ATOMIC}
+
+
+class RaceWatch:
+    """Barriers order the accesses of one workgroup. Between two workgroups, an access comes
+    first if its workgroup has since released (`atomic.store`) and the other's has acquired.
+
+    With `lockstep`, shared arrays need no barriers, and only one statement can race with itself.
+    """
+
+    def __init__(
+        self,
+        entry: ops.EntryOp,
+        buffers: Sequence[memoryview],
+        groups: int,
+        name_of: Callable[[int], str],
+        *,
+        lockstep: bool,
+    ) -> None:
+        self._entry, self._name_of, self._lockstep = entry, name_of, lockstep
+        self._workgroup = prod(entry.workgroup_size)
+        self._phases = {kind: np.ones(groups, np.int64) for kind in (ops.BufferOp, ops.SharedOp)}
+        self._released, self._acquired = np.zeros((2, groups), bool)
+        everything = walk(entry)
+        self._sites = [op for op in everything if type(op) in _KINDS]
+        self._numbers = {op: k for k, op in enumerate(self._sites)}
+        self._watched: dict[object, tuple[Shadow, int, int]] = {}
+        """For each array: its shadow, where it starts in that, and the cells of one element."""
+        arrays = [op for op in everything if isinstance(op, ops.BufferOp)]
+        for group in {op.group.data for op in arrays if "w" in op.access.data}:
+            self._watch([op for op in arrays if op.group.data == group], buffers)
+
+    def _watch(self, arrays: Sequence[ops.BufferOp], buffers: Sequence[memoryview]) -> None:
+        """Arrays that may overlap share one shadow, laid out by their host addresses."""
+        memories = [np.frombuffer(buffers[op.binding.data - 1], np.uint8) for op in arrays]
+        base = min(memory.ctypes.data for memory in memories)
+        end = max(memory.ctypes.data + len(memory) for memory in memories)
+        cell = min(element_of(op.result).size for op in arrays)
+        shadow = Shadow((end - base) // cell, self._workgroup)
+        for op, memory in zip(arrays, memories, strict=True):
+            start = (memory.ctypes.data - base) // cell
+            self._watched[op] = shadow, start, element_of(op.result).size // cell
+
+    def allocate(self, op: ops.SharedOp, elements: int) -> None:
+        if not self._lockstep:
+            self._watched[op] = Shadow(elements, self._workgroup), 0, 1
+
+    def barrier(self, op: ops.BarrierOp, invocations: Ints) -> None:
+        groups = np.unique(invocations // self._workgroup)
+        for kind in (ops.SharedOp,) if op.reason else self._phases:
+            self._phases[kind][groups] += 1
+
+    def access(
+        self,
+        op: KernelOp,
+        invocations: Ints,
+        elements: Ints,
+        changes: NDArray[np.bool_] | bool = True,
+    ) -> GpuRaceError | None:
+        memory, groups = memory_of(op.args[0]), invocations // self._workgroup
+        if isinstance(op, ops.AtomicOp) and op.kind.data in ("load", "store"):
+            (self._acquired if op.kind.data == "load" else self._released)[groups] = True
+        if memory not in self._watched:
+            return None
+        shadow, start, cells = self._watched[memory]
+        phases = self._phases[type(memory)][groups]
+        for cell in range(cells):
+            places = start + elements * cells + cell
+            now = Accesses(_KINDS[type(op)], self._numbers[op], places, invocations, phases)
+            for other in shadow.conflicts(now, changes):
+                mine, theirs = groups[other.position], other.invocation // self._workgroup
+                if mine == theirs or not (self._released[theirs] and self._acquired[mine]):
+                    return self._error(op, int(invocations[other.position]), other)
+            shadow.record(now)
+        return None
+
+    def overwritten(
+        self, op: ops.StoreOp, invocations: Ints, elements: Ints, kept: NDArray[Any]
+    ) -> GpuRaceError | None:
+        """After a store: whether it gave one element several values, of which it `kept` one."""
+        if kept.all():
+            return None
+        loser = int(np.argmin(kept))
+        winner = int(np.argmax(kept & (elements == elements[loser])))
+        other = Conflict(loser, WRITE, self._numbers[op], int(invocations[winner]))
+        return self._error(op, int(invocations[loser]), other)
+
+    def _error(self, op: KernelOp, invocation: int, other: Conflict) -> GpuRaceError:
+        together = invocation // self._workgroup == other.invocation // self._workgroup
+        if op is self._sites[other.site] or not together:
+            fix = "use `atomic`, give each invocation its own element, or split the launch in two"
+        else:
+            fix = "put __sync_threads() between them, or use `atomic`"
+        sides = (
+            (other.invocation, other.kind, self._sites[other.site]),
+            (invocation, _KINDS[type(op)], op),
+        )
+        lines = [
+            f"invocation {self._name_of(who)} {kind} an element of "
+            f"{memory_of(at.args[0]).label.data}\n{excerpts(frames_of(at.location))}"
+            for who, kind, at in sides
+        ]
+        where = "one workgroup" if together else "different workgroups"
+        return GpuRaceError(
+            f"data race in kernel {self._entry.sym_name.data}, between invocations of {where}\n"
+            f"{lines[0]}\nand, with nothing to order the two, {lines[1]}\nfix: {fix}"
+        )

@@ -1,0 +1,243 @@
+"""`atomic`, `subgroup`, and the races that `simulate` finds without them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+from cthreads.compiler import Build
+from cthreads.gpu import (
+    BlockIdx,
+    GlobalIdx,
+    Gpu,
+    GpuCompileError,
+    GpuInvalidArgument,
+    GpuRaceError,
+    ThreadIdx,
+    atomic,
+    devices,
+    gpu,
+    shared,
+    simulate,
+    subgroup,
+)
+
+Ints = NDArray[np.int32]
+WIDE = [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64]
+
+
+def numbers(count, dtype=np.int32):
+    low = 0 if np.dtype(dtype).kind == "u" else -99
+    return np.random.default_rng(0).integers(low, 99, count).astype(dtype)
+
+
+def test_a_histogram_counts_every_value(run):
+    @Gpu
+    def histogram(x: Ints, counts: Ints) -> None:
+        if GlobalIdx.x < len(x):
+            atomic.add(counts, x[GlobalIdx.x], 1)
+
+    x, counts = numbers(100_000) % 17, np.zeros(17, np.int32)
+    run(histogram, x, counts)
+    np.testing.assert_array_equal(counts, np.bincount(x))
+    with pytest.raises(IndexError, match="for counts of length 16"):
+        run(histogram, x, counts[:16])
+
+
+@Gpu
+def statistics(x: np.ndarray, out: np.ndarray) -> None:
+    v, part = x[GlobalIdx.x], shared(x.dtype, 3)
+    for array, index in ((part, ()), (out, (0,))):
+        atomic.add(array, (*index, 0), v)
+        atomic.min(array, (*index, 1), v)
+        atomic.max(array, (*index, 2), v)
+    if ThreadIdx.x < 3:
+        out[1 + BlockIdx.x, ThreadIdx.x] = part[ThreadIdx.x]
+
+
+def check_statistics(run, dtype):
+    x, out = numbers(256, dtype), np.zeros((5, 3), dtype)
+    run(statistics, x, out)
+    want = [(p.sum(), p.min(initial=0), p.max(initial=0)) for p in (x, *x.reshape(4, 64))]
+    np.testing.assert_array_equal(out, want)
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+def test_atomics_on_arguments_and_shared_arrays(run, dtype):
+    check_statistics(run, dtype)
+
+
+def test_float_addition_without_the_devices_own(monkeypatch):
+    program = Build.program
+
+    def without(build, signature, target, *rest):
+        return program(build, signature, replace(target, adds_floats_atomically=()), *rest)
+
+    monkeypatch.setattr(Build, "program", without)
+    check_statistics(lambda *args: gpu(*args, force=True).join(), np.float32)
+
+
+def test_atomics_give_the_old_value(run):
+    @Gpu
+    def claim(cells: NDArray[np.uint32], seen: NDArray[np.uint32]) -> None:
+        i = GlobalIdx.x
+        seen[0, i] = atomic.add(cells, 0, 1)
+        seen[1, i] = atomic.exchange(cells, 1, i + 1)
+        seen[2, i] = atomic.compare_exchange(cells, 2, 0, i + 1)
+        atomic.or_(cells, 3, 1 << i % 20)
+        atomic.xor(cells, 4, i * i)
+        atomic.and_(cells, 5, 255 - (1 << i % 3))
+
+    cells, seen = np.array([0, 0, 0, 0, 0, 255], np.uint32), np.zeros((3, 192), np.uint32)
+    run(claim, cells, seen, grid=(192,))
+    assert sorted(seen[0]) == list(range(192))
+    assert sorted([*seen[1], cells[1]]) == list(range(193))
+    assert seen[2].tolist() == [0 if i + 1 == cells[2] else cells[2] for i in range(192)]
+    assert cells[3:].tolist() == [2**20 - 1, np.bitwise_xor.reduce(np.arange(192) ** 2), 248]
+
+
+def test_a_release_publishes_to_an_acquire(run):
+    @Gpu
+    def relay(data: Ints, ready: Ints, out: Ints) -> None:
+        b = BlockIdx.x
+        if ThreadIdx.x == 0:
+            data[b] = b + 100
+            atomic.store(ready, b, 1)
+            out[b] = data[b - 1] if b and atomic.load(ready, b - 1) else b + 99
+
+    data, ready, out = (np.zeros(50, np.int32) for _ in range(3))
+    run(relay, data, ready, out, grid=(50 * 64,))
+    np.testing.assert_array_equal(out, np.arange(50) + 99)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("atomic.add(small, 0, 1)", "not defined for uint8"),
+        ("atomic.xor(x, 0, 1)", "not defined for float"),
+        ("atomic.add(local(int, 1), 0, 1)", "needs an array argument or a shared array"),
+        ("atomic.add(x, 0)", "takes an array, an index and 1 more"),
+    ],
+)
+def test_atomics_that_cannot_be_are_refused(kernel_from, body, reason):
+    with pytest.raises(GpuCompileError, match=reason):
+        simulate(
+            kernel_from("x: list[float], small: NDArray[np.uint8]", body), [0.0], np.zeros(1, "u1")
+        )
+
+
+@pytest.fixture(params=["device", 8, 16, 32, 64])
+def sized_run(request):
+    if request.param == "device":
+        return devices()[0].subgroup_size, lambda *args, **more: gpu(*args, **more).join()
+    return request.param, lambda *args, **more: simulate(*args, **more, subgroup_size=request.param)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.float32])
+def test_subgroup_operations_cover_the_lanes_that_take_part(sized_run, dtype):
+    size, run = sized_run
+
+    @Gpu(block=128)
+    def combine(x: np.ndarray, out: np.ndarray, masks: NDArray[np.uint64]) -> None:
+        i = (
+            BlockIdx.x * subgroup.count * subgroup.size
+            + subgroup.index * subgroup.size
+            + subgroup.lane
+        )
+        if i % 5 == 3:
+            return
+        v = x[i]
+        sums = subgroup.sum(v), subgroup.inclusive_sum(v), subgroup.exclusive_sum(v)
+        moved = subgroup.shuffle(v, subgroup.lane - 1), subgroup.broadcast(v, 2)
+        votes = subgroup.any(v > 90), subgroup.all(v < 90)
+        for k, result in enumerate((*sums, subgroup.min(v), subgroup.max(v), *moved, *votes)):
+            out[i, k] = result
+        masks[i] = subgroup.ballot(v > 20)
+
+    x = numbers(256, dtype)
+    out, masks = np.zeros((256, 9), dtype), np.zeros(256, np.uint64)
+    run(combine, x, out, masks, grid=(256,))
+    for i in (i for i in range(256) if i % 5 != 3):
+        first = i - i % size
+        peers = np.array([j for j in range(first, first + size) if j % 5 != 3])
+        sums = [
+            x[chosen].sum(dtype=dtype) for chosen in (peers, peers[peers <= i], peers[peers < i])
+        ]
+        moved = [x[j if j in peers else i] for j in (first + (i - 1) % size, first + 2)]
+        votes = [(x[peers] > 90).any(), (x[peers] < 90).all()]
+        assert out[i].tolist() == [*sums, x[peers].min(), x[peers].max(), *moved, *votes]
+        assert masks[i] == sum(1 << int(j - first) for j in peers if x[j] > 20)
+
+
+def test_subgroup_extremes_keep_nan(sized_run):
+    size, run = sized_run
+
+    @Gpu
+    def largest(x: NDArray[np.float32]) -> None:
+        i = BlockIdx.x * 64 + subgroup.index * subgroup.size + subgroup.lane
+        x[i] = subgroup.max(x[i])
+
+    x = np.arange(128, dtype=np.float32)
+    x[3] = np.nan
+    want = x.reshape(-1, size).max(1).repeat(size)
+    run(largest, x)
+    np.testing.assert_array_equal(x, want)
+
+
+def test_an_impossible_subgroup_size_is_refused():
+    with pytest.raises(GpuInvalidArgument, match="subgroup_size must be"):
+        simulate(statistics, numbers(64), np.zeros((2, 3), np.int32), subgroup_size=12)
+
+
+def racing(module_from, body):
+    lines = "".join(f"    {line}\n" for line in ["i = GlobalIdx.x", *body.splitlines()])
+    return module_from(f"@Gpu\ndef kernel(x: list[int], y: list[int]) -> None:\n{lines}").kernel
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        ("x[i // 2] += 1", ["one workgroup", "reads an element of x", "writes an element of x"]),
+        ("x[0] = i", ["invocation 0 writes", "x[0] = i"]),
+        ("x[i] = i\ny[i] = x[i ^ 1]", ["invocation 1 writes", "invocation 0 reads", "x[i] = i"]),
+        ("x[i] = i\n__sync_threads()\ny[i] = x[i ^ 64]", ["different workgroups", "x[i ^ 64]"]),
+        ("y[i] = x[i ^ 1]\nx[i] = 5", ["invocation 1 reads", "invocation 0 writes"]),
+        ("atomic.add(x, 0, 1)\ny[i] = x[0]", ["atomically updates", "y[i] = x[0]"]),
+        ("s = shared(int, 1)\ns[0] = i\ny[i] = s[0]", ["an element of s", "s[0] = i"]),
+    ],
+)
+def test_simulate_names_both_sides_of_a_race(module_from, body, wanted):
+    x, y = [0] * 128, [0] * 128
+    with pytest.raises(GpuRaceError) as caught:
+        simulate(racing(module_from, body), x, y)
+    assert [text for text in wanted if text not in str(caught.value)] == []
+    assert str(caught.value).count('File "') == 2
+    assert x == y == [0] * 128
+
+
+def test_a_race_through_one_list_passed_twice(module_from):
+    kernel, x = racing(module_from, "y[i] = x[i ^ 1] + 1"), [0] * 64
+    simulate(kernel, x, [0] * 64)
+    with pytest.raises(GpuRaceError):
+        simulate(kernel, x, x)
+
+
+def test_a_race_between_workgroups_far_apart(module_from):
+    kernel = racing(module_from, "if i % 40000 == 0:\n    x[0] += 1")
+    with pytest.raises(GpuRaceError, match=r"(?s)invocation 0 .*invocation 40000 "):
+        simulate(kernel, [0], [0], grid=(40001,))
+
+
+@pytest.mark.parametrize(
+    ("body", "want"),
+    [
+        ("x[0] = 7\ny[i] = i", list(range(128))),
+        ("x[i] = i\n__sync_threads()\ny[i] = x[i ^ 1]", [i ^ 1 for i in range(128)]),
+        ("y[i] = x[0]\ny[i] += x[1] + 1", [1] * 128),
+    ],
+)
+def test_ordered_or_equal_writes_are_no_race(module_from, body, want):
+    y = [0] * 128
+    simulate(racing(module_from, body), [0] * 128, y)
+    assert y == want
