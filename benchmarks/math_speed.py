@@ -78,7 +78,7 @@ def main() -> None:
     for call, function in FUNCTIONS.items():
         seconds = []
         for dtype in (np.float32, np.float64):
-            ours = np.random.default_rng(0).uniform(0.1, 1, 2 * SIZE).astype(dtype)
+            ours: NDArray[Any] = np.random.default_rng(0).uniform(0.1, 1, 2 * SIZE).astype(dtype)
             theirs = ours.copy()
             seconds += [_ours(function, ours), _cuda(call, theirs)]
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3)
