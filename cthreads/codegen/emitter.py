@@ -172,7 +172,7 @@ class _Emitter:
             case ops.PrintOp():
                 self.reports.print(f, op, operands)
             case ops.HaltOp():
-                f.halt()
+                f.halt(is_hidden=not _has_a_way_round(op))
             case _:
                 raise AssertionError(f"{op.name} passed `verify` but cannot be emitted")
         return ()
@@ -250,3 +250,13 @@ class _Emitter:
         if len(types) == 1:
             return [value]
         return [f.op("CompositeExtract", type_, value, k) for k, type_ in enumerate(types)]
+
+
+def _has_a_way_round(halt: KernelOp) -> bool:
+    """Whether what follows the `if` around a halt can still be reached, by the other arm."""
+    branch = halt.parent_op()
+    if not isinstance(branch, ops.IfOp):
+        return isinstance(branch, ops.EntryOp)
+    if isinstance(loop := branch.parent_op(), ops.AnyLoopOp) and exit_branch(loop) is branch:
+        return False
+    return not all(ops.HaltOp in map(type, ops_in(arm)) for arm in branch.blocks)

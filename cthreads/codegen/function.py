@@ -78,8 +78,15 @@ class Function:
         self.do("Label", label)
         self.label = label
 
-    def halt(self) -> None:
-        """Return. What follows goes into a block that nothing reaches."""
+    def halt(self, *, is_hidden: bool) -> None:
+        """Return. What follows goes into a block that nothing reaches, unless it `is_hidden`.
+
+        Drivers refuse, or crash on, a loop whose latch cannot be reached, valid though that is.
+        """
+        if is_hidden:
+            with self.when(self.w.constant(True, BOOL)):
+                self.halt(is_hidden=False)
+            return
         self.do("Return")
         self.start(self.w.new_id())
 
@@ -115,11 +122,20 @@ class Function:
     ) -> list[int]:
         """A loop that carries values. `test` decides before a round, the body's flag after it."""
         header, first, latch, merge = (self.w.new_id() for _ in range(4))
-        entry = self.label
+        # Bools go round as words, since NVIDIA's compiler crashes on a loop that swaps two.
+        is_bool = [type_ == self.w.type(BOOL) for type_ in types]
+
+        def recast(values: Ids, source: Scalar, target: Scalar) -> list[int]:
+            pairs = zip(values, is_bool, strict=True)
+            return [self.convert(v, source, target) if flag else v for v, flag in pairs]
+
+        entry, initial = self.label, recast(initial, BOOL, U32)
         self.do("Branch", header)
         self.start(header)
-        carried = self._phis(types, [(initial, entry), (initial, latch)])
+        held = [self.w.type(U32) if flag else t for t, flag in zip(types, is_bool, strict=True)]
+        carried = self._phis(held, [(initial, entry), (initial, latch)])
         phis_end = len(self._code)
+        carried = recast(carried, U32, BOOL)
         exits: list[tuple[Ids, int]] = [(carried, header)] if test else []
         branch = ("BranchConditional", test(carried), first, merge) if test else ("Branch", first)
         self.do("LoopMerge", merge, latch, _NO_CONTROL)
@@ -130,12 +146,13 @@ class Function:
         self._loops.pop()
         self.do("Branch", latch)
         self.start(latch)
+        returning = recast(following, BOOL, U32)
         if again is None:
             self.do("Branch", header)
         else:
             self.do("BranchConditional", again, header, merge)
             exits.append((list(following), latch))
-        for k, value in enumerate(reversed(following)):
+        for k, value in enumerate(reversed(returning)):
             self._code[phis_end - 7 * k - 2] = value  # each phi has seven words
         self.start(merge)
         return self._phis(types, exits)
