@@ -104,16 +104,21 @@ class Prover:
 
     def assume(self, forms: Forms, condition: SSAValue, truth: bool = True) -> None:
         """Take all that follows from a condition having this truth."""
+        old_facts, old_unequal = len(self._trail), len(self._unequal)
         stack = [(condition, truth)]
         seen: set[tuple[SSAValue, bool]] = set()
         while stack and len(seen) < 32:
             if (item := stack.pop()) not in seen:
                 seen.add(item)
                 stack += reversed(self._assume(forms, *item))
-        for fact in self._unequal[-MAX_FACTS:]:  # x != y sharpens x >= y
-            for side in (fact.poly, -fact.poly):
-                if self.unconditionally(side - 1) is None:
-                    self.suppose(side - 1, both(fact.needs, lambda: self.unconditionally(side)))  # noqa: B023
+        # x != y sharpens x >= y. Trying again without a new bound would make `elif` chains slow.
+        bounded = {f[-1].poly.top for f in self._trail[old_facts:] if f is not self._unequal}
+        for k, fact in list(enumerate(self._unequal))[-MAX_FACTS:]:
+            if k >= old_unequal or fact.poly.top in bounded:
+                for side in (fact.poly, -fact.poly):
+                    needs = both(lambda: self.unconditionally(side), fact.needs)  # noqa: B023
+                    if needs is not None and self.unconditionally(side - 1) is None:
+                        self.suppose(side - 1, needs)
 
     def _assume(self, forms: Forms, value: SSAValue, truth: bool) -> list[tuple[SSAValue, bool]]:
         name, operands = definition(value)
