@@ -14,6 +14,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cthreads import abi, codegen
+from cthreads.codegen.tools import validate
 from cthreads.compiler.pipeline import compile_program, compiling, run_passes
 from cthreads.errors import GpuCompileError, GpuWarning
 from cthreads.frontend import lower_kernel
@@ -204,7 +205,8 @@ class _Comparison:
         first = None
         for variant in ("checked", "check-free", *({"widened"} & self.traits)):
             with _stage(stage := f"device, {variant}"):
-                result = self.runner.on_device(self._program(variant))
+                validate((program := self._program(variant)).spirv)
+                result = self.runner.on_device(program)
                 if self.expected.is_exact:
                     self._judge(stage, result)
                 elif first is not None:

@@ -46,7 +46,7 @@ class Runner:
         self.launch = self._describe_launch()
 
     def _describe_launch(self) -> Launch:
-        def look(signature, scalars, buffers, extent):
+        def look(signature, scalars, buffers, extent, *_):
             values = dict(zip(abi.GRID_NAMES, extent))
             for slot in abi.scalar_slots(signature):
                 if slot.type.kind in "biu":
@@ -62,7 +62,7 @@ class Runner:
         raise AssertionError("simulate() no longer goes through Build.simulate")
 
     def interpreted(self, module: ModuleOp, accesses: tuple[abi.Access, ...]) -> Result:
-        def run(signature, scalars, buffers, extent):
+        def run(signature, scalars, buffers, extent, *_):
             outcome = interpret(module, scalars, buffers, extent)
             return Simulation(outcome.fault, outcome.printed, accesses, ())
 

@@ -1,12 +1,15 @@
 """Faults that random kernels have found, each shrunk."""
 
+import itertools
 import re
 
 import pytest
 
 from cthreads import abi
 from cthreads.codegen.tools import disassemble
-from cthreads.gpu import GlobalIdx, Gpu, gpu, simulate
+from cthreads.gpu import GlobalIdx, Gpu, gpu, local, simulate
+from cthreads.ir.analysis.prover import Prover
+from tests.fuzz.case import HEADER, Case
 
 
 @pytest.fixture(params=["device", "simulated"])
@@ -14,6 +17,11 @@ def launch(request):
     if request.param == "simulated":
         return simulate
     return lambda kernel, *args, **options: gpu(kernel, *args, **options).join()
+
+
+def assembly(kernel, force=False):
+    program, _ = kernel._launcher.version().build.prepare(abi.Target(), force)
+    return disassemble(program.spirv)
 
 
 def first_or_break(x, count):
@@ -51,7 +59,82 @@ def test_a_load_sees_the_store_before_it_beside_a_read_only_array(launch):
 
 def test_no_two_buffers_share_a_type():
     """The fault above shows only on NVIDIA's driver, so this looks for its cause."""
-    program, _ = update_twice._launcher.version().build.prepare(abi.Target())
-    types = re.findall(r"OpVariable (\S+) StorageBuffer", disassemble(program.spirv))
+    types = re.findall(r"OpVariable (\S+) StorageBuffer", assembly(update_twice))
     assert len(types) >= 2
     assert len(set(types)) == len(types)
+
+
+@Gpu(block=4)
+def fail_in_every_round(out: list[int], rounds: int) -> None:
+    scratch = local(int, 4)
+    for _ in range(rounds):
+        scratch[len(scratch)] |= 1
+    out[GlobalIdx.x] = 7
+
+
+@Gpu(block=4)
+def fail_in_either_arm(out: list[int], rounds: int) -> None:
+    k = 0
+    while k < rounds:
+        k += 1
+        if GlobalIdx.x > 1:
+            raise IndexError("high")
+        raise IndexError("low")
+    out[GlobalIdx.x] = 7
+
+
+@pytest.mark.parametrize("kernel", [fail_in_every_round, fail_in_either_arm])
+def test_a_loop_whose_body_always_faults(launch, kernel):
+    launch(kernel, out := [0] * 4, 0)
+    assert out == [7] * 4
+    with pytest.raises(IndexError, match="invocation 0"):
+        launch(kernel, out, 2)
+
+
+def swapped(first, second, step):
+    for _ in range(0, 3, step):
+        first, second = second, first
+    return first
+
+
+@Gpu(block=4)
+def swap_bools(out: list[bool], first: bool, second: bool) -> None:
+    out[GlobalIdx.x] = swapped(first, second, GlobalIdx.x + 1)
+
+
+@pytest.mark.parametrize("pair", [(True, False), (False, True), (True, True)])
+def test_a_loop_that_swaps_two_bools(launch, pair):
+    launch(swap_bools, out := [False] * 4, *pair)
+    assert out == [swapped(*pair, x + 1) for x in range(4)]
+
+
+def test_no_loop_carries_a_bool():
+    """The fault above shows only on NVIDIA's driver, so this looks for its cause."""
+    headers = [block for block in assembly(swap_bools).split("OpLabel") if "OpLoopMerge" in block]
+    assert len(headers) == 1
+    assert "OpPhi %uint" in headers[0]
+    assert "OpPhi %bool" not in headers[0]
+
+
+def test_a_chain_of_elifs_costs_the_prover_little(monkeypatch):
+    """An arm must not prove again all that the arms before it have."""
+    lines = [
+        "def kernel(out: list[int], n: int) -> None:",
+        "    i, t, s = GlobalIdx.x, ThreadIdx.x, shared(int, 64)",
+        "    if i >= n: return",
+        "    s[t], k = i, i % 8 + 22",
+        *(f"    {'elif' if k else 'if'} k == {k}: pass" for k in range(25)),
+        "    elif k == 25: s[(t + 1) % 64] += out[i]",
+        "    elif k == 26: out[i] = s[t]",
+        "BLOCK = GRID = arguments = None",
+    ]
+    case = Case(HEADER + "\n".join(lines))
+    steps, eliminate = itertools.count(), Prover._eliminate
+
+    def counted(self, poly):
+        next(steps)
+        return eliminate(self, poly)
+
+    monkeypatch.setattr(Prover, "_eliminate", counted)
+    assembly(Gpu(case.function), force=True)
+    assert 0 < next(steps) < 5000
