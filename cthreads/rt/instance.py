@@ -90,8 +90,10 @@ class Instance:
         vk = self.vk
 
         def write(severity: int, kinds: int, data: Handle, context: Handle) -> int:
+            # Newer layers leave the name of the rule out of the text.
+            rule = f"[{vk.text(data.pMessageIdName)}] " if data.pMessageIdName else ""
             with open(path, "a", encoding="utf-8") as log:
-                log.write(vk.text(data.pMessage) + "\n")
+                log.write(f"{rule}{vk.text(data.pMessage)}\n")
             return 0
 
         self._callback = vk.ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT", write)
