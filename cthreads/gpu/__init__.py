@@ -28,6 +28,7 @@ from cthreads.errors import (
     VulkanOutOfMemory,
 )
 from cthreads.gpu.arena import GpuArena, arena_of
+from cthreads.gpu.graph import GpuGraph
 from cthreads.gpu.job import GpuJob
 from cthreads.gpu.kernel import Gpu, GpuKernel
 from cthreads.gpu.launch import gpu
@@ -53,6 +54,7 @@ __all__ = [
     "GpuArgumentRangeError",
     "GpuArgumentTypeError",
     "GpuCompileError",
+    "GpuGraph",
     "GpuInvalidArgument",
     "GpuJob",
     "GpuKernel",

@@ -15,8 +15,10 @@ from cthreads.gpu.job import failed_unjoined
 from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.object_mirror import ObjectMirror
 from cthreads.gpu.probes import current_device
+from cthreads.gpu.recorder import current_recorder, refuse_if_recorded
 from cthreads.gpu.residency import lock, residents
 from cthreads.gpu.scratch import GpuScratch, mirror_of
+from cthreads.gpu.steps import ZeroStep
 from cthreads.gpu.workspace import Workspace
 from cthreads.rt import Device
 
@@ -76,6 +78,8 @@ class GpuArena:
             residents.do_chores()
             mirror.arena = weakref.ref(self)
             self._workspace.add(mirror, device)
+        if recorder := current_recorder():
+            recorder.steps.append(ZeroStep(scratch))
         return scratch
 
     def sync(self, *names: str) -> None:
@@ -83,9 +87,9 @@ class GpuArena:
 
         Without names it also waits for the scratch arrays, and raises a fault that spoiled one.
         """
-        self._wait(names)
+        self._wait("sync", names)
         with lock:
-            mirrors = self._wait(names)
+            mirrors = self._wait("sync", names)
             for mirror in mirrors:
                 if mirror.fault is not None:
                     raise mirror.fault.with_traceback(None)
@@ -102,9 +106,9 @@ class GpuArena:
 
         Without names it also zeroes the scratch arrays that a fault has made invalid.
         """
-        self._wait(names)
+        self._wait("push", names)
         with lock:
-            mirrors = self._wait(names)
+            mirrors = self._wait("push", names)
             for mirror in mirrors:
                 mirror.check_host()
             for mirror, data in [(m, m.capture() if m.launched else None) for m in mirrors]:
@@ -161,7 +165,7 @@ class GpuArena:
         if self._released:
             raise GpuInvalidArgument("this GpuArena was used after release; make a new one")
 
-    def _wait(self, names: tuple[str, ...]) -> list[Mirror]:
+    def _wait(self, action: str, names: tuple[str, ...]) -> list[Mirror]:
         """The named mirrors, idle. Called first without the lock, so that others can launch."""
         self._check_open()
         mirrors = dict(self._mirrors)
@@ -170,6 +174,7 @@ class GpuArena:
                 shown = repr(name) if isinstance(name, str) else f"of type {type(name).__name__}"
                 raise GpuInvalidArgument(f"unknown name {shown}: the arena has {self.names()}")
         chosen = [mirrors[name] for name in names or mirrors]
+        refuse_if_recorded(action, chosen if names else [*chosen, *self._workspace.mirrors])
         for mirror in chosen:
             mirror.wait()
         if not names:

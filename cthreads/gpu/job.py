@@ -30,6 +30,8 @@ class Launch:
     printed: str = ""
     spare: tuple[object, plans.Plan] | None = None
     """If set, its mirrors keep their blocks until it ends, to be parked under this key."""
+    kind: str = "kernel"
+    """The word that messages put before `kernel`."""
 
     def report(self, fault: Exception | None, printed: str) -> None:
         """Launches report in order, so a fault passes down a chain of dependent ones."""
@@ -73,7 +75,7 @@ class GpuJob:
         launch = self._launch
         if not self._joined:
             if not launch.device.wait(self._last_writer() if download else self._ticket, timeout):
-                raise TimeoutError(f"kernel {launch.kernel} is still running")
+                raise TimeoutError(f"{launch.kind} {launch.kernel} is still running")
             with lock:
                 if not self._joined:
                     self._end(download)
@@ -147,7 +149,7 @@ class GpuJob:
 
     def __repr__(self) -> str:
         state = "joined" if self._joined else "not joined"
-        return f"<GpuJob of kernel {self._launch.kernel}, {state}>"
+        return f"<GpuJob of {self._launch.kind} {self._launch.kernel}, {state}>"
 
 
 def never_joined(subjects: list[str]) -> str:

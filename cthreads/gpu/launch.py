@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from cthreads.gpu import plans
-from cthreads.gpu.call import Call, make_call
+from cthreads.gpu.call import make_call
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.job import GpuJob, Launch
 from cthreads.gpu.kernel import launcher_of
-from cthreads.gpu.mirror import Mirror
+from cthreads.gpu.loading import load, settle
 from cthreads.gpu.probes import current_device
+from cthreads.gpu.recorder import current_recorder, innermost
 from cthreads.gpu.residency import lock, residents
-from cthreads.rt import Device
 
 
 def gpu(
@@ -27,11 +27,14 @@ def gpu(
     """Launch a `@Gpu` kernel. Launches take effect in order; `join()` brings the results back.
 
     `grid` counts invocations along x, y and z. It defaults to the int parameter named `n`, or else
-    to the size of the largest array. `force=True` compiles the kernel again.
+    to the size of the largest array. `force=True` compiles the kernel again. While a `GpuGraph`
+    is recording, the launch is added to it and does not run.
     """
     launcher = launcher_of(fn, "gpu", refused)
     if len(args) != launcher.arity:
         args = launcher.with_defaults(args)
+    if innermost.get() and (recorder := current_recorder()):
+        return recorder.launch(launcher, args, grid, force)
     with lock:
         device = current_device()
         if residents.chores:
@@ -47,7 +50,7 @@ def gpu(
         is_new, mirrors = plan is None, call.mirrors
         try:
             if plan is None:
-                plan = _load(call, variant.writes, device)
+                plan = load(call, variant.writes, device)
             elif spare:
                 plans.refill(spare, device, args)
             launch = Launch(launcher.name, device, mirrors, [] if 0 in extent else plan.written)
@@ -70,36 +73,6 @@ def gpu(
                 residents.add(place.mirror)
         elif is_new:
             for mirror in mirrors:
-                _settle(mirror)
+                settle(mirror)
             plans.remember(plan, version, device, args)
         return GpuJob(launch, ticket, variant.reports)
-
-
-def _load(call: Call, writes: tuple[int, ...], device: Device) -> plans.Plan:
-    """Convert all before uploading any, so that a bad element leaves no list typed."""
-    written, uploads = call.written(writes), []
-    for mirror in call.mirrors:
-        if mirror.device is not device or not mirror.launched:
-            mirror.check_fits(device)
-            uploads.append((mirror, mirror.missing()))
-    for mirror, data in uploads:
-        if data is not None:
-            mirror.load(device, data)
-        mirror.launched = True
-        for old in mirror.absorbs:
-            old.wait()
-            mirror.fault = mirror.fault or old.fault
-    bindings: Any = tuple([(place.mirror.block, place.offset, place.size) for place in call.places])
-    return plans.Plan(call, written, bindings)
-
-
-def _settle(mirror: Mirror) -> None:
-    """List a mirror that later launches must find, and let go of any other."""
-    for old in mirror.absorbs:
-        mirror.newer, mirror.jobs, old.successor = True, mirror.jobs + old.jobs, mirror
-        residents.drop(old)
-    mirror.absorbs = ()
-    if mirror.newer or mirror.bound:
-        residents.add(mirror)
-    else:
-        mirror.unload()

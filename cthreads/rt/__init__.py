@@ -10,6 +10,17 @@ from cthreads.rt.limits import check_program
 from cthreads.rt.memory import Block
 from cthreads.rt.queue import Ticket
 from cthreads.rt.recordings import Binding
+from cthreads.rt.schedule import Dispatch, Zero
 from cthreads.rt.system import System
 
-__all__ = ["Binding", "Block", "Device", "DeviceInfo", "System", "Ticket", "check_program"]
+__all__ = [
+    "Binding",
+    "Block",
+    "Device",
+    "DeviceInfo",
+    "Dispatch",
+    "System",
+    "Ticket",
+    "Zero",
+    "check_program",
+]

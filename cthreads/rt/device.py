@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,9 @@ from cthreads.rt.memory import Allocator, Block, Kind
 from cthreads.rt.pipeline_store import PipelineStore
 from cthreads.rt.pipelines import Pipelines
 from cthreads.rt.queue import Queue, Ticket
-from cthreads.rt.recordings import Binding, Recording, Recordings, Report
+from cthreads.rt.recordings import Binding, Recording, Recordings, Report, outcome
+from cthreads.rt.replay import Replay
+from cthreads.rt.schedule import Work
 from cthreads.rt.vk import Handle, Vulkan
 
 MAX_MAPPED_BYTES = 64 << 10
@@ -55,6 +57,10 @@ class Device:
         with self._lock:
             return self._allocator.reserved
 
+    @property
+    def is_usable(self) -> bool:
+        return self._queue.refusal is None
+
     def allocate(self, size: int, kind: Kind | None = None) -> Block:
         """At least `size` bytes, rounded up to 16, with undefined contents."""
         if kind is None:
@@ -81,9 +87,7 @@ class Device:
                 return block
             try:
                 commands = queue.begin()
-                self._vk.lib.vkCmdFillBuffer(
-                    commands.buffer, block.slab.buffer, block.offset, size, 0
-                )
+                queue.zero(commands, block, 0, size)
                 queue.end(commands)
                 block.last_use = queue.submit(commands, partial(queue.recycle, commands))
             except BaseException:
@@ -164,9 +168,39 @@ class Device:
                 block.last_use = ticket
             return ticket
 
+    def record(self, steps: Sequence[Work]) -> Replay:
+        """Work to give to `replay`. Its blocks must stay allocated while it may be replayed."""
+        parts = (self._vk, self._queue, self._allocator, self._pipelines)
+        make = partial(Replay, *parts, self.info.max_workgroup_count, steps)
+        with self._lock:
+            self.check_usable()
+            self._limit_pipelines()
+            try:
+                return make()
+            except VulkanOutOfMemory:
+                return self._retry(make)
+
+    def replay(self, replay: Replay, times: int, report: Report) -> tuple[Ticket, int]:
+        """Start at least one of `times` passes, and say how many. `report` is as in `dispatch`.
+
+        One replay is for one thread at a time.
+        """
+        count = replay.make_room(times)
+        with self._lock:
+            self.check_usable()
+            try:
+                return replay.submit(count, report), count
+            except VulkanOutOfMemory:
+                return self._retry(partial(replay.submit, count, report)), count
+
+    def discard(self, replay: Replay) -> None:
+        if self.is_usable:
+            with self._lock:
+                replay.close()
+
     def _finish(self, recording: Recording, report: Report) -> None:
         if recording.fault_log or recording.print_log:
-            report(*recording.outcome())
+            report(*outcome(recording.program, recording.fault_log, recording.print_log))
         else:
             report(None, "")
         self._recordings.keep(recording)

@@ -103,6 +103,8 @@ class Pipelines:
         self._vk, self._device, self._store = vk, device, store
         self._layouts: dict[tuple[int, ...], Layout] = {}
         self._pipelines: dict[tuple[bytes, tuple[int, ...]], Pipeline] = {}
+        self.evictions = 0
+        """A command buffer recorded before this last changed may name a destroyed pipeline."""
 
     def __len__(self) -> int:
         return len(self._pipelines)
@@ -120,6 +122,7 @@ class Pipelines:
 
     def shrink(self, keep: int) -> None:
         """Destroy all but the latest pipelines. No recording may be left that uses them."""
+        self.evictions += 1
         for key in list(self._pipelines)[: max(0, len(self._pipelines) - keep)]:
             self._vk.destroy("Pipeline", self._device, self._pipelines.pop(key).handle)
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from threading import RLock
 
 from cthreads.errors import CThreadsGPUError
 from cthreads.rt.adapters import Adapter
+from cthreads.rt.memory import Block
 from cthreads.rt.vk import NOT_READY, SUCCESS, TIMEOUT, Handle, Vulkan
 
 MAX_IN_FLIGHT = 256
@@ -25,7 +26,8 @@ _POLLS = 300
 _NAP_SECONDS = 0.05
 """The longest blocking wait, and so the longest that Ctrl-C goes unseen."""
 
-_RESETTABLE = 0x2
+_RESETTABLE, _SIMULTANEOUS_USE = 0x2, 0x4
+_COMPUTE, _SHADER_WRITES, _SHADER_ACCESSES = 0x800, 0x40, 0x60
 _COMPUTE_AND_TRANSFER, _HOST = 0x1800, 0x4000
 _DEVICE_WRITES, _ALL_ACCESSES = 0x1040, 0x7860
 
@@ -72,6 +74,10 @@ class Queue:
         self._barrier = vk.struct(
             "MemoryBarrier", srcAccessMask=_DEVICE_WRITES, dstAccessMask=_ALL_ACCESSES
         )
+        self._begin_repeated = vk.struct("CommandBufferBeginInfo", flags=_SIMULTANEOUS_USE)
+        self._compute_barrier = vk.struct(
+            "MemoryBarrier", srcAccessMask=_SHADER_WRITES, dstAccessMask=_SHADER_ACCESSES
+        )
         # A software device needs the core that polling would take.
         self._polls = range(0 if adapter.info.software else _POLLS)
         self._spare_commands: list[Commands] = []
@@ -83,10 +89,14 @@ class Queue:
         self.refusal: CThreadsGPUError | None = None
         """Why the device may no longer be touched."""
 
-    def begin(self) -> Commands:
-        """A command buffer that is ready to record. It goes back through `recycle`."""
+    def begin(self, repeated: bool = False) -> Commands:
+        """A command buffer that is ready to record. It goes back through `recycle`.
+
+        One that is `repeated` may be submitted again while it is in flight.
+        """
         commands = self._spare_commands.pop() if self._spare_commands else self._new_commands()
-        self._vk.call("vkBeginCommandBuffer", commands.buffer, self._begin)
+        info = self._begin_repeated if repeated else self._begin
+        self._vk.call("vkBeginCommandBuffer", commands.buffer, info)
         return commands
 
     def barrier(self, commands: Commands) -> None:
@@ -95,12 +105,30 @@ class Queue:
             commands.buffer, stages, stages | _HOST, 0, 1, self._barrier, 0, null, 0, null
         )
 
+    def compute_barrier(self, commands: Commands) -> None:
+        """Enough between two dispatches. It spares the device a flush for the host."""
+        null = self._vk.null
+        self._lib.vkCmdPipelineBarrier(
+            commands.buffer, _COMPUTE, _COMPUTE, 0, 1, self._compute_barrier, 0, null, 0, null
+        )
+
+    def zero(self, commands: Commands, block: Block, at: int, size: int) -> None:
+        self._lib.vkCmdFillBuffer(commands.buffer, block.slab.buffer, block.offset + at, size, 0)
+
     def end(self, commands: Commands) -> None:
         self.barrier(commands)
         self._vk.call("vkEndCommandBuffer", commands.buffer)
 
     def recycle(self, commands: Commands) -> None:
         self._spare_commands.append(commands)
+
+    def chain(self, parts: Sequence[Commands]) -> Commands:
+        """Recorded command buffers as one submission. It is not for recording or recycling."""
+        if len(parts) == 1:
+            return parts[0]
+        buffers = [part.buffer for part in parts]
+        info = self._vk.struct("SubmitInfo", commandBufferCount=len(parts), pCommandBuffers=buffers)
+        return Commands(self._vk.null, info)
 
     def submit(self, commands: Commands, action: Callable[[], None]) -> Ticket:
         fence = self._fresh.pop() if self._fresh else self._new_fence()

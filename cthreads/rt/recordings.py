@@ -27,7 +27,7 @@ from cthreads.errors import CThreadsGPUError
 from cthreads.rt.memory import Allocator, Block, Kind
 from cthreads.rt.pipelines import Layout, Pipelines
 from cthreads.rt.queue import MAX_IN_FLIGHT, Commands, Queue
-from cthreads.rt.vk import COMPUTE_STAGE, Handle, Vulkan
+from cthreads.rt.vk import COMPUTE_BIND_POINT, COMPUTE_STAGE, Handle, Vulkan
 
 Binding = tuple[Block, int, int]
 """A block, an offset into it and a size."""
@@ -37,7 +37,6 @@ Report = Callable[[Exception | None, str], None]
 """Takes a finished launch's fault, if any, and what it printed."""
 
 _MAX_IDLE = 2 * MAX_IN_FLIGHT
-_COMPUTE_BIND_POINT = 1
 _EMPTY_HEADER = bytes(LOG_HEADER_BYTES)
 
 
@@ -53,19 +52,22 @@ class Recording:
     fault_log: memoryview | None
     print_log: memoryview | None
 
-    def outcome(self) -> tuple[Exception | None, str]:
-        """The fault and the output of a launch that has ended. Leaves the logs empty."""
-        name, sites, fault, text = self.program.name, self.program.sites, None, ""
-        faults = self.fault_log and _take(self.fault_log)
-        lines = self.print_log and _take(self.print_log)
-        try:
-            if faults:
-                fault = first_fault(name, sites, read_log(sites, faults))
-            if lines:
-                text = printed_text(name, sites, lines)
-        except (IndexError, ValueError, OverflowError, struct.error) as error:
-            fault = fault or CThreadsGPUError(f"cannot read the log of kernel {name}: {error}")
-        return fault, text
+
+def outcome(
+    program: Program, fault_log: memoryview | None, print_log: memoryview | None
+) -> tuple[Exception | None, str]:
+    """The fault and the output of a launch that has ended. Leaves the logs empty."""
+    name, sites, fault, text = program.name, program.sites, None, ""
+    faults = fault_log and _take(fault_log)
+    lines = print_log and _take(print_log)
+    try:
+        if faults:
+            fault = first_fault(name, sites, read_log(sites, faults))
+        if lines:
+            text = printed_text(name, sites, lines)
+    except (IndexError, ValueError, OverflowError, struct.error) as error:
+        fault = fault or CThreadsGPUError(f"cannot read the log of kernel {name}: {error}")
+    return fault, text
 
 
 def _take(log: memoryview) -> bytes | None:
@@ -83,6 +85,15 @@ def pieces(groups: Extent, limit: Extent) -> Iterator[tuple[tuple[int, ...], tup
     """The first workgroup and the count of each dispatch that a grid needs under `limit`."""
     for first in product(*(range(0, n, most) for n, most in zip(groups, limit, strict=True))):
         yield first, tuple(min(limit[axis], groups[axis] - first[axis]) for axis in range(3))
+
+
+def dispatches(
+    program: Program, extent: Extent, limit: Extent
+) -> Iterator[tuple[bytes, tuple[int, ...]]]:
+    """The push constants and the workgroup counts of each dispatch of a launch."""
+    x, y, z = (-(-n // each) for n, each in zip(extent, program.span, strict=True))
+    for first, count in pieces((x, y, z), limit):
+        yield struct.pack("<6I", *first, *extent), count
 
 
 class Recordings:
@@ -137,8 +148,8 @@ class Recordings:
                 [(block.slab.buffer, block.offset + at, size) for block, at, size in bindings]
             )
             commands = self._queue.begin()
-            self._vk.lib.vkCmdBindPipeline(commands.buffer, _COMPUTE_BIND_POINT, pipeline.handle)
-            self._dispatch(commands, pipeline.layout, descriptors, program.span, extent)
+            self._vk.lib.vkCmdBindPipeline(commands.buffer, COMPUTE_BIND_POINT, pipeline.handle)
+            self._dispatch(commands, pipeline.layout, descriptors, program, extent)
             self._queue.end(commands)
         except BaseException:
             for block in blocks:
@@ -155,17 +166,20 @@ class Recordings:
         )
 
     def _dispatch(
-        self, commands: Commands, layout: Layout, descriptors: Handle, span: Extent, extent: Extent
+        self,
+        commands: Commands,
+        layout: Layout,
+        descriptors: Handle,
+        program: Program,
+        extent: Extent,
     ) -> None:
         lib, buffer = self._vk.lib, commands.buffer
         lib.vkCmdBindDescriptorSets(
-            buffer, _COMPUTE_BIND_POINT, layout.handle, 0, 1, [descriptors], 0, self._vk.null
+            buffer, COMPUTE_BIND_POINT, layout.handle, 0, 1, [descriptors], 0, self._vk.null
         )
-        x, y, z = (-(-n // each) for n, each in zip(extent, span, strict=True))
-        for first, count in pieces((x, y, z), self._limit):
-            if any(first):
+        for k, (constants, count) in enumerate(dispatches(program, extent, self._limit)):
+            if k:
                 self._queue.barrier(commands)  # the pieces share the logs
-            constants = struct.pack("<6I", *first, *extent)
             lib.vkCmdPushConstants(
                 buffer, layout.handle, COMPUTE_STAGE, 0, PUSH_CONSTANT_BYTES, constants
             )

@@ -26,6 +26,7 @@ Handle: TypeAlias = Any
 API_VERSION = 1 << 22 | 2 << 12
 SUCCESS, NOT_READY, TIMEOUT = 0, 1, 2
 OUT_OF_MEMORY = (-1, -2)
+COMPUTE_BIND_POINT = 1
 COMPUTE_STAGE = 0x20
 """The shader stage bit, as layouts and push constants name it."""
 
