@@ -78,6 +78,7 @@ def _bars() -> Iterator[_Bar]:
         yield case, "cost of checks, %", "<=", 3, _Judge.cost_of_checks, ()
     for case, bound in ("launch", 1.5), ("launch-lists", 2.5):
         yield case, "time / raw-vulkan", "<=", bound, ratio, ("time", "raw-vulkan", "launch")
+    yield "graph", "us for each kernel", "<=", 2.5, figure, ("time",)
     yield "million-lists", "speed / cthreads-gpu", ">=", 1.5, _Judge.speed_up, ("cthreads-gpu",)
     for way in ("upload", "download"):
         yield "transfer", f"{way} / torch, pageable", ">=", 0.8, ratio, (way, "torch")

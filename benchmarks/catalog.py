@@ -27,6 +27,7 @@ CASES = {
     "black-scholes": _throughput("calls and puts of 2^25 options", "Goptions/s"),
     "launch": Case("launch and wait: saxpy on four resident floats", {"time": "us"}),
     "launch-lists": Case("the same on four-element lists", {"time": "us"}),
+    "graph": Case("each of 1,000 dependent tiny launches, replayed as a graph", {"time": "us"}),
     "million-lists": Case("saxpy on two lists of a million floats", {"time": "ms"}),
     "transfer": Case("a 256 MiB ndarray, each way", {"upload": "GB/s", "download": "GB/s"}),
     "compile": Case(
@@ -51,7 +52,7 @@ class Side:
 SIDES = {
     OURS: Side("ours", (), tuple(CASES)),
     "raw-vulkan": Side("raw_vulkan", ("vulkan",), ("launch",)),
-    "torch": Side("torch_cuda", ("torch",), ("saxpy", "launch", "transfer")),
+    "torch": Side("torch_cuda", ("torch",), ("saxpy", "launch", "graph", "transfer")),
     "cupy": Side("cupy_raw", ("cupy",), ("saxpy", *EXAMPLES, "launch")),
     "numba-cuda": Side("numba_on_cuda", ("numba-cuda", "numba"), ("saxpy", *EXAMPLES, "launch")),
     "cthreads-gpu": Side(

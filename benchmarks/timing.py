@@ -48,6 +48,11 @@ def latency(launch_and_wait: Callable[[], object], plan: Plan) -> Figures:
     return {"time": 1e6 * median_seconds(launch_and_wait, plan.size(1001, 21), plan.warm_up / 4)}
 
 
+def graph_latency(replay_and_wait: Callable[[], object], count: int, plan: Plan) -> Figures:
+    """The time for each of a graph's `count` launches."""
+    return {"time": 1e6 * median_seconds(replay_and_wait, plan.size(101, 5), plan.warm_up) / count}
+
+
 def seconds_per_launch(runs: Sequence[Run], plan: Plan) -> list[float]:
     """The median for each run. They take turns, so that a drifting clock treats them alike."""
     batch = 1

@@ -98,6 +98,16 @@ def tiny() -> Workload:
     return saxpy_of(4)
 
 
+def chain(plan: Plan) -> tuple[int, Workload]:
+    """How many tiny launches a graph holds, and a workload whose check is for all of them."""
+    count, x, y = plan.size(1000, 50), np.arange(1, 5, dtype=np.float32), np.zeros(4, np.float32)
+
+    def check(out: Array) -> None:
+        assert_close(out, 2 * count * x)
+
+    return count, Workload(saxpy.saxpy, (4, 2.0, x), (y,), (4,), 48, check)
+
+
 def _stream_length(plan: Plan) -> int:
     return plan.size(1 << 27, 1 << 16)
 

@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks import programs
 from benchmarks.sides import cthreads_gpu as same_api
 from benchmarks.sides.vulkan_probe import Probe
-from benchmarks.timing import Figures, Plan, median_seconds, timed
-from benchmarks.workloads import Workload, assert_close, transferred
+from benchmarks.timing import Figures, Plan, graph_latency, median_seconds, timed
+from benchmarks.workloads import Workload, assert_close, chain, transferred
 from cthreads import compiler
 from cthreads.abi import Target
-from cthreads.gpu import Gpu, GpuArena, gpu
+from cthreads.gpu import Gpu, GpuArena, GpuGraph, gpu
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE
 from examples.resident_loop import damp
 from examples.saxpy import saxpy
@@ -60,6 +60,21 @@ def throughput(workload: Workload, plan: Plan) -> Figures:
         rates = workload.rates([partial(run, kernel) for kernel in kernels.values()], plan)
         arena.sync(*written)
     return dict(zip(kernels, rates, strict=True))
+
+
+def measure_graph(plan: Plan) -> Figures:
+    count, workload = chain(plan)
+    (n, a, x), y = workload.inputs, workload.outputs[0].copy()
+    with GpuArena() as arena:
+        arena.bind(x=x, y=y)
+        with GpuGraph() as graph:
+            for _ in range(count):
+                gpu(workload.kernel, n, a, x, y)
+        graph.launch().join()
+        workload.check(y)
+        figures = graph_latency(lambda: graph.launch().join(download=False), count, plan)
+        arena.sync()
+    return figures
 
 
 def measure_transfer(plan: Plan) -> Figures:

@@ -1,4 +1,4 @@
-"""PyTorch: its own saxpy, and its copies from and to pageable memory."""
+"""PyTorch: its own saxpy, a CUDA graph of it, and its copies from and to pageable memory."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,8 +9,8 @@ import torch
 
 from benchmarks.results import Missing
 from benchmarks.sides.peer import Peer
-from benchmarks.timing import Figures, Plan, median_seconds
-from benchmarks.workloads import Workload, assert_close, transferred
+from benchmarks.timing import Figures, Plan, graph_latency, median_seconds
+from benchmarks.workloads import Workload, assert_close, chain, transferred
 
 
 def start() -> str:
@@ -31,6 +31,20 @@ _PEER = Peer(
     launcher=_launcher,
 )
 throughput, measure_launch = _PEER.throughput, _PEER.measure_launch
+
+
+def measure_graph(plan: Plan) -> Figures:
+    count, workload = chain(plan)
+    arguments, (y,) = workload.peer_arguments(_PEER.upload)
+    launch, graph = _launcher(workload, arguments), torch.cuda.CUDAGraph()
+    launch()  # loads the kernel, which a capture may not do
+    y.zero_()
+    with torch.cuda.graph(graph):
+        for _ in range(count):
+            launch()
+    graph.replay()
+    workload.check(_PEER.download(y))
+    return graph_latency(lambda: (graph.replay(), torch.cuda.synchronize()), count, plan)
 
 
 def measure_transfer(plan: Plan) -> Figures:
