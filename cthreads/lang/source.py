@@ -97,6 +97,9 @@ def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
     body = node.body  # several lambdas can share a line
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
     places = [(line or 0, col or 0) for line, _, col, last in code.co_positions() if last]
+    if not places:  # Python 3.12 records none for a lambda that returns a constant
+        made = compile(ast.Expression(node), "", "eval").co_consts
+        return any(_outline(c) == _outline(code) for c in made if isinstance(c, CodeType))
     return any(start <= place < end for place in places)
 
 
@@ -111,7 +114,7 @@ def _has_changed(code: CodeType, lines: tuple[str, ...]) -> bool:
 
 
 def _outline(code: CodeType) -> str:
-    constants = [c for c in code.co_consts if not isinstance(c, CodeType | str | frozenset)]
+    constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
     return repr((code.co_name, code.co_firstlineno, code.co_code, code.co_names, constants))
 
 

@@ -95,13 +95,13 @@ def test_closures_of_one_function_stay_apart(run):
 
 
 def test_lambdas_that_share_a_line(run):
-    pair = (lambda v: v + 1, lambda v: v * 10)
+    pair = (lambda v: v + 1, lambda v: v * 10, lambda: 5, lambda: 6)
 
     @Gpu
     def kernel(out: list[int]) -> None:
-        out[0] = pair[1](pair[0](2))
+        out[0] = pair[1](pair[0](2)) + pair[2]()
 
-    assert result(run, kernel) == 30
+    assert result(run, kernel) == 35
 
 
 def test_equal_constants_of_different_types_stay_apart(run):

@@ -38,7 +38,9 @@ class RaceWatch:
     ) -> None:
         self._entry, self._name_of, self._lockstep = entry, name_of, lockstep
         self._workgroup = prod(entry.workgroup_size)
-        self._phases = {kind: np.ones(groups, np.int64) for kind in (ops.BufferOp, ops.SharedOp)}
+        self._phases: dict[type, Ints] = {
+            kind: np.ones(groups, np.int64) for kind in (ops.BufferOp, ops.SharedOp)
+        }
         self._released, self._acquired = np.zeros((2, groups), bool)
         everything = walk(entry)
         self._sites = [op for op in everything if type(op) in _KINDS]
