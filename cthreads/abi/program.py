@@ -49,6 +49,8 @@ class Target:
     """Float widths with `shaderBufferFloatNAtomicAdd`. Others get a compare-exchange loop."""
     cuts_loops: bool = False
     """The driver may end long loops early without a word, as llvmpipe does."""
+    suspends_at_fences: bool = False
+    """The driver takes an acquire or a release for a workgroup barrier, as old llvmpipe does."""
     folds_zeros: bool = False
     """The driver may take `x * 0.0` and `0.0 / x` to be zero whatever x is, as llvmpipe does."""
 

@@ -39,7 +39,9 @@ def emit_atomic(
     w, kind, scalar = f.w, op.kind.data, element_of(op.args[0])
     is_buffer = isinstance(memory_of(op.args[0]), ops.BufferOp)
     scope = w.constant(Scope.Device if is_buffer else Scope.Workgroup)
-    order = w.constant(_ORDERS.get(kind, Semantics.Relaxed))
+    # Such a driver drops subgroups that pass more fences than others, so the CPU's order must do.
+    orders = {} if target.suspends_at_fences else _ORDERS
+    order = w.constant(orders.get(kind, Semantics.Relaxed))
     if is_native_float_add(op, target):
         w.need(
             Capability.AtomicFloat64AddEXT if scalar.size == 8 else Capability.AtomicFloat32AddEXT

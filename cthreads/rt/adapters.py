@@ -141,6 +141,8 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
             ),
             adds_floats_atomically=tuple(w for w, name in _ATOMIC_ADDS.items() if name in features),
             cuts_loops=newest.driverID == _LLVMPIPE,
+            # Seen in Mesa 22.3 and not in 26. Vulkan 1.4 came with Mesa 25.
+            suspends_at_fences=newest.driverID == _LLVMPIPE and version >> 12 & 0x3FF < 4,
             folds_zeros=newest.driverID == _LLVMPIPE,
         ),
     )

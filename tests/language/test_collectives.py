@@ -241,3 +241,17 @@ def test_ordered_or_equal_writes_are_no_race(module_from, body, want):
     y = [0] * 128
     simulate(racing(module_from, body), [0] * 128, y)
     assert y == want
+
+
+def test_subgroups_may_acquire_unequally_often(run):
+    @Gpu
+    def poll(flags: np.ndarray, out: np.ndarray) -> None:
+        i, seen = GlobalIdx.x, 0
+        for _ in range(9):
+            if (seen := atomic.load(flags, i)) != 0:
+                break
+        out[i] = seen
+
+    flags, out = np.arange(64, dtype=np.int32)[::-1].copy(), np.full(64, -1, np.int32)
+    run(poll, flags, out)
+    np.testing.assert_array_equal(out, flags)
