@@ -1,0 +1,35 @@
+"""NumPy's reductions, scans, sorts and products on the device, written in the kernel language.
+
+    total = algorithms.sum(x)        # waits, and returns a host value
+    algorithms.cumsum(x, out=y)      # only enqueues, if y is bound in an arena or is scratch
+
+`random` has the functions that give kernels random numbers.
+"""
+
+from cthreads.algorithms import random
+from cthreads.algorithms.counting import bincount, compress
+from cthreads.algorithms.elementwise import Vectorized, vectorize
+from cthreads.algorithms.products import dot, matmul
+from cthreads.algorithms.reductions import argmax, argmin, max, min, sum
+from cthreads.algorithms.scans import cumsum, reduce, scan
+from cthreads.algorithms.sorting import argsort, sort
+
+__all__ = [
+    "Vectorized",
+    "argmax",
+    "argmin",
+    "argsort",
+    "bincount",
+    "compress",
+    "cumsum",
+    "dot",
+    "matmul",
+    "max",
+    "min",
+    "random",
+    "reduce",
+    "scan",
+    "sort",
+    "sum",
+    "vectorize",
+]

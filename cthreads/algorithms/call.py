@@ -1,0 +1,106 @@
+"""One call of an algorithm: where its result and its workspace live, and whether it waits."""
+
+from collections.abc import Callable
+from math import prod
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from cthreads.algorithms.kernels.elements import copy, fill
+from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand
+from cthreads.gpu import GpuArena, GpuJob, GpuScratch, arena_of, gpu
+
+Shape = tuple[int, ...]
+
+
+class Call:
+    """Kernels write `target`. Leaving the `with` block makes `result` what the user gets.
+
+    A resident `out` is the target itself, and nothing waits. Otherwise the target is a new array
+    in an arena of our own, so that fetching it brings back none of the user's resident inputs.
+    A reduction's `shape` is `()`, and it takes any `out` of one element.
+    """
+
+    def __init__(self, name: str, out: Array, shape: Shape, dtype: np.dtype[Any]) -> None:
+        if prod(shape) > MAX_SIZE:
+            raise ValueError(f"{name}() would give {shape}, past the limit of {MAX_SIZE} elements")
+        checked = None if out is None else _checked_out(name, out, shape, dtype)
+        arena = None if checked is None else arena_of(checked)
+        self._waits, self._arena = arena is None, GpuArena() if arena is None else arena
+        self._out, self._shape, self._last = checked, shape, list[GpuJob]()
+        self.result: Any = out
+        self.target: Array = checked
+        if self._waits:
+            self.target = np.empty(shape, dtype) if out is None else np.array(checked)
+            self._arena.bind(result=self.target)
+        if not shape:
+            self.target = flattened(self.target)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if not self._waits:
+            return
+        if error is not None:
+            self._arena.__exit__(kind, error, traceback)
+            return
+        with self._arena:
+            for job in self._last:
+                job.join(download=False)
+            self._arena.sync()
+        if self._out is None:
+            self.result = self.target if self._shape else self.target[0]
+        else:
+            self._out[...] = self.target.reshape(self._out.shape)
+
+    def launch(self, kernel: Callable[..., None], *args: object, grid: Any = None) -> None:
+        self._last = [gpu(kernel, *args, grid=grid)]
+
+    def scratch(self, shape: int | Shape, dtype: Any) -> Array:
+        return self._arena.scratch(shape, dtype)
+
+    def fill(self, out: Array, value: object) -> None:
+        if out.size:
+            self.launch(fill, out.size, dtype_of(out).type(value), flattened(out))
+
+    def copy(self, x: Array, out: Array) -> None:
+        self.launch(copy, x.size, flattened(x), flattened(out))
+
+    def overlaps(self, x: Array) -> bool:
+        """Whether writing the target may change `x`."""
+        are_views = isinstance(x, np.ndarray) and isinstance(self.target, np.ndarray)
+        return np.may_share_memory(x, self.target) if are_views else x is self.target
+
+    def apart(self, x: Array) -> Array:
+        """`x`, or a copy if writing the target may change it."""
+        return self._copy_of(x) if self.overlaps(x) else x
+
+    def resident(self, x: Array) -> Array:
+        """`x`, or a copy on the device if each launch would upload it again."""
+        return self._copy_of(x) if arena_of(x) is None else x
+
+    def _copy_of(self, x: Array) -> Array:
+        self.copy(x, kept := self.scratch(x.shape or 1, dtype_of(x)))
+        return kept
+
+
+def _checked_out(name: str, out: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    subject = f"{name}()'s out"
+    if not isinstance(out, np.ndarray | GpuScratch):
+        raise TypeError(f"{subject} must be an array or scratch, not {type(out).__name__}")
+    out = operand(out, subject)
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"{subject} has dtype {out.dtype}, which cannot hold results of {dtype}")
+    if out.shape != shape and (shape or out.size != 1):
+        wanted = f"shape {shape}" if shape else "one element"
+        raise ValueError(f"{subject} must have {wanted}, but has shape {out.shape}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError(f"{subject} is read-only")
+    return out

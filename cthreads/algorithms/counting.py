@@ -1,0 +1,75 @@
+"""Results whose length depends on the data. With `out`, its length is a fixed capacity."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from cthreads.algorithms import reductions
+from cthreads.algorithms.call import Call
+from cthreads.algorithms.kernels import folds, histograms, prefixes
+from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
+from cthreads.algorithms.scans import carries_of
+
+_COUNT = prefixes.Operation(np.add, np.int32, term=prefixes.is_set)
+
+
+def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array = None) -> Any:
+    """How often each integer from zero up occurs in a 1-D array, or the sum of its weights.
+
+    A negative element, or one that `out` has no bin for, is a `ValueError`.
+    """
+    is_untyped = isinstance(x, list | tuple) and not x
+    x = operand(np.zeros(0, np.intp) if is_untyped else x, "bincount()'s x", kinds="biu", ndim=1)
+    if weights is not None:
+        weights = operand(weights, "bincount()'s weights", kinds="biuf", ndim=1)
+        if weights.size != x.size:
+            raise ValueError(f"bincount() has {weights.size} weights for {x.size} elements")
+    if (minlength := operator.index(minlength)) < 0:
+        raise ValueError(f"bincount()'s minlength must not be negative, but is {minlength}")
+    if out is None:
+        bins = max(minlength, int(reductions.max(x)) + 1, 1) if x.size else minlength
+    elif (bins := _capacity("bincount", out)) < max(minlength, min(x.size, 1)):
+        raise ValueError(f"bincount()'s out has {bins} bins, but needs {max(minlength, 1)} or more")
+    with Call("bincount", out, (bins,), np.dtype(np.intp if weights is None else float)) as call:
+        if x.size:
+            # 32-bit counts cannot overflow, and their atomics are on every device.
+            counts = call.scratch(bins, np.int32 if weights is None else np.float64)
+            if weights is None:
+                kernel = histograms.counter(bins <= histograms.SHARED_BINS)
+                grid = (tiles(x.size, histograms.TILE) * histograms.BLOCK,)
+                call.launch(kernel, x.size, x, counts, grid=grid)
+            else:
+                call.launch(histograms.weigh, x.size, x, weights, counts)
+            call.copy(counts, call.target)
+        else:
+            call.fill(call.target, 0)
+    return call.result
+
+
+def compress(condition: Array, x: Array, *, out: Array = None) -> Any:
+    """The elements of `x`, in C order, where the 1-D `condition` is true.
+
+    The rest of `out` is left as it was. Choosing more than it holds is a `ValueError`.
+    """
+    condition = operand(condition, "compress()'s condition", ndim=1)
+    x, n = flattened(operand(x, "compress()'s x")), condition.size
+    count = _count_set(condition) if out is None else _capacity("compress", out)
+    with Call("compress", out, (count,), dtype_of(x)) as call:
+        if n:
+            condition, x = call.apart(call.resident(condition)), call.apart(x)
+            carries = carries_of(call, _COUNT, condition, None)
+            grid = (carries.size * prefixes.BLOCK,)
+            call.launch(prefixes.compact, n, condition, x, carries, call.target, grid=grid)
+    return call.result
+
+
+def _capacity(name: str, out: Array) -> int:
+    return int(operand(out, f"{name}()'s out", ndim=1).size)
+
+
+def _count_set(condition: Array) -> int:
+    with Call("compress", None, (), np.dtype(np.int32)) as call:
+        first, rest = folds.sums(np.int32, prefixes.is_set), folds.sums(np.int32)
+        reductions.fold(call, first, rest, np.int32, condition)
+    return int(call.result)

@@ -1,0 +1,131 @@
+"""Reductions whose operation commutes. Each workgroup folds one tile into one partial result.
+
+The order of the operations depends on the length alone, so float results are reproducible.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cthreads.algorithms.kernels.elements import VECTOR, element, put
+from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared
+
+BLOCK = 256
+ROWS = 16
+"""Terms that meet in one running total. NumPy's pairwise sum also takes 16 in a row."""
+TILE = BLOCK * ROWS * VECTOR
+
+Kernel = Callable[..., None]
+Combine = Callable[[Any, Any], Any]
+
+
+def fold_workgroup(value: Any, combine: Combine) -> Any:
+    """A tree over the values of all invocations. The first of them gets the result."""
+    t, tree = ThreadIdx.x, shared(type(value), BLOCK)
+    tree[t] = value
+    half = BLOCK // 2
+    while half > 0:
+        if t < half:
+            tree[t] = combine(tree[t], tree[t + half])
+        half //= 2
+    return tree[0]
+
+
+def fold_tile(n: int, term: Callable[[int], Any], combine: Combine, neutral: Any) -> Any:
+    """The fold of `term(i)` over this workgroup's tile of `range(n)`."""
+    start = BlockIdx.x * TILE + ThreadIdx.x * VECTOR
+    totals = local(type(neutral), VECTOR)
+    for j in range(VECTOR):
+        totals[j] = neutral
+    if (BlockIdx.x + 1) * TILE <= n:  # no test stands between the loads, so they overlap
+        for offset in tuple(range(0, TILE, BLOCK * VECTOR)):
+            for j in range(VECTOR):
+                totals[j] = combine(totals[j], term(start + offset + j))
+    else:
+        for first in range(start, n, BLOCK * VECTOR):
+            for j in range(VECTOR):
+                if first + j < n:
+                    totals[j] = combine(totals[j], term(first + j))
+    own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
+    return fold_workgroup(own, combine)
+
+
+@cache
+def sums(dtype: type, term: Callable[[Any], Any] | None = None) -> Kernel:
+    """Each tile's sum in `dtype`, of the elements or of a function of them."""
+    convert = term or dtype
+
+    @Gpu(block=BLOCK, checks=False)
+    def sum_tiles(n: int, x: np.ndarray, out: np.ndarray) -> None:
+        total = fold_tile(n, lambda i: convert(element(x, i)), np.add, dtype(0))
+        if ThreadIdx.x == 0:
+            put(out, BlockIdx.x, total)
+
+    return sum_tiles
+
+
+@cache
+def dots(dtype: type) -> Kernel:
+    @Gpu(block=BLOCK, checks=False)
+    def dot_tiles(n: int, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
+        total = fold_tile(n, lambda i: dtype(x[i]) * dtype(y[i]), np.add, dtype(0))
+        if ThreadIdx.x == 0:
+            put(out, BlockIdx.x, total)
+
+    return dot_tiles
+
+
+def beats(a: Any, b: Any, least: bool) -> Any:
+    """Whether `a` is strictly the better extreme. A NaN beats every number, as in NumPy."""
+    low, high = (a, b) if least else (b, a)
+    if isinstance(a, np.complexfloating):
+        is_better = low.real < high.real or (low.real == high.real and low.imag < high.imag)
+    else:
+        is_better = low < high
+    return (is_better or a != a) and b == b
+
+
+@cache
+def extremes(least: bool) -> Kernel:
+    def better(a: Any, b: Any) -> Any:
+        return b if beats(b, a, least) else a
+
+    @Gpu(block=BLOCK, checks=False)
+    def extreme_of_tiles(n: int, x: np.ndarray, out: np.ndarray) -> None:
+        best = fold_tile(n, lambda i: element(x, i), better, element(x, BlockIdx.x * TILE))
+        if ThreadIdx.x == 0:
+            put(out, BlockIdx.x, best)
+
+    return extreme_of_tiles
+
+
+@cache
+def places_of_extremes(least: bool, is_first_level: bool) -> Kernel:
+    """Each tile's extreme and its first place. Past the first level, `places` maps them back."""
+
+    @Gpu(block=BLOCK, checks=False)
+    def place_in_tiles(
+        n: int, x: np.ndarray, places: np.ndarray, out: np.ndarray, out_places: np.ndarray
+    ) -> None:
+        t, start = ThreadIdx.x, BlockIdx.x * TILE
+        best, place = element(x, start), start
+        for i in range(start + t, min(start + TILE, n), BLOCK):
+            if beats(value := element(x, i), best, least):
+                best, place = value, i
+        values, indices = shared(x.dtype, BLOCK), shared(int, BLOCK)
+        values[t], indices[t] = best, place
+        half = BLOCK // 2
+        while half > 0:
+            if t < half:
+                other, at = values[t + half], indices[t + half]
+                if beats(other, best, least) or (at < place and not beats(best, other, least)):
+                    best, place = other, at
+                    values[t], indices[t] = best, place
+            half //= 2
+        if t == 0:
+            out[BlockIdx.x] = best
+            put(out_places, BlockIdx.x, place if is_first_level else places[place])
+
+    return place_in_tiles

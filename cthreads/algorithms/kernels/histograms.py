@@ -1,0 +1,73 @@
+"""Counting by atomic additions."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cthreads.algorithms.kernels.elements import VECTOR
+from cthreads.algorithms.kernels.folds import Kernel
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, atomic, shared
+
+BLOCK = 256
+ROWS = 4
+"""Vectors that an invocation loads before it counts them, so that the loads overlap."""
+STEP = BLOCK * ROWS * VECTOR
+OFFSETS = tuple(row + j for row in range(0, STEP, BLOCK * VECTOR) for j in range(VECTOR))
+TILE = 8 * STEP
+SHARED_BINS = 4096
+"""Up to so many bins, a workgroup counts in shared memory and adds each to the result once."""
+
+
+def check_bin(value: Any, bins: int) -> None:
+    if value < 0:
+        raise ValueError(f"bincount() takes no negative element, but found {value}")
+    if value >= bins:
+        raise ValueError(f"bincount() found {value}, but out has only {bins} bins")
+
+
+def count_tile(n: int, x: np.ndarray, bins: int, counts: np.ndarray) -> Any:
+    """Count this workgroup's tile, and give an element that has no bin, or else zero."""
+    stray = type(x[0])(0)
+    for start in range(BlockIdx.x * TILE, min((BlockIdx.x + 1) * TILE, n), STEP):
+        if start + STEP <= n:
+            own = start + ThreadIdx.x * VECTOR
+            for value in tuple(x[own + offset] for offset in OFFSETS):
+                stray = count(value, bins, counts, stray)
+        else:
+            for i in range(start + ThreadIdx.x, n, BLOCK):
+                stray = count(x[i], bins, counts, stray)
+    return stray
+
+
+def count(value: Any, bins: int, counts: np.ndarray, stray: Any) -> Any:
+    if 0 <= value < bins:
+        atomic.add(counts, int(value), 1)
+        return stray
+    return value
+
+
+@cache
+def counter(in_shared: bool) -> Kernel:
+    @Gpu(block=BLOCK, checks=False)
+    def count_tiles(n: int, x: np.ndarray, counts: np.ndarray) -> None:
+        bins = len(counts)
+        if in_shared:
+            own = shared(np.int32, SHARED_BINS)
+            stray = count_tile(n, x, bins, own)
+            for k in range(ThreadIdx.x, bins, BLOCK):
+                if own[k] != 0:
+                    atomic.add(counts, k, own[k])
+        else:
+            stray = count_tile(n, x, bins, counts)
+        check_bin(stray, bins)
+
+    return count_tiles
+
+
+@Gpu(block=BLOCK, checks=False)
+def weigh(n: int, x: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    i = GlobalIdx.x
+    if i < n:
+        check_bin(x[i], len(sums))
+        atomic.add(sums, int(x[i]), np.float64(weights[i]))

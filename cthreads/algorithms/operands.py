@@ -1,0 +1,76 @@
+"""Taking a user's arrays, and choosing the types to compute in."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cthreads.gpu import GpuScratch, arena_of
+
+Array: TypeAlias = Any
+"""An ndarray or scratch, or as an input anything else that NumPy takes for an array."""
+
+MAX_SIZE = (1 << 31) - (1 << 20)
+"""Leaves room in an `int` for the padding of a last tile."""
+
+_WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
+
+
+def operand(value: Array, subject: str, *, kinds: str = "biufc", ndim: int | None = None) -> Array:
+    """The array that a kernel gets for this value. Its elements are neither read nor copied."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{subject} is a masked array: pass its .data, or .filled()")
+    if type(value) not in (np.ndarray, GpuScratch):
+        value = _as_array(value, subject)
+    dtype = value.dtype
+    if dtype.kind not in kinds or dtype.itemsize > _WIDEST[dtype.kind]:
+        wanted = {"biu": "integers", "biuf": "real numbers"}.get(kinds, "numbers")
+        raise TypeError(f"{subject} must hold {wanted} of at most 64 bits, not {dtype}")
+    if isinstance(value, GpuScratch) and not value.shape:
+        raise ValueError(f"{subject} is 0-D scratch, which kernels cannot index: give it shape 1")
+    if ndim not in (None, len(value.shape)):
+        raise ValueError(f"{subject} must be {ndim}-D, but has shape {value.shape}")
+    if value.size > MAX_SIZE:
+        raise ValueError(f"{subject} has {value.size} elements, past the limit of {MAX_SIZE}")
+    return value
+
+
+def _as_array(value: Array, subject: str) -> Array:
+    if isinstance(value, list | tuple):
+        if arena_of(value) is not None:
+            raise TypeError(f"{subject} is a bound list, which has no dtype: bind an ndarray")
+        return np.asarray(value)
+    if isinstance(value, np.ndarray):
+        return value.view(np.ndarray)
+    if hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
+def flattened(x: Array) -> Array:
+    """A 1-D view if there is one, which spares kernels the divisions that find an element."""
+    is_possible = isinstance(x, np.ndarray) and x.ndim != 1 and x.flags.c_contiguous
+    return x.reshape(-1) if is_possible else x
+
+
+def dtype_of(x: Array) -> np.dtype[Any]:
+    """In the device's byte order."""
+    return np.dtype(f"{x.dtype.kind}{x.dtype.itemsize}")
+
+
+def sum_dtype(x: Array) -> np.dtype[Any]:
+    """That of NumPy's `sum` and `cumsum`."""
+    return np.dtype({"b": np.int64, "i": np.int64, "u": np.uint64}.get(x.dtype.kind, dtype_of(x)))
+
+
+def accumulator(result: np.dtype[Any], out: Array) -> type:
+    """What to add in: at least 32 bits. Integers wrap, so they need be no wider than `out`."""
+    stored = dtype_of(out)
+    if result.kind == "b":
+        return np.bool_
+    dtype = stored if stored.kind in "iu" else np.promote_types(result, stored)
+    chosen: type = np.dtype(f"{dtype.kind}{max(dtype.itemsize, 4)}").type
+    return chosen
+
+
+def tiles(n: int, size: int) -> int:
+    return -(-n // size)

@@ -1,0 +1,143 @@
+"""Running totals, and reductions and scans with a user's function.
+
+In general a scan reduces each tile, scans those totals, and then scans each tile from its
+predecessors' total. That reads the input twice, so running sums take one pass where they can.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cthreads.algorithms.call import Call
+from cthreads.algorithms.kernels import lookback, prefixes
+from cthreads.algorithms.kernels.elements import VECTOR
+from cthreads.algorithms.kernels.folds import Combine
+from cthreads.algorithms.kernels.prefixes import BLOCK, TILE, Operation
+from cthreads.algorithms.operands import (
+    Array,
+    accumulator,
+    dtype_of,
+    flattened,
+    operand,
+    sum_dtype,
+    tiles,
+)
+from cthreads.gpu import device_name
+
+
+def cumsum(x: Array, *, out: Array = None, exclusive: bool = False) -> Any:
+    """The running sums of all elements, in C order. If `exclusive`, each leaves out its own."""
+    x = operand(x, "cumsum()'s x")
+    with Call("cumsum", out, (x.size,), sum_dtype(x)) as call:
+        operation = Operation(np.add, accumulator(sum_dtype(x), call.target))
+        is_real = not issubclass(operation.dtype, np.complexfloating)
+        if x.size > TILE and is_real and not call.overlaps(x) and _starts_tiles_in_order():
+            _sum_in_one_pass(call, operation.dtype, flattened(x), bool(exclusive))
+        else:
+            initial = operation.dtype(0) if exclusive else None
+            _scan_input(call, operation, x, initial, bool(exclusive))
+    return call.result
+
+
+def scan(
+    function: Combine,
+    x: Array,
+    *,
+    initial: Any = None,
+    exclusive: bool = False,
+    out: Array = None,
+) -> Any:
+    """The running reductions by an associative function, in C order and in the dtype of `x`.
+
+    `initial` goes before the elements. An `exclusive` scan needs it, and starts with it.
+    """
+    x, operation, initial = _accept("scan", function, x, initial)
+    if exclusive and initial is None:
+        raise ValueError("an exclusive scan() needs initial=, which is its first result")
+    with Call("scan", out, (x.size,), dtype_of(x)) as call:
+        _scan_input(call, operation, x, initial, bool(exclusive))
+    return call.result
+
+
+def reduce(function: Combine, x: Array, *, initial: Any = None, out: Array = None) -> Any:
+    """All elements combined by an associative function, in C order and in the dtype of `x`.
+
+    `initial` goes before the elements, and is the result if there are none.
+    """
+    x, operation, initial = _accept("reduce", function, x, initial)
+    x = flattened(x)
+    if not x.size and initial is None:
+        raise ValueError("reduce() of an empty array needs initial=")
+    with Call("reduce", out, (), dtype_of(x)) as call:
+        while x.size > TILE:
+            x, initial = _totals(call, operation, x, initial), None
+        if x.size:
+            _totals(call, operation, x, initial, call.target)
+        else:
+            call.fill(call.target, initial)
+    return call.result
+
+
+def scan_into(
+    call: Call, operation: Operation, x: Array, out: Array, initial: Any, exclusive: bool
+) -> None:
+    """`out` may be `x` itself."""
+    count = tiles(x.size, TILE)
+    carries = (
+        carries_of(call, operation, x, initial) if count > 1 else call.scratch(1, operation.dtype)
+    )
+    kernel = prefixes.scans(operation, exclusive)
+    call.launch(kernel, x.size, *_seed(operation, initial), x, carries, out, grid=(count * BLOCK,))
+
+
+def carries_of(call: Call, operation: Operation, x: Array, initial: Any) -> Array:
+    """For each tile, the reduction of all up to its end."""
+    totals = _totals(call, operation, x, initial)
+    if totals.size > 1:
+        scan_into(call, replace(operation, term=None), totals, totals, None, False)
+    return totals
+
+
+def _totals(call: Call, operation: Operation, x: Array, initial: Any, out: Array = None) -> Array:
+    count = tiles(x.size, TILE)
+    out = call.scratch(count, operation.dtype) if out is None else out
+    kernel = prefixes.totals(operation)
+    call.launch(kernel, x.size, *_seed(operation, initial), x, out, grid=(count * BLOCK,))
+    return out
+
+
+def _scan_input(call: Call, operation: Operation, x: Array, initial: Any, exclusive: bool) -> None:
+    if x.size:
+        if x is not call.target:
+            x = call.apart(call.resident(x) if x.size > TILE else x)
+        scan_into(call, operation, flattened(x), call.target, initial, exclusive)
+
+
+def _starts_tiles_in_order() -> bool:
+    """A software driver gives each thread a long stretch, so looking back would mostly fail."""
+    return not device_name().endswith("[software]")
+
+
+def _sum_in_one_pass(call: Call, dtype: type, x: Array, exclusive: bool) -> None:
+    count = tiles(x.size, lookback.ROWS * BLOCK * VECTOR)
+    board = call.scratch((2, np.dtype(dtype).itemsize // 4, count), np.uint32)
+    kernel = lookback.running_sums(dtype, exclusive)
+    call.launch(kernel, x.size, x, board, call.target, grid=(count * BLOCK,))
+
+
+def _seed(operation: Operation, initial: Any) -> tuple[bool, Any]:
+    return (False, operation.dtype(0)) if initial is None else (True, initial)
+
+
+def _accept(name: str, function: Combine, x: Array, initial: Any) -> tuple[Array, Operation, Any]:
+    if not callable(function):
+        raise TypeError(f"{name}() takes a function first, not {type(function).__name__}")
+    x = operand(x, f"{name}()'s x")
+    dtype = dtype_of(x)
+    if initial is not None:
+        is_number = isinstance(initial, int | float | complex | np.number | np.bool_)
+        if not is_number or not np.can_cast(np.result_type(dtype, initial), dtype, "same_kind"):
+            raise TypeError(f"{name}()'s initial must be a number that fits {dtype}: {initial!r}")
+        initial = dtype.type(initial.item() if isinstance(initial, np.generic) else initial)
+    return x, Operation(function, dtype.type, checks=True), initial

@@ -1,0 +1,28 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from cthreads.algorithms import call
+from cthreads.gpu import GpuArena, simulate
+
+
+@pytest.fixture
+def arena():
+    with GpuArena() as arena:
+        yield arena
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """Calling it sends the algorithms' launches to the simulator."""
+
+    def use(subgroup_size=32):
+        def launch(kernel, *args, grid):
+            simulate(kernel, *args, grid=grid, subgroup_size=subgroup_size)
+            return SimpleNamespace(join=lambda download: None)
+
+        monkeypatch.setattr(call, "gpu", launch)
+        monkeypatch.setattr(call.Call, "scratch", lambda self, shape, dtype: np.zeros(shape, dtype))
+
+    return use

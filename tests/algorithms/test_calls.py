@@ -1,0 +1,164 @@
+"""What all algorithms share: `out=`, residency, graphs, workspace and refusals."""
+
+import numpy as np
+import pytest
+
+from cthreads import algorithms
+from cthreads.gpu import GpuArena, GpuGraph, GpuInvalidArgument, GpuJob
+
+from .samples import assert_same, whole
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+N = 40_000
+SIDE = 200
+double = algorithms.vectorize(lambda v: v * 2)
+
+# Each takes our module or NumPy, and a square of small natural numbers as x and flat as v.
+CALLS = {
+    "sum": lambda m, x, v, **out: m.sum(x, **out),
+    "max": lambda m, x, v, **out: m.max(x, **out),
+    "argmax": lambda m, x, v, **out: m.argmax(x, **out),
+    "dot": lambda m, x, v, **out: m.dot(v, v, **out),
+    "cumsum": lambda m, x, v, **out: m.cumsum(v, **out),
+    "sort": lambda m, x, v, **out: m.sort(v, **out),
+    "argsort": lambda m, x, v, **out: v.argsort(kind="stable") if m is np else m.argsort(v, **out),
+    "bincount": lambda m, x, v, **out: m.bincount(v, **out),
+    "compress": lambda m, x, v, **out: m.compress(v, v, **out),
+    "matmul": lambda m, x, v, **out: m.matmul(x, x, **out),
+    "reduce": lambda m, x, v, **out: v.max() if m is np else m.reduce(max, v, **out),
+    "vectorize": lambda m, x, v, **out: x * 2 if m is np else double(x, **out),
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+def inputs(seed=0):
+    v = np.random.default_rng(0).integers(0, 5, N, np.uint32)
+    np.random.default_rng(seed).shuffle(v)  # so that all seeds give results of one shape
+    return v.reshape(SIDE, SIDE), v
+
+
+@every_call
+def test_a_host_out_is_written_at_once(call):
+    want = np.asarray(call(np, *inputs()))
+    out = np.full_like(want, 9)
+    assert call(algorithms, *inputs(), out=out) is out
+    assert_same(out, want)
+
+
+@every_call
+def test_a_resident_out_only_enqueues(call, arena, monkeypatch):
+    x, v = inputs()
+    want = np.asarray(call(np, x, v))
+    out = np.full_like(want, 9)
+    arena.bind(v=v, out=out)
+    with monkeypatch.context() as patch:
+        patch.delattr(GpuJob, "join")
+        assert call(algorithms, x, v, out=out) is out
+    assert (out == 9).all()
+    arena.sync()
+    assert_same(out, want)
+
+
+@every_call
+def test_scratch_goes_in_and_out(call, arena):
+    x, v = inputs()
+    want = np.asarray(call(np, x * 2, v * 2))
+    doubled = [double(a, out=arena.scratch(a.shape, a.dtype)) for a in (x, v)]
+    out = call(algorithms, *doubled, out=arena.scratch(want.shape or 1, want.dtype))
+    assert_same(double(out), np.atleast_1d(want * 2))
+
+
+@every_call
+def test_a_graph_replays_it_on_new_data(call, arena):
+    x, v = inputs()
+    out = np.full_like(call(np, x, v), 9)
+    arena.bind(v=v, out=out)
+    with GpuGraph() as graph:
+        call(algorithms, x, v, out=out)
+    for seed in (1, 2):
+        v[:] = inputs(seed)[1]
+        arena.push("v")
+        graph.launch().join()
+        assert_same(out, np.asarray(call(np, x, v)))
+
+
+def test_a_call_that_would_wait_cannot_be_recorded(arena):
+    arena.bind(x=(x := np.ones(3, np.float32)))
+    with pytest.raises(GpuInvalidArgument, match="record"), GpuGraph():
+        algorithms.sum(x)
+
+
+def test_a_blocking_call_reads_the_device_and_downloads_no_input(arena):
+    x = whole(np.float32, (30, 40))
+    before = x.copy()
+    arena.bind(x=x)
+    double(x, out=x)
+    assert_same(algorithms.sum(x[::2, 5:]), 2 * before[::2, 5:].sum())
+    assert_same(x, before)
+    arena.sync()
+
+
+def test_out_may_be_strided_or_of_a_wider_dtype(arena):
+    x, table = whole(np.float32, 5000), np.zeros((5000, 2))
+    arena.bind(table=table)
+    algorithms.cumsum(x, out=table[:, 1])
+    algorithms.sum(x, out=table[7:8, 0])
+    arena.sync()
+    np.testing.assert_array_equal(table[:, 1], x.cumsum())
+    np.testing.assert_array_equal(table[:, 0], (np.arange(5000) == 7) * x.sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "limit"),
+    [
+        *[("sort", dtype, 1.1) for dtype in (bool, np.float16, np.uint32, np.complex64)],
+        *[(name, dtype, 0.01) for name in ("sum", "cumsum") for dtype in (bool, np.float32)],
+    ],
+)
+def test_workspace_is_small(name, dtype, limit, arena, monkeypatch):
+    x, sizes, make = whole(dtype, 200_000), [], GpuArena.scratch
+
+    def counted(self, shape, dtype):
+        sizes.append(np.prod(shape) * np.dtype(dtype).itemsize)
+        return make(self, shape, dtype)
+
+    want = np.asarray(getattr(np, name)(x))
+    arena.bind(x=x, out=(out := np.zeros_like(want)))
+    monkeypatch.setattr(GpuArena, "scratch", counted)
+    getattr(algorithms, name)(x, out=out)
+    arena.sync()
+    assert_same(out, want)
+    assert 0 < sum(sizes) <= limit * x.nbytes
+
+
+@pytest.mark.parametrize(
+    ("out", "error", "text"),
+    [
+        ([0.0] * 3, TypeError, "must be an array or scratch, not list"),
+        (np.zeros(4), ValueError, r"must have shape \(3,\), but has shape \(4,\)"),
+        (np.zeros(3, int), TypeError, "int64, which cannot hold results of float64"),
+        (np.broadcast_to(0.0, 3), ValueError, "is read-only"),
+    ],
+)
+def test_a_wrong_out_is_refused(out, error, text):
+    with pytest.raises(error, match=text):
+        algorithms.cumsum(np.ones(3), out=out)
+    assert not np.any(out)
+
+
+def test_a_wrong_input_is_refused(arena):
+    for x in (["a"], [None], np.ones(2, np.longdouble), np.zeros(2, "i4,i4")):
+        with pytest.raises(TypeError, match=r"sum\(\)'s x must hold numbers"):
+            algorithms.sum(x)
+    with pytest.raises(TypeError, match="masked"):
+        algorithms.sum(np.ma.ones(2))
+    with pytest.raises(ValueError, match="past the limit"):
+        algorithms.sum(np.broadcast_to(True, 1 << 31))
+    with pytest.raises(ValueError, match="one element"):
+        algorithms.sum(np.ones(2), out=np.ones(2))
+    with pytest.raises(ValueError, match="give it shape 1"):
+        algorithms.sum(np.ones(2), out=arena.scratch((), np.float64))
+    arena.bind(x=(x := [1.0]))
+    with pytest.raises(TypeError, match="bound list"):
+        algorithms.sum(x)
