@@ -86,12 +86,6 @@ def _whole_exp(rng: np.random.Generator, dtype: Any, count: int) -> tuple[Array,
     return (rng.uniform(-1.2, 1.2, count) * np.finfo(dtype).maxexp,)
 
 
-def _vulkan_divides(x: Array, y: Array) -> Array:
-    """`/` is the device's own. NVIDIA's multiplies by `1 / y`, which it flushes if denormal."""
-    size = np.abs(y.astype(np.float64))
-    return np.asarray((y.dtype != np.float32) | ~((size > 2.0**126) & np.isfinite(size)))
-
-
 def _half_power(exponent: float) -> Case:
     def function(x: Any) -> Any:
         return x**exponent
@@ -112,7 +106,7 @@ CASES = (
     Case("x + y", lambda x, y: x + y, operator.add, _TWO, 0),
     Case("x - y", lambda x, y: x - y, operator.sub, _TWO, 0),
     Case("x * y", lambda x, y: x * y, operator.mul, _TWO, 0),
-    Case("x / y", lambda x, y: x / y, operator.truediv, _TWO, defined=_vulkan_divides),
+    Case("x / y", lambda x, y: x / y, operator.truediv, _TWO),
     Case("x // y", lambda x, y: x // y, operator.floordiv, _TWO, 0, _near_multiples),
     Case("x % y", lambda x, y: x % y, operator.mod, _TWO, 0, _near_multiples),
     Case("x ** y", lambda x, y: x**y, np.power, (_POSITIVE, _WIDE), extra=_finite_powers,

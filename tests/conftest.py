@@ -41,6 +41,8 @@ def pytest_configure(config: pytest.Config) -> None:
         os.environ.pop("CTHREADS_VALIDATION_LOG", None)
     else:
         os.environ["CTHREADS_VALIDATION_LOG"] = str(scratch / "validation.log")
+        # Newer layers take account of what shaders access only on request.
+        os.environ["VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "1"
         # Older layers look for hazards between submissions only on request.
         os.environ["VK_LAYER_ENABLES"] = (
             "VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT"

@@ -19,11 +19,21 @@ from cthreads.frontend.context import Context, Scope, Unreachable
 from cthreads.frontend.intrinsics import INTRINSICS, construct_number
 from cthreads.frontend.mathlib.native import Native
 from cthreads.frontend.numbers import convert, expect_number, promote, strong
-from cthreads.frontend.values import NONE, Closure, Const, Method, Num, Tup, Value, describe
+from cthreads.frontend.values import (
+    NONE,
+    Closure,
+    Const,
+    Keywords,
+    Method,
+    Num,
+    Tup,
+    Value,
+    describe,
+)
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import PRIMITIVES
-from cthreads.lang.source import FunctionNode, is_library, source_of
+from cthreads.lang.source import FunctionNode, function_behind, is_library, source_of
 from cthreads.lang.types import element_of
 
 RESULT = "return"
@@ -56,6 +66,11 @@ def call(
         return Tup(tuple(_bind_signature(cx, obj, args, keywords).values()), obj)
     if isinstance(obj, FunctionType) and not is_library(obj.__module__):
         return _call_function(cx, obj, args, keywords)
+    if (behind := function_behind(obj)) is not None:
+        target, first, named = behind
+        fixed = {key: lift(cx, value) for key, value in named.items()}
+        given = [*(lift(cx, value) for value in first), *args]
+        return call(cx, lift(cx, target), given, {**fixed, **keywords})
     raise cx.error(
         f"{describe(function)} cannot be called in a kernel",
         "call plain Python functions, or the builtins and math that docs/language.md lists",
@@ -141,13 +156,12 @@ def _bind(
     keywords: Mapping[str, Value],
 ) -> dict[str, Value]:
     spec = node.args
-    if spec.kwarg:
-        raise cx.error(f"{name}() takes `**{spec.kwarg.arg}`, which a kernel cannot pass")
     groups: list[tuple[Any, Sequence[ast.arg]]] = [
         (_P.POSITIONAL_ONLY, spec.posonlyargs),
         (_P.POSITIONAL_OR_KEYWORD, spec.args),
         (_P.VAR_POSITIONAL, [spec.vararg] if spec.vararg else []),
         (_P.KEYWORD_ONLY, spec.kwonlyargs),
+        (_P.VAR_KEYWORD, [spec.kwarg] if spec.kwarg else []),
     ]
     parameters = [_P(arg.arg, kind) for kind, group in groups for arg in group]
     try:
@@ -156,6 +170,8 @@ def _bind(
         raise cx.error(f"{name}(): {error}") from None
     if spec.vararg:
         given[spec.vararg.arg] = Tup(given.get(spec.vararg.arg, ()))
+    if spec.kwarg:
+        given[spec.kwarg.arg] = Keywords(given.get(spec.kwarg.arg, {}))
     bound = {**defaults, **given}
     if missing := [p.name for p in parameters if p.name not in bound]:
         raise cx.error(f"{name}(): missing a required argument: {missing[0]!r}")

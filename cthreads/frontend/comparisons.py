@@ -16,6 +16,8 @@ from cthreads.frontend.names import special_method
 from cthreads.frontend.values import (
     Const,
     Items,
+    Keywords,
+    Member,
     Num,
     Range,
     Text,
@@ -24,6 +26,7 @@ from cthreads.frontend.values import (
     View,
     describe,
     integer,
+    member_of,
 )
 
 _NAMES: dict[type[ast.cmpop], str] = {
@@ -45,7 +48,7 @@ def truth(cx: Context, value: Value) -> SSAValue:
     is_list = isinstance(value, View) and value.shape and value.storage.is_list
     if is_list or isinstance(value, Tup | Range):
         return b("ne", indexing.iterate(cx, value).count, 0)
-    if isinstance(value, Text) or (
+    if isinstance(value, Text | Member | Keywords) or (
         isinstance(value, View) and not getattr(value.element, "cls", None)
     ):
         raise cx.error(
@@ -117,6 +120,9 @@ def equal(cx: Context, left: Value, right: Value) -> SSAValue:
         return truth(cx, cx.call(method, right))
     if isinstance(left, Const) and isinstance(right, Const):
         return b.constant(bool(left.obj == right.obj), BOOL)
+    if (x_member := member_of(left)) and (y_member := member_of(right)):
+        same_class = b.constant(x_member[0] is y_member[0], BOOL)
+        return b("and", b("eq", x_member[1], y_member[1]), same_class)
     if isinstance(left, View) and isinstance(right, View) and left.element == right.element:
         left, right = _fields(cx, left), _fields(cx, right)
     if isinstance(left, Tup) and isinstance(right, Tup):
@@ -127,7 +133,7 @@ def equal(cx: Context, left: Value, right: Value) -> SSAValue:
         return b.constant(False, BOOL)
     raise cx.error(
         f"cannot compare {describe(left)} with {describe(right)}",
-        "compare numbers, or tuples or structs of them; for an Enum, use its .value",
+        "compare numbers, or tuples or structs of them",
     )
 
 
@@ -168,6 +174,8 @@ def _contains(cx: Context, wanted: Value, items: Value) -> SSAValue:
 
 
 def _is(cx: Context, left: Value, right: Value) -> SSAValue:
+    if member_of(left) and member_of(right):
+        return equal(cx, left, right)
     for one, other in ((left, right), (right, left)):
         if (
             isinstance(one, Const)

@@ -45,6 +45,8 @@ class Binding:
     """The value itself, while it is certain and its definition dominates this point."""
     problem: str = ""
     """Why it cannot be read, if it cannot."""
+    if_ran: SSAValue | None = None
+    """For a loop's target after the loop: the variable that says whether it was ever assigned."""
 
 
 Env = dict[str, Binding]
@@ -131,6 +133,8 @@ class Context(ABC):
         self.tables: dict[Hashable, Any] = {}
         self.notices: dict[Notice, None] = {}
         self.annotation_scope: Mapping[str, Any] = {}
+        self.is_library = False
+        """Whether this is a function of our math library, which minds its own ranges."""
         self.nesting = self.size = self.depth = 0
 
     @abstractmethod

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
+
+from xdsl.ir import SSAValue
 
 from cthreads.frontend import (
     comparisons,
@@ -20,7 +23,7 @@ from cthreads.frontend.context import Context, Scope
 from cthreads.frontend.numbers import number_type, static_integer
 from cthreads.frontend.storage import check_constant_size
 from cthreads.frontend.syntax import assigned_in
-from cthreads.frontend.values import Closure, Const, Index, Items, Text, Tup, Value
+from cthreads.frontend.values import Closure, Const, Index, Items, Keywords, Text, Tup, Value
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -116,9 +119,16 @@ def _spread(cx: Context, nodes: Sequence[ast.expr]) -> list[Value]:
 
 def _call(cx: Context, node: ast.Call) -> Value:
     function, args = cx.evaluate(node.func), _spread(cx, node.args)
-    if not all(keyword.arg for keyword in node.keywords):
-        raise cx.error("`**` in a call is not supported in a kernel", "name each keyword")
-    return cx.call(function, *args, **{k.arg or "": cx.evaluate(k.value) for k in node.keywords})
+    keywords: dict[str, Value] = {}
+    for keyword in node.keywords:
+        value = cx.evaluate(keyword.value)
+        if keyword.arg is not None:
+            keywords[keyword.arg] = value
+        elif isinstance(value, Keywords):
+            keywords.update(value.items)
+        else:
+            raise cx.error("`**` can only pass on a function's own `**kwargs`", "name each keyword")
+    return cx.call(function, *args, **keywords)
 
 
 def _subscript(cx: Context, node: ast.Subscript) -> Value:
@@ -138,23 +148,34 @@ def closure(cx: Context, node: ast.FunctionDef | ast.Lambda) -> Value:
 
 def _generator(cx: Context, node: ast.GeneratorExp | ast.ListComp) -> Items:
     loop, *others = node.generators
-    if others or loop.ifs:
-        raise cx.error(
-            "a comprehension may have one `for` and no `if` in a kernel", "write the loop out"
-        )
+    if others:
+        raise cx.error("a comprehension may have only one `for` in a kernel", "write the loops out")
     source, outer = indexing.iterate(cx, cx.evaluate(loop.iter)), cx.scope
+    drawn: list[Value] = []  # by `keeps`, for the `item` that follows it
 
-    def item(index: Index) -> Value:
-        element = source.item(index)
+    def evaluate_for(element: Value, expression: ast.expr) -> Value:
         with flow.deeper(cx):
             bound = assigned_in(loop.target)
             place = outer.function, outer.source, node, outer.name, (*cx.site, node), outer.caller
             cx.scopes.append(Scope(*place, cx.b.block, bound, outer, outer.is_hidden))
             cx.node = node
             targets.assign(cx, loop.target, element)
-            return cx.evaluate(node.elt)
+            return cx.evaluate(expression)
 
-    return Items(source.count, item, source.unrolls)
+    def keeps(index: Index) -> SSAValue:
+        drawn[:] = [source.item(index)]
+        return comparisons.truth(cx, evaluate_for(drawn[0], _conjunction(loop)))
+
+    def item(index: Index) -> Value:
+        return evaluate_for(drawn[0] if loop.ifs else source.item(index), node.elt)
+
+    return Items(source.count, item, source.unrolls, keeps if loop.ifs else None)
+
+
+@lru_cache(maxsize=1024)
+def _conjunction(loop: ast.comprehension) -> ast.expr:
+    """One node for all its `if`s, and the same one in every round of inference."""
+    return ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), loop.ifs[0])
 
 
 def _formatted(cx: Context, node: ast.FormattedValue) -> Text:

@@ -11,7 +11,7 @@ from xdsl.ir import Block, SSAValue
 from cthreads.abi import BOOL
 from cthreads.frontend import variables
 from cthreads.frontend.context import Binding, Context, Env, Unreachable
-from cthreads.frontend.values import Const, Pick, Value
+from cthreads.frontend.values import Const, Pick, Tup, Value
 from cthreads.ir import ops
 from cthreads.ir.limits import MAX_NESTING
 from cthreads.ir.primitives import constant_of
@@ -96,15 +96,20 @@ def fork(
 def _keep_precision(cx: Context, condition: SSAValue, first: Env, second: Env) -> None:
     """A name that is one constant float or another need not be rounded to 32 bits yet."""
     for name, binding in cx.scope.env.items():
-        if binding.known is None:
-            pair = [end[name].known for end in (first, second)]
-            floats = [v.obj for v in pair if isinstance(v, Const) and isinstance(v.obj, float)]
-            if len(floats) == 2:
-                cx.scope.env[name] = Binding(binding.family, _choice(cx, condition, floats))
+        if binding.known is None and not binding.problem:
+            choice = _choice(cx, condition, first[name].known, second[name].known)
+            cx.scope.env[name] = Binding(binding.family, choice) if choice else binding
 
 
-def _choice(cx: Context, condition: SSAValue, floats: list[float]) -> Pick:
-    return Pick(lambda real: cx.b("select", condition, *(cx.b.constant(x, real) for x in floats)))
+def _choice(cx: Context, condition: SSAValue, x: Value | None, y: Value | None) -> Value | None:
+    if isinstance(x, Tup) and isinstance(y, Tup):
+        choices = (_choice(cx, condition, *pair) for pair in zip(x.items, y.items, strict=True))
+        items = tuple(filter(None, choices))
+        return Tup(items, x.cls) if len(items) == len(x.items) else None
+    floats = [v.obj for v in (x, y) if isinstance(v, Const) and isinstance(v.obj, float)]
+    if len(floats) < 2:
+        return None
+    return Pick(lambda real: cx.b("select", condition, *(cx.b.constant(v, real) for v in floats)))
 
 
 def choose(

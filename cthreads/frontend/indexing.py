@@ -173,11 +173,16 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
     return items.item(position(cx, key, items.count, f"a {describe(base)}"))
 
 
-def iterate(cx: Context, value: Value) -> Items:
+def iterate(cx: Context, value: Value, *, may_skip: bool = False) -> Items:
     """Anything that can be looped over, as a count and a way to get each item."""
     b = cx.b
     match value:
         case Items():
+            if value.keeps and not may_skip:
+                raise cx.error(
+                    "a comprehension with an `if` has no known length",
+                    "loop over it, or give it to sum, min, max, any or all",
+                )
             return value
         case Range(start, _, step):
             return Items(trips(cx, value), lambda k: _integer(b("add", start, b("mul", k, step))))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from xdsl.ir import Block, SSAValue
 
@@ -11,7 +12,7 @@ from cthreads.abi import BOOL
 from cthreads.frontend import comparisons, flow, indexing, targets, variables
 from cthreads.frontend.context import Binding, Context, Env, Loop, Unreachable
 from cthreads.frontend.syntax import assigned_in, has_loop_exit
-from cthreads.frontend.values import Items, Range, integer
+from cthreads.frontend.values import Index, Items, Range, integer
 from cthreads.ir import ops
 from cthreads.ir.limits import MAX_NODES
 from cthreads.ir.types import I32, ir_type
@@ -26,7 +27,7 @@ def lower_for(cx: Context, node: ast.For) -> None:
         span = iterable
         items = Items(0, integer)
     else:
-        items = indexing.iterate(cx, iterable)
+        items = indexing.iterate(cx, iterable, may_skip=True)
         span = Range(0, items.count, 1)
     start, stop, step = (indexing.known(bound) for bound in (span.start, span.stop, span.step))
     trips = None if start is None or stop is None or not step else range(start, stop, step)
@@ -36,9 +37,12 @@ def lower_for(cx: Context, node: ast.For) -> None:
         return
     body = Block(arg_types=[ir_type(I32)])
 
+    ran = cx.b.variable(BOOL, cx.scope.block, "ran")
+    cx.b.set(ran, False)
+
     def run_round() -> None:
-        targets.assign(cx, node.target, items.item(body.args[0]))
-        cx.execute(node.body)
+        cx.b.set(ran, True)
+        _visit(cx, node, items, body.args[0])
 
     before = cx.scope.env
     loop, entry, ends = _rounds(cx, node, body, run_round)
@@ -46,14 +50,28 @@ def lower_for(cx: Context, node: ast.For) -> None:
         ops.ForOp, [cx.b.index(bound) for bound in (span.start, span.stop, span.step)], (), [body]
     )
     _finish(cx, node, loop, ends if trips else [entry, *ends], before)
+    if not node.orelse and not items.keeps and (lasts := [*ends, *loop.breaks]):
+        after = variables.merge(cx, lasts, before)
+        for name in sorted(assigned_in(node.target) - cx.scope.env.keys()):
+            cx.scope.env[name] = replace(after[name], known=None, if_ran=ran)
+
+
+def _visit(cx: Context, node: ast.For, items: Items, index: Index) -> None:
+    def run() -> None:
+        targets.assign(cx, node.target, items.item(index))
+        cx.execute(node.body)
+
+    if items.keeps:
+        flow.fork(cx, flow.test_of(cx, items.keeps(index)), run, lambda: None)
+    else:
+        run()
 
 
 def _unroll(cx: Context, node: ast.For, items: Items, count: int) -> None:
     rounds, size = cx.rounds, cx.size
     for k in range(count):
         cx.rounds = (*rounds, k)
-        targets.assign(cx, node.target, items.item(k))
-        cx.execute(node.body)
+        _visit(cx, node, items, k)
         if k == 0 and size + (cx.size - size) * count > MAX_NODES:
             raise cx.too_large()
     cx.rounds = rounds
@@ -88,6 +106,9 @@ def _rounds(
         loop.broke = cx.b.variable(BOOL, scope.block, "broke")
         cx.b.set(loop.broke, False)
     entry = dict(scope.env)
+    for name in assigned_in(node) & entry.keys():
+        if entry[name].if_ran is not None:  # an earlier loop's target, which this one takes over
+            del entry[name]
     changing = sorted(assigned_in(node) & entry.keys())
     for name in changing:
         is_unstable = (scope.path, cx.rounds, node, name) in cx.inference.unstable

@@ -150,7 +150,7 @@ class _Lowering(Context):
                     tuple(body.insert_arg(ir_type(type_.part), len(body.args)) for _ in halves),
                 )
             )
-        self.scope.is_hidden = True
+        self.scope.is_hidden = self.is_library = True
         parts: list[SSAValue] = []
         result = self._flattened(self.call(Const(function), *args), parts)
         self.b.add(ops.YieldOp, parts)

@@ -14,11 +14,11 @@ import numpy as np
 
 from cthreads.abi import Record, Scalar
 from cthreads.frontend import storage, variables
-from cthreads.frontend.constants import lift
+from cthreads.frontend.constants import lift, pick
 from cthreads.frontend.context import Context, Scope
 from cthreads.frontend.numbers import number_type, settle
-from cthreads.frontend.registry import METHODS
-from cthreads.frontend.values import Const, Method, Num, Tup, Value, View, describe, integer
+from cthreads.frontend.registry import ARRAY_METHODS, METHODS
+from cthreads.frontend.values import Const, Member, Method, Num, Tup, Value, View, describe, integer
 from cthreads.ir.ops import SUBGROUP_IDS
 from cthreads.lang import indices
 from cthreads.lang.barrier import Barrier, sync_threads
@@ -41,7 +41,8 @@ def look_up(cx: Context, name: str) -> Value:
     scope: Scope | None = cx.scope
     while scope is not None:
         if name in scope.names:
-            if scope not in cx.scopes:
+            known = scope.env[name].known if name in scope.env else None
+            if scope not in cx.scopes and not (known and variables.is_static(known)):
                 raise cx.error(
                     f"`{name}` belongs to a function that has returned", "pass it as an argument"
                 )
@@ -62,6 +63,9 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
     found: Value | None = None
     if isinstance(owner, Const) and (isinstance(owner.obj, Enum) or not number_type(owner)):
         found = _of_constant(cx, owner.obj, name)
+    elif isinstance(owner, Member):
+        if name == "value":
+            found = pick(cx, [lift(cx, member.value) for member in owner.cls], owner.index)
     elif isinstance(owner, View) and owner.shape:
         found = None if owner.storage.is_list else _of_array(cx, owner, name)
     elif isinstance(owner, View) and isinstance(owner.element, Record) and owner.element.cls:
@@ -117,7 +121,7 @@ def _of_array(cx: Context, view: View, name: str) -> Value | None:
             return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
         case "dtype" if isinstance(view.element, Scalar):
             return Const(np.dtype(view.element.dtype))
-    return None
+    return Method(Const(ARRAY_METHODS[name]), view) if name in ARRAY_METHODS else None
 
 
 def _of_number(cx: Context, number: Value, type_: Scalar, name: str) -> Value | None:

@@ -141,9 +141,7 @@ def _on_reals(cx: Context, name: str, type_: Scalar, x: SSAValue, y: SSAValue) -
     if name in _RING:
         return b(name, x, y)
     if name == "truediv":
-        if type_.size == 2:  # as NumPy does, and devices divide halves loosely
-            return b.convert(b("div", b.convert(x, F32), b.convert(y, F32)), type_)
-        return b("div", x, y)
+        return _divide(cx, x, y)
     if name in ("floordiv", "mod"):
         _check_divisor(cx, Num(type_, (y,)), "integer division or modulo by zero")
         return b(name if type_.kind == "i" else {"floordiv": "quot", "mod": "rem"}[name], x, y)
@@ -156,6 +154,17 @@ def _on_reals(cx: Context, name: str, type_: Scalar, x: SSAValue, y: SSAValue) -
     return b("select", is_short, b("shl" if name == "lshift" else "shr", x, y), 0)
 
 
+def _divide(cx: Context, x: SSAValue, y: SSAValue) -> SSAValue:
+    b, type_ = cx.b, type_of(x)
+    if type_.size == 2:  # as NumPy does, and devices divide halves loosely
+        return b.convert(b("div", b.convert(x, F32), b.convert(y, F32)), type_)
+    if type_.size == 4 and not cx.options.fast_math and not cx.is_library:
+        # Vulkan promises nothing for a divisor past 2**126, and NVIDIA takes it to be infinite.
+        is_huge = b("lt", 2.0**126, b("abs", y))
+        x, y = (b("select", is_huge, b("mul", value, 0.25), value) for value in (x, y))
+    return b("div", x, y)
+
+
 def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar) -> Value:
     b = cx.b
     if name == "mul" and expect_number(cx, left).kind != "c":
@@ -163,7 +172,7 @@ def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar
     x = convert(cx, left, type_)
     if name in ("mul", "truediv") and expect_number(cx, right).kind != "c":
         scale = convert(cx, right, type_.part).value
-        return Num(type_, tuple(b("mul" if name == "mul" else "div", p, scale) for p in x.parts))
+        return Num(type_, tuple(_on_reals(cx, name, type_.part, p, scale) for p in x.parts))
     y = convert(cx, right, type_)
     if name == "truediv":
         return in_library(cx, mathlib.complex_divide, type_, x, y)

@@ -83,3 +83,52 @@ def has_all(items: Any) -> bool:
 
 def contains(items: Any, wanted: Any) -> bool:
     return has_any(item == wanted for item in items)
+
+
+def extreme_by(items: Any, beats: Any, key: Any, name: str, default: Any) -> Any:
+    """`default` is a tuple of at most one value."""
+    if len(items) == 0:
+        if default:
+            return default[0]
+        raise ValueError(f"{name}() of an empty sequence")
+    best = items[0]
+    best_key = key(best)
+    for k in range(1, len(items)):
+        item = items[k]
+        item_key = key(item)
+        if beats(item_key, best_key):
+            best, best_key = item, item_key
+    return best
+
+
+def extreme_of_kept(items: Any, pick: Any, name: str, default: Any) -> Any:
+    """For a generator with an `if`, whose length is not known beforehand."""
+    found, best = False, 0
+    for item in items:
+        found, best = True, pick(best, item) if found else item
+    if not found:
+        if default:
+            return default[0]
+        raise ValueError(f"{name}() of an empty sequence")
+    return best
+
+
+def identity(value: Any) -> Any:
+    return value
+
+
+def fold(array: Any, function: Any, start: Any) -> Any:
+    """Over every element of an array of any rank."""
+    for item in array:
+        start = function(start, item) if array.ndim == 1 else fold(item, function, start)
+    return start
+
+
+def array_extreme(array: Any, pick: Any, name: str) -> Any:
+    if array.size == 0:
+        raise ValueError(f"{name}() of an empty array")
+    return fold(array, pick, array[(0,) * array.ndim])
+
+
+def dot(x: Any, y: Any) -> Any:
+    return total(a * b for a, b in zip(x, y, strict=True))

@@ -17,6 +17,8 @@ INTRINSICS: dict[int, Callable[..., Value]] = {}
 """By the `id` of the callable, which lives as long as its module."""
 METHODS: dict[str, object] = {}
 """The methods of numbers, each as a callable that is in `INTRINSICS`."""
+ARRAY_METHODS: dict[str, object] = {}
+"""The same for arrays."""
 
 
 def intrinsic(*callables: object) -> Callable[[Handler], Handler]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
@@ -119,6 +120,16 @@ class Items:
     item: Callable[[Index], Value]
     unrolls: bool = False
     """It draws on a tuple, whose items may differ in kind and so want constant indices."""
+    keeps: Callable[[Index], SSAValue] | None = None
+    """A generator's `if`, to be asked before each item. Only a loop can use such items."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One of an `Enum`'s members, chosen at run time by its place among them."""
+
+    cls: type[Enum]
+    index: SSAValue
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +148,13 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
+class Keywords:
+    """A function's `**kwargs`, which it can only pass on."""
+
+    items: dict[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
 class Text:
     """An f-string: a `str.format` template and the numbers that fill it."""
 
@@ -144,12 +162,24 @@ class Text:
     numbers: tuple[Num, ...] = ()
 
 
-Value: TypeAlias = Const | Num | Pick | Tup | View | Range | Items | Closure | Method | Text
+Value: TypeAlias = (
+    Const | Num | Pick | Tup | View | Range | Items | Member | Closure | Method | Keywords | Text
+)
 NONE = Const(None)
 
 
 def integer(index: Index) -> Value:
     return Const(index) if isinstance(index, int) else Num(INT, (index,))
+
+
+def member_of(value: Value) -> tuple[type[Enum], Index] | None:
+    """The class and place of a member of an `Enum` that is not a number as well."""
+    if isinstance(value, Member):
+        return value.cls, value.index
+    obj = value.obj if isinstance(value, Const) else None
+    if isinstance(obj, Enum) and not isinstance(obj, int | float) and obj in list(type(obj)):
+        return type(obj), list(type(obj)).index(obj)
+    return None
 
 
 def is_struct(value: Value) -> bool:
@@ -164,6 +194,8 @@ def describe(value: Value) -> str:
             is_named = callable(obj) or isinstance(obj, type(ast))
             name = getattr(obj, "__name__", None) if is_named else None
             return name or ("None" if obj is None else type(obj).__name__)
+        case Member():
+            return value.cls.__name__
         case Num():
             return str(value.type)
         case View() if value.shape:
@@ -181,5 +213,6 @@ _NAMES: dict[type, str] = {
     Items: "iterator",
     Closure: "function",
     Method: "method",
+    Keywords: "dict",
     Text: "str",
 }

@@ -15,6 +15,7 @@ from cthreads.frontend.values import (
     Closure,
     Const,
     Index,
+    Member,
     Method,
     Num,
     Pick,
@@ -24,6 +25,7 @@ from cthreads.frontend.values import (
     View,
     describe,
     integer,
+    member_of,
 )
 from cthreads.ir.types import type_of
 
@@ -66,6 +68,14 @@ def _take_apart(value: Value) -> tuple[Hashable, list[Value], Rebuild | None]:
 
         indices = map(integer, (value.offset, *value.shape, *value.strides))
         return ("view", value.storage.key, value.element, rank, layout), list(indices), view
+    if member := member_of(value):
+        cls, place = member
+
+        def chosen(fresh: Iterator[Value]) -> Value:
+            (index,) = _indices(fresh, 1)
+            return Const(list(cls)[index]) if isinstance(index, int) else Member(cls, index)
+
+        return ("member", cls), [integer(place)], chosen
     if isinstance(value, Range):
         bounds = map(integer, (value.start, value.stop, value.step))
         return "range", list(bounds), lambda fresh: Range(*_indices(fresh, 3))
@@ -165,12 +175,15 @@ def read(cx: Context, scope: Scope, name: str) -> Value:
         )
     if binding.known is not None:
         return binding.known
+    if binding.if_ran is not None:
+        text = f"`{name}` has no value, because its loop did not run"
+        cx.check(cx.b.get(binding.if_ran), UnboundLocalError, text)
     rebuild, count, what = scope.slots.get((name, binding.family), (None, 0, ""))
     if binding.problem or rebuild is None:
         subject = f"`{name}`" if name.isidentifier() and name != "return" else "this"
         raise cx.error(
             f"{subject} {binding.problem or f'holds a {what} that depends on the path taken'}",
-            "only numbers, structs and views of one array can be chosen at run time",
+            "only numbers, enums, structs and views of one array can be chosen at run time",
         )
     numbers = []
     for k in range(count):
@@ -182,7 +195,7 @@ def read(cx: Context, scope: Scope, name: str) -> Value:
         numbers.append(Num(INT if slot.whole else slot.type, parts, slot.whole))
     value: Value = rebuild(iter(numbers))
     if scope is cx.scope:  # an outer scope's paths are not being tracked here
-        scope.env[name] = Binding(binding.family, value)
+        scope.env[name] = replace(binding, known=value)
     return value
 
 
@@ -221,7 +234,7 @@ def merge(cx: Context, ends: Sequence[Env], before: Env) -> Env:
     for name in changed:
         bindings = [end[name] for end in ends if name in end]
         families = list(dict.fromkeys(binding.family for binding in bindings))
-        if len(bindings) < len(ends):
+        if len(bindings) < len(ends) or len({binding.if_ran for binding in bindings}) > 1:
             merged.pop(name, None)
         elif problem := next((binding for binding in bindings if binding.problem), None):
             merged[name] = problem
@@ -230,5 +243,5 @@ def merge(cx: Context, ends: Sequence[Env], before: Env) -> Env:
         else:
             known = bindings[0].known
             is_certain = known and is_static(known) and all(b.known is known for b in bindings)
-            merged[name] = Binding(families[0], known if is_certain else None)
+            merged[name] = replace(bindings[0], known=known if is_certain else None)
     return merged

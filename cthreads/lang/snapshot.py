@@ -24,6 +24,7 @@ from cthreads.lang.source import (
     MISSING,
     closure_cell,
     contents_of,
+    function_behind,
     is_library,
     source_of,
     value_of,
@@ -137,8 +138,11 @@ class Snapshot:
             self._refer(getattr(value, "_fields", None))
 
     def _visit_instance(self, value: Any) -> None:
+        if (behind := function_behind(value)) is not None:
+            self._refer(behind)
         if isinstance(value, Enum):
             self._parts.append(value.name)
+            self._refer(tuple(type(value)))  # any of them may be chosen at run time
             self._refer(value.value)
         elif isinstance(value, int | float | complex | str):
             self._parts.append(_plain_text(value))

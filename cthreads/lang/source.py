@@ -11,8 +11,8 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from types import CodeType, FunctionType
+from functools import _lru_cache_wrapper, lru_cache, partial
+from types import CodeType, FunctionType, MethodType
 from weakref import WeakKeyDictionary
 
 from cthreads.errors import Frame, GpuCompileError
@@ -157,3 +157,16 @@ def is_library(module: str | None) -> bool:
     """Whether the compiler knows this module's names by heart, and never reads their source."""
     name = module or ""
     return name == "cthreads" or name.partition(".")[0] in _LIBRARIES or name.startswith(_OURS)
+
+
+def function_behind(obj: object) -> tuple[object, tuple[object, ...], dict[str, object]] | None:
+    """For a callable that is no function: what calling it calls, and the arguments that it adds."""
+    if isinstance(obj, partial):
+        return obj.func, obj.args, obj.keywords
+    if isinstance(obj, _lru_cache_wrapper):
+        return obj.__wrapped__, (), {}
+    if isinstance(obj, MethodType):
+        return obj.__func__, (obj.__self__,), {}
+    method = inspect.getattr_static(type(obj), "__call__", None)
+    is_written = isinstance(method, FunctionType) and not is_library(method.__module__)
+    return (method, (obj,), {}) if is_written else None

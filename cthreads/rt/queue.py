@@ -21,10 +21,12 @@ from cthreads.rt.vk import NOT_READY, SUCCESS, TIMEOUT, Handle, Vulkan
 MAX_IN_FLIGHT = 256
 """Past this, a submission waits for earlier ones, which bounds the memory they hold."""
 
-_POLLS = 300
-"""About 0.2 ms of polling: waking from a blocking wait costs as much as a small launch."""
-_NAP_SECONDS = 0.05
-"""The longest blocking wait, and so the longest that Ctrl-C goes unseen."""
+_POLLS = 1000
+"""About 0.5 ms of polling: waking from a nap costs more than a small launch."""
+_LONGEST_NAP = 0.05
+"""In seconds, and so the longest that Ctrl-C goes unseen."""
+_LATENESS = 1 / 512
+"""A nap is this share of the wait so far."""
 
 _RESETTABLE, _SIMULTANEOUS_USE = 0x2, 0x4
 _COMPUTE, _SHADER_WRITES, _SHADER_ACCESSES = 0x800, 0x40, 0x60
@@ -181,13 +183,23 @@ class Queue:
         for _ in self._polls:
             if (result := status(device, handle)) != NOT_READY:
                 return result
-        deadline = None if timeout is None else time.monotonic() + timeout
+        start = time.monotonic()
         while True:
-            left = _NAP_SECONDS if deadline is None else max(0.0, deadline - time.monotonic())
-            nanoseconds = int(min(left, _NAP_SECONDS) * 1e9)
-            result = int(self._lib.vkWaitForFences(device, 1, fence.array, 1, nanoseconds))
-            if result != TIMEOUT or not left:
+            waited = time.monotonic() - start
+            left = _LONGEST_NAP if timeout is None else max(0.0, timeout - waited)
+            result = self._nap(fence, min(left, _LONGEST_NAP), waited)
+            if result not in (TIMEOUT, NOT_READY) or not left:
                 return result
+
+    def _nap(self, fence: _Fence, most: float, waited: float) -> int:
+        """A GPU's own wait wakes the thread on the core that takes the GPU's interrupts. It then
+        stays there, and every later launch pays for an interrupt. So we sleep by the clock.
+        """
+        if not self._polls:
+            nanoseconds = int(most * 1e9)
+            return int(self._lib.vkWaitForFences(self._device, 1, fence.array, 1, nanoseconds))
+        time.sleep(min(most, waited * _LATENESS))
+        return int(self._lib.vkGetFenceStatus(self._device, fence.handle))
 
     def _retire(self) -> None:
         ticket = self._pending.popleft()

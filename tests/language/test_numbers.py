@@ -111,7 +111,8 @@ def test_constants_keep_their_precision_until_they_meet_a_type(agrees):
         for v in x:
             s += v
         third = 1 / 3
-        out[i, 0] = s
+        low, high = (0.1, 0.2) if i % 5 else (0.3, 0.4)
+        out[i, 0] = s * low + high
         out[i, 1] = x[0] * third + math.pi
         out[i, 2] = x[0] * COEFFICIENTS[i % 2] + (0.3 if i % 3 else 0.9)
 
@@ -167,6 +168,15 @@ def test_special_floats_are_preserved(run, dtype):
     want = np.array(want, dtype)
     np.testing.assert_array_equal(out, want)
     np.testing.assert_array_equal(np.signbit(out) & (out == 0), np.signbit(want) & (want == 0))
+
+
+@pytest.mark.parametrize("divisor", ["x[k, 1]", "3e38"])
+def test_division_by_the_largest_floats(run, kernel_from, divisor):
+    body = f"for k in range(len(x)):\n    x[k, 0] /= {divisor}"
+    x = np.array([(top, 3e38) for top in (1.5e38, -3e38, np.inf, 1e30, 0.0)], np.float32)
+    want = x[:, 0] / x[:, 1]
+    run(kernel_from("x: NDArray[np.float32]", body), x)
+    np.testing.assert_allclose(x[:, 0], want, rtol=3e-7)
 
 
 def test_sums_are_not_reassociated(run, kernel_from):

@@ -40,7 +40,7 @@ def refusal(kernel):
         ("return\nwith n:\n    pass", "`with` is not supported", "with n:"),
         ("d = {1: 2}", "a dict is not supported", "{1: 2}"),
         ("if n:\n    v = 1\nx[0] = v", "`v` may be read before it is assigned", "v"),
-        ("for k in range(n):\n    pass\nx[0] = k", "`k` may be read before it is assigned", "k"),
+        ("for k in range(n):\n    v = k\nx[0] = v", "`v` may be read before it is assigned", "v"),
         ("x[0] = nn", "name `nn` is not defined", "nn"),
         ("x[n / 2] = 1", "an index must be an integer", "x[n / 2]"),
         ("k: int = n / 2", "`k` is declared int, but this gives it float", "k: int"),

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from cthreads.gpu import GlobalIdx, Gpu, gpu
 
+UNBOUND = "`k` has no value, because its loop did not run"
+
 
 def fetch(values, k):
     return values[k]
@@ -53,6 +55,7 @@ def test_a_fault_in_two_dimensions(run):
         ("raise ValueError('x')", ValueError, "x"),
         ("raise KeyError(v)", KeyError, "5"),
         ("raise NotImplementedError", NotImplementedError, "in kernel kernel, invocation 0"),
+        ("for k in range(v, 0): pass\nout[0] = k", UnboundLocalError, UNBOUND),
         ("a, b = out", ValueError, "expected 2 values to unpack, got 1"),
         (
             "out[0] = min(out[v:v] if False else range(v, v))",
@@ -67,7 +70,7 @@ def test_kernels_raise_pythons_exceptions(run, kernel_from, statement, error, te
         run(kernel_from("v: int, out: list[int]", f"out[0] = 1\n{statement}"), 5, out)
     assert type(caught.value) is error
     assert str(caught.value).splitlines()[0] == text
-    assert statement in str(caught.value)
+    assert statement.splitlines()[-1] in str(caught.value)
     assert out == [0]
 
 

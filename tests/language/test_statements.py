@@ -1,6 +1,8 @@
 """Each kernel here is also run as plain Python, which gives the expected values."""
 
 import enum
+import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -201,6 +203,91 @@ def test_called_functions(agrees):
         out[i, 4] = total(i, *first_above(x, 0), 4)
 
     agrees(kernel, [5, 30, 12, 50], table(5))
+
+
+def traced(function):
+    @functools.wraps(function)
+    def wrapper(*args, **keywords):
+        return function(*args, **keywords) + 1
+
+    return wrapper
+
+
+class Scale:
+    def __init__(self, by):
+        self.by = by
+
+    def __call__(self, v):
+        return v * self.by
+
+
+def adder(k):
+    return lambda v: v + k
+
+
+def test_other_callables(agrees):
+    wrapped, bound, cached = traced(clamp), functools.partial(clamp, high=4), functools.cache(clamp)
+    triple = Scale(3)
+    method = triple.__call__
+
+    @Gpu
+    def kernel(out: Ints) -> None:
+        i = GlobalIdx.x
+        out[i, 0] = wrapped(i, high=20) + bound(i) * 100 + cached(i) * 1000
+        out[i, 1] = triple(i) + method(2) + adder(5)(i) + operator.mul(i, 7)
+
+    for triple.by in (3, 4):
+        agrees(kernel, table(2))
+
+
+def test_an_enum_can_vary(agrees):
+    @Gpu
+    def kernel(out: Ints) -> None:
+        i = GlobalIdx.x
+        colour = Colour.RED
+        for _ in range(i % 3):
+            colour = Colour.BLUE if colour is Colour.RED else Colour.RED
+        match colour:
+            case Colour.RED:
+                out[i, 0] = 1
+            case Colour.BLUE:
+                out[i, 0] = 2
+        out[i, 1] = colour.value + (colour != Colour.BLUE) + (colour in (Colour.RED,))
+
+    agrees(kernel, table(2))
+
+
+def test_a_loops_target_outlives_it(agrees):
+    @Gpu
+    def kernel(x: list[int], out: Ints) -> None:
+        i = GlobalIdx.x
+        for k, v in enumerate(x):
+            if v > i:
+                break
+        if i % 2:
+            out[i, 0] = k * 100 + v
+        for k in range(2):
+            out[i, 1] += k + v
+
+    agrees(kernel, [5, 30, 12, 50], table(2))
+
+
+def test_reductions(agrees):
+    @Gpu
+    def kernel(a: NDArray[np.uint8], f: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+        i = GlobalIdx.x
+        row = a[i % 3]
+        out[i, 0] = a.sum() + row.max() + np.min(a[:, 1]) + row[0].item() * 2
+        out[i, 1] = sum(int(v) for v in row if v > 2 * i if v % 3) + sum(map(abs, (i, -2)))
+        out[i, 2] = max((int(v) for v in row if v < 4 * i), default=-1) + min(range(0), default=7)
+        out[i, 3] = max(range(4), key=lambda k: (row[k] + i) % 7) + min(5, -9, key=abs)
+        out[i, 4] = f[: 2 + i % 3].max() + np.dot(f[:2], f[1:3])
+        scratch = np.zeros(3)
+        scratch[i % 3] = np.iinfo(a.dtype).max + f[0].astype(np.int32)
+        out[i, 5] = scratch[1]
+
+    a = (np.arange(12, dtype=np.uint8) * 16).reshape(3, 4)
+    agrees(kernel, a, np.array([1.5, 3, 2, np.nan], np.float32), np.zeros((64, 6), np.float32))
 
 
 def test_constants(agrees):

@@ -7,6 +7,7 @@ from cthreads.frontend.intrinsics import (
     kernel,
     mathematics,
     roundings,
+    standard,
     ufuncs,
 )
 from cthreads.frontend.intrinsics.builtin import construct_number
@@ -21,5 +22,6 @@ __all__ = [
     "kernel",
     "mathematics",
     "roundings",
+    "standard",
     "ufuncs",
 ]

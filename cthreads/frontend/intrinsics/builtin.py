@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -181,12 +182,31 @@ def _extremum(builtin: Any) -> Callable[..., Value]:
         wins = operators.compare(cx, "lt" if name == "min" else "gt", other, best)
         return operators.select(cx, truth(cx, wins), other, best)
 
-    def handler(cx: Context, first: Value, /, *rest: Value) -> Value:
-        if not rest and isinstance(first, Tup) and first.items:
-            return reduce(lambda best, other: pair(cx, best, other), first.items)
-        if not rest:
-            return cx.call(Const(prelude.extreme), first, Const(builtin), Const(name))
-        return reduce(lambda best, other: pair(cx, best, other), rest, first)
+    def handler(
+        cx: Context,
+        first: Value,
+        /,
+        *rest: Value,
+        key: Value | None = None,
+        default: Value | None = None,
+    ) -> Value:
+        items, otherwise = (
+            Tup((first, *rest)) if rest else first,
+            Tup((default,) if default else ()),
+        )
+        if isinstance(items, Items) and items.keeps and key is None:
+            return cx.call(
+                Const(prelude.extreme_of_kept), items, Const(builtin), Const(name), otherwise
+            )
+        if key or default:
+            beats, key = (
+                Const(operator.lt if name == "min" else operator.gt),
+                key or Const(prelude.identity),
+            )
+            return cx.call(Const(prelude.extreme_by), items, beats, key, Const(name), otherwise)
+        if isinstance(items, Tup) and items.items:
+            return reduce(lambda best, other: pair(cx, best, other), items.items)
+        return cx.call(Const(prelude.extreme), items, Const(builtin), Const(name))
 
     return handler
 
