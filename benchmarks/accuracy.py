@@ -113,8 +113,6 @@ def measure(case: Case, dtype: Any, count: int, launch: Launch = on_device) -> W
         some = is_denormal.any(axis=0)
         flushed = np.where(is_denormal, operands * 0, operands)[:, some]
         errors[some] = np.minimum(errors[some], _errors(case, flushed, got[some]))
-        if case.defined:
-            errors[~case.defined(*operands)] = 0
     at = errors.argmax()
     return Worst(errors[at], tuple(operands[:, at].tolist()), float(got[at]))
 

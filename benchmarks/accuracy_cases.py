@@ -31,8 +31,6 @@ class Case:
     """Operands that are hard for this function, given the type and how many."""
     least_size: Callable[..., Array] | None = None
     """Where given, smaller results have their error counted in the ULP of this size."""
-    defined: Callable[..., Array] | None = None
-    """Where given, the operands for which the bound is promised."""
     fast: bool = False
     """Whether `fast_math` changes it."""
 
