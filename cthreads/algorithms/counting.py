@@ -7,6 +7,7 @@ import numpy as np
 
 from cthreads.algorithms import reductions
 from cthreads.algorithms.call import Call
+from cthreads.algorithms.device import require_subgroups
 from cthreads.algorithms.kernels import folds, histograms, prefixes
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import carries_of
@@ -54,6 +55,7 @@ def compress(condition: Array, x: Array, *, out: Array = None) -> Any:
     """
     condition = operand(condition, "compress()'s condition", ndim=1)
     x, n = flattened(operand(x, "compress()'s x")), condition.size
+    require_subgroups("compress")
     count = _count_set(condition) if out is None else _capacity("compress", out)
     with Call("compress", out, (count,), dtype_of(x)) as call:
         if n:

@@ -19,8 +19,6 @@ _RESULT_TYPES: dict[type, type] = {
     complex: np.complex64,
     **{np.dtype(code).type: np.dtype(code).type for code in "?bhilBHILefdFD"},
 }
-_FULL_WIDTH: dict[type, Callable[[Any], Any]] = {float: np.float64, complex: np.complex128}
-"""A kernel's `float` has 32 bits, which would spoil arithmetic with 64-bit arguments."""
 _CLASSES = tuple(_RESULT_TYPES)
 
 # A kernel's parameters are fixed, so its source is written out for each kind of call.
@@ -57,7 +55,7 @@ class Vectorized:
     def __call__(self, *args: Array, out: Array = None) -> Any:
         values = [self._argument(k, value) for k, value in enumerate(args, 1)]
         if any(hasattr(value, "dtype") and _is_wide(value.dtype) for value in values):
-            values = [_FULL_WIDTH[type(v)](v) if type(v) in _FULL_WIDTH else v for v in values]
+            values = [_at_full_width(value) for value in values]
         shapes = [value.shape for value in (*values, out) if hasattr(value, "shape")]
         try:
             shape = np.broadcast_shapes(*shapes)
@@ -125,6 +123,13 @@ def _is_array(value: object) -> bool:
 
 def _is_wide(dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize == (16 if dtype.kind == "c" else 8)
+
+
+def _at_full_width(value: Any) -> Any:
+    """A kernel's `int` and `float` have 32 bits, which would spoil arithmetic with 64."""
+    if type(value) is int:
+        return value if value.bit_length() < 32 else np.asarray(value)[()]
+    return np.asarray(value)[()] if type(value) in (float, complex) else value
 
 
 def _scalar_form(value: object) -> str:

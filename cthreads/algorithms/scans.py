@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
+from cthreads.algorithms.device import require_subgroups, starts_workgroups_in_order
 from cthreads.algorithms.kernels import lookback, prefixes
 from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Combine
@@ -23,16 +24,16 @@ from cthreads.algorithms.operands import (
     sum_dtype,
     tiles,
 )
-from cthreads.gpu import device_name
 
 
 def cumsum(x: Array, *, out: Array = None, exclusive: bool = False) -> Any:
     """The running sums of all elements, in C order. If `exclusive`, each leaves out its own."""
     x = operand(x, "cumsum()'s x")
+    require_subgroups("cumsum")
     with Call("cumsum", out, (x.size,), sum_dtype(x)) as call:
         operation = Operation(np.add, accumulator(sum_dtype(x), call.target))
         is_real = not issubclass(operation.dtype, np.complexfloating)
-        if x.size > TILE and is_real and not call.overlaps(x) and _starts_tiles_in_order():
+        if x.size > TILE and is_real and not call.overlaps(x) and starts_workgroups_in_order():
             _sum_in_one_pass(call, operation.dtype, flattened(x), bool(exclusive))
         else:
             initial = operation.dtype(0) if exclusive else None
@@ -114,11 +115,6 @@ def _scan_input(call: Call, operation: Operation, x: Array, initial: Any, exclus
         scan_into(call, operation, flattened(x), call.target, initial, exclusive)
 
 
-def _starts_tiles_in_order() -> bool:
-    """A software driver gives each thread a long stretch, so looking back would mostly fail."""
-    return not device_name().endswith("[software]")
-
-
 def _sum_in_one_pass(call: Call, dtype: type, x: Array, exclusive: bool) -> None:
     count = tiles(x.size, lookback.ROWS * BLOCK * VECTOR)
     board = call.scratch((2, np.dtype(dtype).itemsize // 4, count), np.uint32)
@@ -140,4 +136,5 @@ def _accept(name: str, function: Combine, x: Array, initial: Any) -> tuple[Array
         if not is_number or not np.can_cast(np.result_type(dtype, initial), dtype, "same_kind"):
             raise TypeError(f"{name}()'s initial must be a number that fits {dtype}: {initial!r}")
         initial = dtype.type(initial.item() if isinstance(initial, np.generic) else initial)
+    require_subgroups(name)
     return x, Operation(function, dtype.type, checks=True), initial

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
+from cthreads.algorithms.device import require_subgroups
 from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
@@ -20,6 +21,7 @@ def sort(x: Array, *, out: Array = None) -> Any:
     dtype = dtype_of(x)
     if out is not None and dtype_of(operand(out, "sort()'s out")) != dtype:
         raise TypeError(f"sort()'s out must have the dtype of x, {dtype}")
+    require_subgroups("sort")
     with Call("sort", out, x.shape, dtype) as call:
         if x.size and radix.passes_of(dtype) == 1:
             _Passes(call, x).run(0, call.apart(call.resident(x)), call.target)
@@ -37,6 +39,7 @@ def sort(x: Array, *, out: Array = None) -> Any:
 def argsort(x: Array, *, out: Array = None) -> Any:
     """The indices that sort a 1-D array. Equal elements keep their order."""
     x = operand(x, "argsort()'s x", ndim=1)
+    require_subgroups("argsort")
     with Call("argsort", out, x.shape, np.dtype(np.intp)) as call:
         if x.size:
             passes, keys = _Passes(call, x), call.apart(call.resident(x))

@@ -50,9 +50,10 @@ def test_result_dtypes_are_numpys(a, x, y):
     np.testing.assert_allclose(got, want, rtol=1e-14, strict=True)
 
 
-def test_a_python_float_keeps_its_precision_beside_float64():
+def test_python_numbers_keep_64_bits_beside_64_bit_arrays():
     x = sample(np.float64, 9)
     np.testing.assert_allclose(axpy(0.1, x, 0), 0.1 * x, rtol=1e-15, strict=True)
+    assert_same(axpy(1 << 40, np.arange(3), 1), (1 << 40) * np.arange(3) + 1)
 
 
 def test_the_dtype_does_not_depend_on_the_branch_that_runs():

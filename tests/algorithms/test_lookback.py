@@ -15,7 +15,7 @@ TILE = lookback.ROWS * lookback.BLOCK * VECTOR
 
 @pytest.fixture(autouse=True)
 def one_pass(monkeypatch):
-    monkeypatch.setattr(scans, "_starts_tiles_in_order", lambda: True)
+    monkeypatch.setattr(scans, "starts_workgroups_in_order", lambda: True)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])

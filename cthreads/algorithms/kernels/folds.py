@@ -46,8 +46,8 @@ def fold_tile(n: int, term: Callable[[int], Any], combine: Combine, neutral: Any
     else:
         for first in range(start, n, BLOCK * VECTOR):
             for j in range(VECTOR):
-                if first + j < n:
-                    totals[j] = combine(totals[j], term(first + j))
+                value = term(min(first + j, n - 1))
+                totals[j] = combine(totals[j], value if first + j < n else neutral)
     own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
     return fold_workgroup(own, combine)
 
