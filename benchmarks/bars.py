@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from benchmarks.catalog import EXAMPLES, OURS
+from benchmarks.catalog import EXAMPLES, GRAPH, OURS
 from benchmarks.results import Results
 
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le}
@@ -43,6 +43,9 @@ class _Judge:
 
     def ratio(self, case: str, key: str, side: str, its_case: str = "") -> float:
         return self.figure(case, key) / self.figure(its_case or case, key, side)
+
+    def replayed(self, case: str, size: str, side: str) -> float:
+        return self.figure(case, size + GRAPH) / self.figure(case, size, side)
 
     def against_cuda(self, case: str) -> float:
         return min(self.ratio(case, "rate", side) for side in ("cupy", "numba-cuda"))
@@ -88,6 +91,15 @@ def _bars() -> Iterator[_Bar]:
     yield "startup", "xDSL modules imported", "<=", 0, figure, ("xdsl",)
     for where in ("host", "device"):
         yield "memory", f"{where} growth, MiB", "<=", FLAT_MIB, figure, (where,)
+    for case, size, side, least in (
+        ("sum", "2^27", "torch", 0.97),
+        ("cumsum", "2^27", "torch", 1),
+        ("sort", "2^27", "cupy", 0.7),
+        ("bincount", "2^27", "torch", 1),
+        ("matmul", "8192", "torch", 0.85),
+    ):
+        yield case, f"{size} / {side}", ">=", least, ratio, (size, side)
+        yield case, f"{size}{GRAPH} / {side}", ">=", least, _Judge.replayed, (size, side)
 
 
 def verdicts(results: Results) -> Iterator[Verdict]:

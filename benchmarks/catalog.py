@@ -17,6 +17,22 @@ def _throughput(about: str, unit: str) -> Case:
     return Case(about, {"rate": unit, "unchecked": unit})
 
 
+GRAPH = " in a graph"
+"""Ends the name of a figure that we measure by replaying the call."""
+
+
+def _algorithm(about: str, unit: str, sizes: tuple[str, ...] = ("2^27", "2^20", "2^16")) -> Case:
+    return Case(about, {size + how: unit for size in sizes for how in ("", GRAPH)})
+
+
+ALGORITHMS = {
+    "sum": _algorithm("of floats", "GB/s"),
+    "cumsum": _algorithm("of floats, each array counted once", "GB/s"),
+    "sort": _algorithm("of random uint32", "Gkeys/s"),
+    "argsort": _algorithm("of random uint32, stable", "Gkeys/s"),
+    "bincount": _algorithm("of int32 into 256 bins", "GB/s"),
+    "matmul": _algorithm("of square float32 matrices", "TFLOP/s", ("8192", "1024", "4099")),
+}
 CASES = {
     "saxpy": _throughput("y = a x + y on 2^27 resident floats", "GB/s"),
     "smooth": _throughput("a three-point stencil on as many, each array counted once", "GB/s"),
@@ -36,6 +52,7 @@ CASES = {
     ),
     "startup": Case("import to first result, warm cache", {"time": "ms", "xdsl": "modules"}),
     "memory": Case("growth over 100,000 launches", {"host": "MiB", "device": "MiB"}),
+    **ALGORITHMS,
 }
 EXAMPLES = ("nbody", "mandelbrot", "stencil", "black-scholes")
 
@@ -52,8 +69,12 @@ class Side:
 SIDES = {
     OURS: Side("ours", (), tuple(CASES)),
     "raw-vulkan": Side("raw_vulkan", ("vulkan",), ("launch",)),
-    "torch": Side("torch_cuda", ("torch",), ("saxpy", "launch", "graph", "transfer")),
-    "cupy": Side("cupy_raw", ("cupy",), ("saxpy", *EXAMPLES, "launch")),
+    "torch": Side(
+        "torch_cuda",
+        ("torch",),
+        ("saxpy", "launch", "graph", "transfer", "sum", "cumsum", "bincount", "matmul"),
+    ),
+    "cupy": Side("cupy_raw", ("cupy",), ("saxpy", *EXAMPLES, "launch", *ALGORITHMS)),
     "numba-cuda": Side("numba_on_cuda", ("numba-cuda", "numba"), ("saxpy", *EXAMPLES, "launch")),
     "cthreads-gpu": Side(
         "cthreads_gpu", ("cthreads-gpu",), ("launch", "launch-lists", "million-lists", "startup")

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
-from benchmarks.catalog import CASES, SIDES
+from benchmarks.catalog import ALGORITHMS, CASES, SIDES
 from benchmarks.results import Missing, Outcome
 from benchmarks.timing import Figures, Plan
 
@@ -26,6 +26,8 @@ def version_of(package: str) -> str:
 
 
 def measure(side: ModuleType, case: str, plan: Plan) -> Figures:
+    if case in ALGORITHMS:
+        return dict(side.algorithm(case, plan))
     if "rate" in CASES[case].units:
         # Imported late: workloads need our package, whose name cthreads-gpu has taken.
         from benchmarks.workloads import WORKLOADS

@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.bars import verdicts
-from benchmarks.catalog import CASES, EXAMPLES, OURS
+from benchmarks.catalog import ALGORITHMS, CASES, EXAMPLES, OURS
+from benchmarks.library import problems
 from benchmarks.results import Outcome
 from benchmarks.timing import Plan
 from benchmarks.workloads import WORKLOADS
@@ -71,6 +73,13 @@ def test_a_kernel_that_does_nothing_is_caught(case):
     workload = WORKLOADS[case](Plan(quick=True))
     with pytest.raises(AssertionError):
         workload.check(*workload.outputs)
+
+
+@pytest.mark.parametrize("case", ALGORITHMS)
+def test_an_algorithm_that_does_nothing_is_caught(case):
+    ((_, problem),) = problems(case, Plan(quick=True))
+    with pytest.raises(AssertionError):
+        problem.check(np.zeros(problem.shape, problem.dtype))
 
 
 def test_examples_are_judged_against_the_faster_peer():

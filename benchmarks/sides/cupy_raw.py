@@ -1,4 +1,4 @@
-"""CuPy's RawKernel, running the CUDA C++ of `kernels.cu`."""
+"""CuPy's RawKernel, running the CUDA C++ of `kernels.cu`, and its own algorithms."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.results import Missing
 from benchmarks.sides.peer import Peer
+from benchmarks.timing import Figures, Plan
 from benchmarks.workloads import Workload
 from examples import black_scholes, mandelbrot, nbody
 
@@ -40,3 +41,7 @@ def _launcher(workload: Workload, arguments: list[Any]) -> Callable[[], object]:
 
 _PEER = Peer(cupy.asarray, cupy.asnumpy, cupy.cuda.runtime.deviceSynchronize, _launcher)
 throughput, measure_launch = _PEER.throughput, _PEER.measure_launch
+
+
+def algorithm(case: str, plan: Plan) -> Figures:
+    return _PEER.algorithm(getattr(cupy, case), case, plan)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from benchmarks.timing import Figures, Plan, Run, latency, repeated
+from benchmarks.library import problems
+from benchmarks.timing import Figures, Plan, Run, latency, repeated, seconds_per_launch
 from benchmarks.workloads import Array, Workload, tiny
 
 
@@ -22,6 +23,16 @@ class Peer:
 
     def measure_launch(self, plan: Plan) -> Figures:
         return latency(partial(self._checked(tiny()), 1), plan)
+
+    def algorithm(self, function: Callable[..., Any], case: str, plan: Plan) -> Figures:
+        """`function` takes the inputs and returns its result, from the peer's own memory pool."""
+        figures = {}
+        for size, problem in problems(case, plan):
+            call = partial(function, *map(self.upload, problem.inputs))
+            problem.check(self.download(call()))
+            (seconds,) = seconds_per_launch([repeated(call, self.wait)], plan)
+            figures[size] = problem.work / seconds / 1e9
+        return figures
 
     def _checked(self, workload: Workload) -> Run:
         arguments, outputs = workload.peer_arguments(self.upload)

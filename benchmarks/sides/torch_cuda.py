@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.library import BINS
 from benchmarks.results import Missing
 from benchmarks.sides.peer import Peer
 from benchmarks.timing import Figures, Plan, graph_latency, median_seconds
@@ -45,6 +46,17 @@ def measure_graph(plan: Plan) -> Figures:
     graph.replay()
     workload.check(_PEER.download(y))
     return graph_latency(lambda: (graph.replay(), torch.cuda.synchronize()), count, plan)
+
+
+def algorithm(case: str, plan: Plan) -> Figures:
+    torch.set_float32_matmul_precision("highest")  # no TF32
+    functions: dict[str, Callable[..., Any]] = {
+        "sum": torch.sum,
+        "cumsum": partial(torch.cumsum, dim=0),
+        "bincount": partial(torch.bincount, minlength=BINS),
+        "matmul": torch.matmul,
+    }
+    return _PEER.algorithm(functions[case], case, plan)
 
 
 def measure_transfer(plan: Plan) -> Figures:
