@@ -49,6 +49,9 @@ class Target:
     """Float widths with `shaderBufferFloatNAtomicAdd`. Others get a compare-exchange loop."""
     cuts_loops: bool = False
     """The driver may end long loops early without a word, as llvmpipe does."""
+    forgets_loop_results: bool = False
+    """A value that leaves a loop without going round it is overwritten by invocations that go on,
+    as in old llvmpipe."""
     suspends_at_fences: bool = False
     """The driver takes an acquire or a release for a workgroup barrier, as old llvmpipe does."""
     folds_zeros: bool = False

@@ -6,6 +6,7 @@ It imports Vulkan, NumPy and xDSL only inside `run`, so that `--help` is fast an
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -33,5 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except CThreadsGPUError as error:
         print(f"cthreads: error: {error.detail}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # the reader has gone; keep Python's last flush from failing too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130

@@ -81,9 +81,9 @@ def _kernels_defined_by(text: str, file: str) -> list[Definition]:
     try:
         exec(compile(text, file, "exec", dont_inherit=True), vars(module))
     except Exception as error:
-        below_us = error.__traceback__ and error.__traceback__.tb_next
-        report = "".join(traceback.format_exception(type(error), error, below_us)).strip()
-        raise UsageError(f"{file} could not be run:\n{report}") from None
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        report = "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)])
+        raise UsageError(f"{file} could not be run:\n{report.rstrip()}") from None
     found = (attribute_of(value, DEFINITION_ATTRIBUTE) for value in vars(module).values())
     return list(dict.fromkeys(item for item in found if isinstance(item, Definition)))
 

@@ -70,7 +70,7 @@ def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
 class _Emitter:
     def __init__(self, module: ModuleOp, entry: ops.EntryOp, target: abi.Target) -> None:
         self.entry, self.kernel, self.target = entry, walk(entry), target
-        self.w = w = Writer()
+        self.w = w = Writer(target)
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
         self.memory = Memory(w, self.kernel)
@@ -219,7 +219,8 @@ class _Emitter:
 
     def round(self, f: Function, loop: ops.AnyLoopOp, now: Ids) -> tuple[int | None, Ids]:
         """Emit a loop's body. Gives the flag for going on, if there is one, and the next values."""
-        body, branch = loop.body.block, exit_branch(loop)
+        body = loop.body.block
+        branch = None if self.target.forgets_loop_results else exit_branch(loop)
         if branch is None:
             again, *following = self.block(f, body, now)
             is_endless = isinstance(loop, ops.ForOp) and constant_of(loop.repeat.args[0]) is True

@@ -121,6 +121,27 @@ class Function:
         body: Callable[[Ids], tuple[int | None, Ids]],
     ) -> list[int]:
         """A loop that carries values. `test` decides before a round, the body's flag after it."""
+        if not self.w.target.forgets_loop_results:
+            return self._loop(types, initial, test, body)
+        true = self.w.constant(True, BOOL)
+
+        # Carrying the flag too makes every result go round, and leave from the header.
+        def goes_on(now: Ids) -> int:
+            return self.op("LogicalAnd", BOOL, now[-1], test(now[:-1])) if test else now[-1]
+
+        def turn(now: Ids) -> tuple[None, Ids]:
+            again, following = body(now[:-1])
+            return None, [*following, again or true]
+
+        return self._loop([*types, self.w.type(BOOL)], [*initial, true], goes_on, turn)[:-1]
+
+    def _loop(
+        self,
+        types: Ids,
+        initial: Ids,
+        test: Callable[[Ids], int] | None,
+        body: Callable[[Ids], tuple[int | None, Ids]],
+    ) -> list[int]:
         header, first, latch, merge = (self.w.new_id() for _ in range(4))
         # Bools go round as words, since NVIDIA's compiler crashes on a loop that swaps two.
         is_bool = [type_ == self.w.type(BOOL) for type_ in types]

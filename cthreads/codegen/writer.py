@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Hashable, Iterable
 
-from cthreads.abi import Scalar
+from cthreads.abi import Scalar, Target
 from cthreads.codegen import spec
 from cthreads.codegen.spec import Capability, Decoration, Storage
 from cthreads.ir.builder import rounded
@@ -39,7 +39,8 @@ def _string(text: str) -> tuple[int, ...]:
 
 
 class Writer:
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.bound = 1
         self.capabilities = {Capability.Shader}
         self.features: dict[str, object] = {}

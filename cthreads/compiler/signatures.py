@@ -3,36 +3,39 @@
 from __future__ import annotations
 
 import ast
+from itertools import islice, product
 
 from cthreads import abi
 from cthreads.lang.definition import Definition
 from cthreads.lang.source import source_of
 
-_RANKS_TO_TRY = (1, 2, 3)
+MAX_GUESSES = 32
 
 
 def likely_signatures(definition: Definition, *, boxes_structs: bool) -> list[abi.Signature]:
     """Signatures of dense, separate arrays, likeliest first; none if a dtype is left open.
 
-    `NDArray[T]` does not give a rank. It is read off the kernel's subscripts where they show it.
+    `NDArray[T]` does not give a rank. It is at least what the kernel's subscripts show.
     """
     if any(declared.element is None for declared in definition.parameters.values()):
         return []
     seen = _ranks_in_use(definition)
+    open_ranks = [n for n, d in definition.parameters.items() if d.form != "value" and not d.rank]
+    guesses = islice(product(range(3), repeat=len(open_ranks)), 3**8)
     signatures = []
-    for guess in _RANKS_TO_TRY:
-        parameters = []
+    for guess in sorted(guesses, key=sum)[:MAX_GUESSES]:
+        extra, parameters = dict(zip(open_ranks, guess, strict=True)), []
         for position, (name, declared) in enumerate(definition.parameters.items()):
             assert declared.element is not None
             type_: abi.Element | abi.Array = declared.element
             if declared.form != "value":
-                rank = declared.rank or max(seen.get(name, guess), 1)
+                rank = declared.rank or seen.get(name, 1) + extra[name]
                 type_ = abi.Array(declared.element, rank, position, is_list=declared.form == "list")
             elif boxes_structs and getattr(type_, "cls", None):
                 type_ = abi.Array(declared.element, 0, position, is_list=True)
             parameters.append(abi.Parameter(name, type_))
         signatures.append(tuple(parameters))
-    return list(dict.fromkeys(signatures))
+    return signatures
 
 
 def _ranks_in_use(definition: Definition) -> dict[str, int]:

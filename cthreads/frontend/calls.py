@@ -6,6 +6,8 @@ import ast
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -17,8 +19,10 @@ from cthreads.frontend import flow, names, storage, structs, syntax, variables
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context, Scope, Unreachable
 from cthreads.frontend.intrinsics import INTRINSICS, construct_number
+from cthreads.frontend.intrinsics.standard import member_by_value
 from cthreads.frontend.mathlib.native import Native
-from cthreads.frontend.numbers import convert, expect_number, promote, strong
+from cthreads.frontend.numbers import convert, expect_number
+from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.values import (
     NONE,
     Closure,
@@ -64,6 +68,8 @@ def call(
         return _construct_struct(cx, record, args, keywords)
     if isinstance(obj, type) and issubclass(obj, tuple) and hasattr(obj, "_fields"):
         return Tup(tuple(_bind_signature(cx, obj, args, keywords).values()), obj)
+    if isinstance(obj, type) and issubclass(obj, Enum):
+        return _intrinsic(cx, obj.__name__, partial(member_by_value, obj), args, keywords)
     if isinstance(obj, FunctionType) and not is_library(obj.__module__):
         return _call_function(cx, obj, args, keywords)
     if (behind := function_behind(obj)) is not None:
@@ -90,7 +96,9 @@ def _intrinsic(
         if error.__traceback__ and error.__traceback__.tb_next:  # not from the call itself
             raise
         listed = ", ".join([*map(describe, args), *(f"{key}=..." for key in keywords)])
-        raise cx.error(f"{name}({listed}) is not supported in a kernel") from None
+        raise cx.error(
+            f"{name}({listed}) is not supported in a kernel", "docs/language.md lists what is"
+        ) from None
 
 
 def _primitive(cx: Context, native: Native, args: Sequence[Value]) -> Value:

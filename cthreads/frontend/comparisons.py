@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from enum import Enum
 
 from xdsl.ir import SSAValue
 
@@ -126,7 +127,7 @@ def equal(cx: Context, left: Value, right: Value) -> SSAValue:
     if isinstance(left, View) and isinstance(right, View) and left.element == right.element:
         left, right = _fields(cx, left), _fields(cx, right)
     if isinstance(left, Tup) and isinstance(right, Tup):
-        if len(left.items) != len(right.items):
+        if (len(left.items), left.is_list) != (len(right.items), right.is_list):
             return b.constant(False, BOOL)
         return b.all([equal(cx, x, y) for x, y in zip(left.items, right.items, strict=True)])
     if any(isinstance(value, Const) and value.obj is None for value in (left, right)):
@@ -174,7 +175,8 @@ def _contains(cx: Context, wanted: Value, items: Value) -> SSAValue:
 
 
 def _is(cx: Context, left: Value, right: Value) -> SSAValue:
-    if member_of(left) and member_of(right):
+    is_enum = any(isinstance(v, Const) and isinstance(v.obj, Enum) for v in (left, right))
+    if (member_of(left) and member_of(right)) or (is_enum and Num in (type(left), type(right))):
         return equal(cx, left, right)
     for one, other in ((left, right), (right, left)):
         if (

@@ -13,9 +13,11 @@ from cthreads import abi
 from cthreads.abi import FLOAT, Record, Scalar
 from cthreads.frontend import storage
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import constant, convert, number_type, promote, strong
+from cthreads.frontend.numbers import constant, convert, number_type
 from cthreads.frontend.operators import select
+from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.values import Const, Num, Pick, Range, Tup, Value, View, describe
+from cthreads.frontend.webs import Held
 from cthreads.ir import ops
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import U32
@@ -39,7 +41,7 @@ def lift(cx: Context, obj: Any) -> Value:
         storage.check_constant_size(cx, len(obj))
     if type(obj) in (tuple, list) or (isinstance(obj, tuple) and hasattr(obj, "_fields")):
         cls = type(obj) if hasattr(obj, "_fields") else None
-        return Tup(tuple(lift(cx, item) for item in obj), cls)
+        return Tup(tuple(lift(cx, item) for item in obj), cls, isinstance(obj, list))
     if isinstance(obj, range):
         bounds = (
             convert(cx, Const(bound), abi.INT).value for bound in (obj.start, obj.stop, obj.step)
@@ -70,7 +72,9 @@ def pick(cx: Context, items: Sequence[Value], index: SSAValue) -> Value:
     rows = [item for item in items if isinstance(item, Tup)]
     if len(rows) == len(items) and len({len(row.items) for row in rows}) == 1:
         columns = zip(*(row.items for row in rows), strict=True)
-        return Tup(tuple(pick(cx, column, index) for column in columns), rows[0].cls)
+        return Tup(
+            tuple(pick(cx, column, index) for column in columns), rows[0].cls, rows[0].is_list
+        )
     types = [type_ for item in items if (type_ := number_type(item))]
     if len(types) < len(items):
         odd = next(item for item in items if not number_type(item))
@@ -81,6 +85,10 @@ def pick(cx: Context, items: Sequence[Value], index: SSAValue) -> Value:
     type_ = reduce(promote, types)
     if type_ == FLOAT and all(isinstance(item, Const | Pick) for item in items):
         return Pick(lambda real: _pick_number(cx, items, index, real).value)
+    integers = [item.obj for item in items if isinstance(item, Const) and type_ == abi.INT]
+    span = min([0, *integers]), max([0, *integers])
+    if len(integers) == len(items) and not Held(type_, span=span).fits(type_):
+        return Pick(lambda wide: _pick_number(cx, items, index, wide).value, type_, span)
     return _pick_number(cx, items, index, type_)
 
 

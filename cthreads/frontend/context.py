@@ -19,6 +19,7 @@ from xdsl.ir import Block, SSAValue
 from cthreads.abi import Notice, Scalar
 from cthreads.errors import GpuCompileError
 from cthreads.frontend.values import Value
+from cthreads.frontend.webs import Webs
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
 from cthreads.ir.limits import MAX_NODES
@@ -45,6 +46,8 @@ class Binding:
     """The value itself, while it is certain and its definition dominates this point."""
     problem: str = ""
     """Why it cannot be read, if it cannot."""
+    sites: frozenset[Hashable] = frozenset()
+    """The assignments that can have given it its value."""
     if_ran: SSAValue | None = None
     """For a loop's target after the loop: the variable that says whether it was ever assigned."""
 
@@ -56,16 +59,25 @@ Env = dict[str, Binding]
 class Inference:
     """What earlier rounds have learnt. It only ever grows."""
 
-    types: dict[Hashable, tuple[Scalar, bool]] = field(default_factory=dict)
-    """For each number that a variable holds: its type, and whether it is a whole float."""
+    webs: Webs = field(default_factory=Webs)
     owned: set[Hashable] = field(default_factory=set)
     """Names that hold their own copy of a struct."""
     unstable: set[Hashable] = field(default_factory=set)
     """Names that change family in the course of a loop."""
-    is_stale: bool = False
+    doubt: GpuCompileError | None = None
+    """An error that stands only if this round turns out to be the last."""
+    _has_news: bool = False
+
+    @property
+    def is_stale(self) -> bool:
+        return self._has_news or self.webs.has_changed
+
+    def start_round(self) -> None:
+        self._has_news = self.webs.has_changed = False
+        self.doubt = None
 
     def note(self, facts: set[Hashable], fact: Hashable) -> None:
-        self.is_stale |= fact not in facts
+        self._has_news |= fact not in facts
         facts.add(fact)
 
 

@@ -52,11 +52,11 @@ def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
         if method := names.special_method(right, f"r{name}"):
             return cx.call(method, left)
         if name == "add" and isinstance(left, Tup) and isinstance(right, Tup):
-            return Tup(left.items + right.items)
+            return Tup(left.items + right.items, is_list=left.is_list)
         if name == "mul" and isinstance(left, Tup):
             count = max(static_integer(cx, right, "a tuple's repeat count"), 0)
             check_constant_size(cx, count * len(left.items))
-            return Tup(left.items * count)
+            return Tup(left.items * count, is_list=left.is_list)
         if name == "add" and all(map(_is_text, (left, right))):
             return text.joined([text.shown(cx, left), text.shown(cx, right)])
         if name == "or" and isinstance(left, Const) and isinstance(left.obj, type):
@@ -201,8 +201,10 @@ HANDLERS: dict[type[ast.expr], Callable[[Context, Any], Value]] = {
     ast.Name: lambda cx, node: names.look_up(cx, node.id),
     ast.Attribute: lambda cx, node: names.attribute(cx, cx.evaluate(node.value), node.attr),
     ast.Tuple: lambda cx, node: Tup(tuple(_spread(cx, node.elts))),
-    ast.List: lambda cx, node: Tup(tuple(_spread(cx, node.elts))),
-    ast.ListComp: lambda cx, node: Tup(tuple(indexing.unpack(cx, _generator(cx, node)))),
+    ast.List: lambda cx, node: Tup(tuple(_spread(cx, node.elts)), is_list=True),
+    ast.ListComp: lambda cx, node: Tup(
+        tuple(indexing.unpack(cx, _generator(cx, node))), is_list=True
+    ),
     ast.GeneratorExp: _generator,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, SSAValue
 
 from cthreads.abi import BOOL
 from cthreads.frontend import variables
-from cthreads.frontend.context import Binding, Context, Env, Unreachable
+from cthreads.frontend.context import Context, Env, Unreachable
 from cthreads.frontend.values import Const, Pick, Tup, Value
 from cthreads.ir import ops
 from cthreads.ir.limits import MAX_NESTING
@@ -98,14 +98,14 @@ def _keep_precision(cx: Context, condition: SSAValue, first: Env, second: Env) -
     for name, binding in cx.scope.env.items():
         if binding.known is None and not binding.problem:
             choice = _choice(cx, condition, first[name].known, second[name].known)
-            cx.scope.env[name] = Binding(binding.family, choice) if choice else binding
+            cx.scope.env[name] = replace(binding, known=choice)
 
 
 def _choice(cx: Context, condition: SSAValue, x: Value | None, y: Value | None) -> Value | None:
     if isinstance(x, Tup) and isinstance(y, Tup):
         choices = (_choice(cx, condition, *pair) for pair in zip(x.items, y.items, strict=True))
         items = tuple(filter(None, choices))
-        return Tup(items, x.cls) if len(items) == len(x.items) else None
+        return replace(x, items=items) if len(items) == len(x.items) else None
     floats = [v.obj for v in (x, y) if isinstance(v, Const) and isinstance(v.obj, float)]
     if len(floats) < 2:
         return None

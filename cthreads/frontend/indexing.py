@@ -8,10 +8,19 @@ from dataclasses import dataclass, replace
 from xdsl.ir import SSAValue
 
 from cthreads.abi import INT, Record
-from cthreads.frontend import storage
+from cthreads.frontend import operators, storage
 from cthreads.frontend.constants import lift, pick
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import as_index, convert, number_type, static_integer, static_number
+from cthreads.frontend.numbers import (
+    as_index,
+    convert,
+    expect_number,
+    number_type,
+    settle,
+    static_integer,
+    static_number,
+    truth,
+)
 from cthreads.frontend.values import (
     Const,
     Index,
@@ -46,7 +55,7 @@ def known(index: Index) -> int | None:
 def position(cx: Context, key: Value, length: Index, subject: str) -> SSAValue:
     """Check an index, and count a negative one from the end."""
     b, type_ = cx.b, number_type(key)
-    if type_ is None or type_.kind in "fc":
+    if expect_number(cx, key, "an index").kind in "fc" or type_ is None:
         raise cx.error(
             f"an index must be an integer, not {describe(key)}", "use // to divide, or int(...)"
         )
@@ -152,8 +161,11 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
         if keys[1:] or key.obj not in base.obj:
             raise cx.error(f"this dict has no key {key.obj!r}")
         return lift(cx, base.obj[key.obj])
+    if isinstance(base, Const) and isinstance(base.obj, dict) and isinstance(key, Num):
+        return _look_up(cx, base.obj, key)
     if not isinstance(base, Tup | Range | Items) or keys[1:]:
-        raise cx.error(f"{describe(base)} cannot be indexed this way")
+        fix = "check the number of dimensions of the array that it came from"
+        raise cx.error(f"{describe(base)} cannot be indexed this way", fix)
     if isinstance(key, Slice):
         if not isinstance(base, Tup):
             raise cx.error(f"{describe(base)} cannot be sliced")
@@ -163,14 +175,30 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
         )
         if step == 0:
             raise cx.error("slice step cannot be zero")
-        return Tup(base.items[start:stop:step])
+        return Tup(base.items[start:stop:step], is_list=base.is_list)
     items = iterate(cx, base)
     index, count = static_number(key), known(items.count)
     if isinstance(base, Tup) and (
         not count or (isinstance(index, int) and not -count <= index < count)
     ):
-        raise cx.error(f"the index is out of range for a tuple of length {count}")
+        raise cx.error(
+            f"the index is out of range for a {describe(base)} of length {count}",
+            "if it is a shape, check the array's number of dimensions",
+        )
     return items.item(position(cx, key, items.count, f"a {describe(base)}"))
+
+
+def _look_up(cx: Context, table: dict[object, object], key: Num) -> Value:
+    """A constant dict, by a number that is known only at run time."""
+    if not table or not all(isinstance(entry, int | float) for entry in table):
+        raise cx.error("a dict needs numbers for keys, or a key that is known at compile time")
+    place = cx.b.constant(-1)
+    for k, entry in enumerate(table):
+        place = cx.b(
+            "select", truth(cx, operators.compare(cx, "eq", key, lift(cx, entry))), k, place
+        )
+    cx.check(cx.b("below", place, len(table)), KeyError, "{}", settle(cx, key).value)
+    return pick(cx, [lift(cx, value) for value in table.values()], place)
 
 
 def iterate(cx: Context, value: Value, *, may_skip: bool = False) -> Items:
@@ -188,15 +216,15 @@ def iterate(cx: Context, value: Value, *, may_skip: bool = False) -> Items:
             return Items(trips(cx, value), lambda k: _integer(b("add", start, b("mul", k, step))))
         case Tup(items):
             return Items(len(items), lambda k: _item(cx, items, k), unrolls=True)
-        case View(shape=(count, *shape), strides=(stride, *strides)):
-
-            def row(k: Index) -> Value:
-                offset = b("add", value.offset, b("mul", k, stride))
-                inner = replace(value, offset=offset, shape=tuple(shape), strides=tuple(strides))
-                return storage.read(cx, inner)
-
-            return Items(count, row)
+        case View(shape=(count, *_)):
+            return Items(count, lambda k: storage.read(cx, row_of(cx, value, k)))
     raise cx.error(f"{describe(value)} is not a sequence", "loop over a range, an array or a tuple")
+
+
+def row_of(cx: Context, view: View, index: Index) -> View:
+    """`view[index]`, for an index that is known to be in range."""
+    offset = cx.b("add", view.offset, cx.b("mul", index, view.strides[0]))
+    return replace(view, offset=offset, shape=view.shape[1:], strides=view.strides[1:])
 
 
 def _integer(index: SSAValue) -> Value:

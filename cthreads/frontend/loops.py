@@ -101,7 +101,7 @@ def _rounds(
     cx: Context, node: ast.For | ast.While, body: Block, run_round: Callable[[], None]
 ) -> tuple[Loop, Env, list[Env]]:
     """Lower a loop's body. Gives what holds at the start of a round, and at each of its ends."""
-    scope, loop = cx.scope, Loop()
+    scope, loop, place = cx.scope, Loop(), (cx.scope.path, cx.rounds, node)
     if node.orelse:
         loop.broke = cx.b.variable(BOOL, scope.block, "broke")
         cx.b.set(loop.broke, False)
@@ -111,11 +111,12 @@ def _rounds(
             del entry[name]
     changing = sorted(assigned_in(node) & entry.keys())
     for name in changing:
-        is_unstable = (scope.path, cx.rounds, node, name) in cx.inference.unstable
+        is_unstable = (place, name) in cx.inference.unstable
         problem = (
             "changes its kind in the course of the loop" if is_unstable else entry[name].problem
         )
-        entry[name] = Binding(entry[name].family, problem=problem)
+        family, head = entry[name].family, (place, name, entry[name].family)
+        entry[name] = Binding(family, problem=problem, sites=entry[name].sites | {head})
     scope.loops.append(loop)
     cx.open_loops.append(loop)
     end = flow.run_in(cx, body, entry, run_round)
@@ -125,10 +126,12 @@ def _rounds(
     ends = loop.continues if end is None else [*loop.continues, end]
     for name in changing:
         families = list(dict.fromkeys(env[name].family for env in (entry, *ends)))
+        alike = (end[name].sites for end in ends if end[name].family == families[0])
+        cx.inference.webs.close_loop((place, name, families[0]), frozenset().union(*alike))
         if len(families) > 1 and not entry[name].problem:
             variables.conflict(cx, name, families)
             if not cx.inference.is_stale:  # else the next round may find that they agree
-                cx.inference.note(cx.inference.unstable, (scope.path, cx.rounds, node, name))
+                cx.inference.note(cx.inference.unstable, (place, name))
     return loop, entry, ends
 
 

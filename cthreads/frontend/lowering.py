@@ -16,7 +16,8 @@ from cthreads import abi
 from cthreads.errors import GpuCompileError
 from cthreads.frontend import calls, expressions, statements, storage, syntax
 from cthreads.frontend.context import Context, Inference, Scope, Unreachable
-from cthreads.frontend.numbers import settle, strong
+from cthreads.frontend.numbers import settle
+from cthreads.frontend.promotion import strong
 from cthreads.frontend.values import Const, Num, Storage, Tup, Value, View
 from cthreads.ir import ops
 from cthreads.ir.builder import name_value
@@ -67,7 +68,7 @@ def _settled(attempt: Callable[[Inference], T], function: FunctionType) -> T:
     """Lower until a round learns nothing new. Only an error in such a round is the user's."""
     inference = Inference()
     for _ in range(MAX_ROUNDS):
-        inference.is_stale = False
+        inference.start_round()
         try:
             result = attempt(inference)
         except GpuCompileError:
@@ -75,6 +76,8 @@ def _settled(attempt: Callable[[Inference], T], function: FunctionType) -> T:
                 raise
         else:
             if not inference.is_stale:
+                if inference.doubt:
+                    raise inference.doubt
                 return result
     raise GpuCompileError(
         f"the types in {function.__name__} did not settle in {MAX_ROUNDS} rounds",

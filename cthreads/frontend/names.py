@@ -12,12 +12,12 @@ from types import FunctionType, MethodType
 
 import numpy as np
 
-from cthreads.abi import Record, Scalar
+from cthreads.abi import INT, Record, Scalar
 from cthreads.frontend import storage, variables
 from cthreads.frontend.constants import lift, pick
 from cthreads.frontend.context import Context, Scope
 from cthreads.frontend.numbers import number_type, settle
-from cthreads.frontend.registry import ARRAY_METHODS, METHODS
+from cthreads.frontend.registry import ARRAY_METHODS, METHODS, intrinsic
 from cthreads.frontend.values import Const, Member, Method, Num, Tup, Value, View, describe, integer
 from cthreads.ir.ops import SUBGROUP_IDS
 from cthreads.lang import indices
@@ -55,6 +55,8 @@ def look_up(cx: Context, name: str) -> Value:
         fix = (
             f"did you mean `{similar[0]}`?" if similar else "define or import it before the launch"
         )
+        if hasattr(math, name):
+            fix = f"write math.{name}, or import it from math"
         raise cx.error(f"name `{name}` is not defined", fix)
     return lift(cx, found)
 
@@ -72,6 +74,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
         field = storage.field_of(cx, owner, name)
         found = storage.read(cx, field) if field else of_class(cx, owner, owner.element.cls, name)
     elif isinstance(owner, Tup) and owner.cls:
+        if name == "_replace":
+            return Method(Const(replace_fields), owner)
         fields: tuple[str, ...] = owner.cls._fields  # type: ignore[attr-defined]
         found = (
             owner.items[fields.index(name)]
@@ -82,7 +86,11 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
         found = _of_number(cx, owner, type_, name)
     if found is None:
         is_list = isinstance(owner, View) and owner.storage.is_list and owner.shape
-        fix = "a list keeps its length in a kernel; index it, and use len()" if is_list else ""
+        fix = (
+            "a list keeps its length in a kernel; index it, and use len()"
+            if is_list
+            else "docs/language.md lists what is there"
+        )
         raise cx.error(f"{describe(owner)} has no attribute `{name}` in a kernel", fix)
     return found
 
@@ -127,6 +135,8 @@ def _of_array(cx: Context, view: View, name: str) -> Value | None:
 def _of_number(cx: Context, number: Value, type_: Scalar, name: str) -> Value | None:
     if name in METHODS:
         return Method(Const(METHODS[name]), number)
+    if name == "value" and type_ == INT:  # of an IntEnum's member, which is held as its number
+        return number
     if name == "dtype" and not type_.weak:
         return Const(np.dtype(type_.dtype))
     if name not in ("real", "imag"):
@@ -155,3 +165,15 @@ def special_method(value: Value, name: str) -> Value | None:
     if isinstance(member, FunctionType) and not member.__code__.co_filename.startswith("<string>"):
         return Method(Const(member), value)
     return None
+
+
+def replace_fields(cx: Context, record: Value, /, **changes: Value) -> Value:
+    """A named tuple's `_replace`."""
+    assert isinstance(record, Tup)
+    fields = dict(zip(getattr(record.cls, "_fields", ()), record.items, strict=True))
+    if unknown := sorted(changes.keys() - fields.keys()):
+        raise cx.error(f"this named tuple has no field `{unknown[0]}`")
+    return replace(record, items=tuple({**fields, **changes}.values()))
+
+
+intrinsic(replace_fields)(replace_fields)

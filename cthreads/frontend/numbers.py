@@ -1,24 +1,24 @@
-"""The types of numbers: how they combine, and how one becomes another.
-
-The rules are NumPy 2's, except that nothing becomes float64 unless an operand has 64 bits.
-"""
+"""Numbers as values: their types, and how one becomes another."""
 
 from __future__ import annotations
-
-from enum import Enum
-from functools import cache
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Scalar
+from cthreads.errors import GpuCompileError
 from cthreads.frontend.context import Context
-from cthreads.frontend.values import Const, Index, Num, Pick, Value, describe
+from cthreads.frontend.promotion import strong
+from cthreads.frontend.values import Const, Index, Num, Pick, Value, describe, member_of
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import F32, type_of
 
-RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _PYTHON = ((bool, BOOL), (int, INT), (float, FLOAT), (complex, COMPLEX))
+_FIXES = {
+    "str": "build text with an f-string",
+    "IndexBuiltin": "add .x, .y or .z",
+    "None": "give it a value on every path",
+}
 
 
 def number_type(value: Value) -> Scalar | None:
@@ -26,48 +26,19 @@ def number_type(value: Value) -> Scalar | None:
         return value.type
     if isinstance(value, Const):
         return next((type_ for class_, type_ in _PYTHON if isinstance(value.obj, class_)), None)
-    return FLOAT if isinstance(value, Pick) else None
+    return value.type if isinstance(value, Pick) else None
 
 
 def expect_number(cx: Context, value: Value, what: str = "this") -> Scalar:
     if (type_ := number_type(value)) is None:
-        is_enum = isinstance(value, Const) and isinstance(value.obj, Enum)
-        raise cx.error(
-            f"{what} needs a number, not {describe(value)}",
-            "use its .value, or an IntEnum" if is_enum else "work on one element at a time",
+        is_enum = member_of(value) is not None
+        fix = (
+            "use its .value"
+            if is_enum
+            else _FIXES.get(describe(value), "work on one element at a time")
         )
+        raise cx.error(f"{what} needs a number, not {describe(value)}", fix)
     return type_
-
-
-@cache
-def promote(a: Scalar, b: Scalar) -> Scalar:
-    if a.weak == b.weak:
-        if a.weak:
-            return max(a, b, key=lambda type_: RANKS[type_.kind])
-        result = Scalar(np.result_type(a.dtype, b.dtype).name)
-        if result.kind in "fc" and result.part.size == 8 > max(a.part.size, b.part.size):
-            return Scalar("complex64" if result.kind == "c" else "float32")
-        return result
-    weak, strong = (a, b) if a.weak else (b, a)
-    if RANKS[weak.kind] <= RANKS[strong.kind]:
-        return strong
-    if weak.kind == "i":
-        return INT
-    real = Scalar("float64") if strong.part.size == 8 else F32
-    return complex_of(real) if weak.kind == "c" else real
-
-
-def inexact(type_: Scalar) -> Scalar:
-    """The type of `x / y` and of `sqrt(x)`."""
-    return promote(type_, FLOAT)
-
-
-def complex_of(real: Scalar) -> Scalar:
-    return Scalar("complex128" if real.size == 8 else "complex64", real.weak)
-
-
-def strong(type_: Scalar) -> Scalar:
-    return Scalar(type_.dtype)
 
 
 def constant(cx: Context, number: complex, type_: Scalar) -> Num:
@@ -89,9 +60,10 @@ def convert(cx: Context, value: Value, target: Scalar, *, wraps: bool = False) -
     if isinstance(value, Const):
         return _convert_constant(cx, value, target, wraps)
     if isinstance(value, Pick):
-        real = target.part if target.kind in "fc" else FLOAT
+        is_direct = target.kind in "fc" or source.kind == "i"
+        real = target.part if is_direct else FLOAT
         value = Num(real, (value.build(strong(real)),))
-    elif source.weak and source.kind in "fc" and target.kind in "fc" and target.part.size == 8:
+    elif source in (FLOAT, COMPLEX) and target.kind in "fc" and target.part.size == 8:
         cx.warn(
             f"a run-time {source} has only 32-bit precision, but meets a {target} here; "
             "declare the parameter or list as np.float64, or convert earlier with np.float64(...)"
@@ -112,14 +84,19 @@ def _convert_constant(cx: Context, value: Const, target: Scalar, wraps: bool) ->
             return convert(cx, constant(cx, number, FLOAT), target)
         number, (low, high) = int(number), target.limits
         if not low <= number <= high:
-            shown = number if number.bit_length() < 200 else "the number"
+            error = too_wide(cx, number, target)
             if not (wraps and value.computed and target.dtype == "int32"):
-                raise cx.error(
-                    f"{shown} does not fit in {target}, which holds {low} to {high}",
-                    "give it, or the other operand, a wider type such as np.int64 or np.uint64",
-                )
-            cx.warn(f"{shown} does not fit in {target} and wraps; np.int64 is wider")
+                raise error
+            cx.warn(f"{error.reason.partition(',')[0]} and wraps; np.int64 is wider")
     return constant(cx, number, target)
+
+
+def too_wide(cx: Context, number: int, target: Scalar) -> GpuCompileError:
+    shown, (low, high) = number if number.bit_length() < 200 else "the number", target.limits
+    return cx.error(
+        f"{shown} does not fit in {target}, which holds {low} to {high}",
+        "give it, or the other operand, a wider type such as np.int64 or np.uint64",
+    )
 
 
 def _to_integer(cx: Context, value: Num, target: Scalar) -> SSAValue:
@@ -131,13 +108,19 @@ def _to_integer(cx: Context, value: Num, target: Scalar) -> SSAValue:
         exact = float(np.dtype(type_of(x).dtype).type(low - 1)) != low
         above = b("lt", low - 1, x) if exact else b("le", low, x)
         fits = b("and", above, b("lt", x, high + 1))
-        cx.check(fits, ValueError, f"cannot convert float {{}} to {target}", x)
+        cx.check(fits, ValueError, f"cannot convert float {{}} to {target}{_hint(target)}", x)
     elif held.kind != "b" and (value.type.weak or target.weak):
         least, greatest = held.limits
         tests = [b("le", low, x)] if low > least else []
         tests += [b("le", x, high)] if high < greatest else []
-        cx.check(b.all(tests), OverflowError, f"integer {{}} does not fit in {target}", x)
+        cx.check(
+            b.all(tests), OverflowError, f"integer {{}} does not fit in {target}{_hint(target)}", x
+        )
     return b.convert(x, target)
+
+
+def _hint(target: Scalar) -> str:
+    return ", which has 32 bits in a kernel; np.int64 is wider" if target.weak else ""
 
 
 def settle(cx: Context, value: Value) -> Num:

@@ -16,12 +16,11 @@ from cthreads.frontend.numbers import (
     constant,
     convert,
     expect_number,
-    inexact,
-    promote,
+    number_type,
     settle,
     static_number,
-    strong,
 )
+from cthreads.frontend.promotion import inexact, promote, strong
 from cthreads.frontend.values import Const, Num, Value
 from cthreads.ir.types import F32, type_of, unsigned
 
@@ -76,10 +75,21 @@ def _common_type(cx: Context, name: str, *values: Value) -> Scalar:
     return common
 
 
+def may_be_int(value: Value) -> bool:
+    """Whether Python could have its own `int` here."""
+    return number_type(value) == INT or (isinstance(value, Num) and value.is_mixed)
+
+
 def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
     type_ = _common_type(cx, name, left, right)
     if (folded := _fold(cx, name, left, right)) is not None:
         return Const(folded, computed=True)
+    grows = name in ("add", "sub", "mul", "pow", "lshift")
+    if grows and type_.kind in "iu" and type_.size < 4 and may_be_int(left) and may_be_int(right):
+        cx.warn(
+            f"an operand here is an int on one path and a {type_} on another; a kernel makes it a "
+            f"{type_} on both, so this may wrap where Python would not. Convert with int(...)"
+        )
     if type_.kind == "b":
         name, type_ = _on_bools(cx, name, type_)
     if name == "pow":

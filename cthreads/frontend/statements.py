@@ -22,7 +22,7 @@ from cthreads.frontend import (
     variables,
 )
 from cthreads.frontend.context import Context, Unreachable
-from cthreads.frontend.values import NONE, Const, Text, Tup, Value, View
+from cthreads.frontend.values import NONE, Const, Text, Tup, Value, View, describe
 from cthreads.ir import ops
 from cthreads.lang.snapshot import attribute_of
 from cthreads.lang.source import MISSING, is_library, value_of
@@ -64,7 +64,12 @@ def _augmented(cx: Context, node: ast.AugAssign) -> None:
     target, name = targets.resolve(cx, node.target), expressions.OPERATORS[type(node.op)]
     old, operand = target.read(), cx.evaluate(node.value)
     if isinstance(old, View) and old.shape:
-        raise cx.error("arithmetic on a whole array is not supported", "loop over its elements")
+        raise cx.error(
+            f"this is a whole {describe(old)}, and there is no arithmetic on arrays",
+            "loop over its elements, or give an index for each dimension",
+        )
+    if isinstance(old, Tup) and old.is_list:
+        raise cx.error("a list cannot grow in a kernel", "use a tuple, or local(dtype, size)")
     in_place = names.special_method(old, f"i{name}")
     target.write(
         cx.call(in_place, operand) if in_place else expressions.binary(cx, name, old, operand)

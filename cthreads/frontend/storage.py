@@ -14,7 +14,8 @@ from xdsl.ir import SSAValue
 from cthreads import abi
 from cthreads.abi import Element, Record, Scalar
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import convert, number_type, strong
+from cthreads.frontend.numbers import convert, number_type
+from cthreads.frontend.promotion import strong
 from cthreads.frontend.values import Index, Num, Place, Storage, Value, View
 from cthreads.ir import ops
 from cthreads.ir.builder import name_value, rounded

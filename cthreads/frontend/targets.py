@@ -65,7 +65,7 @@ def _unpack(cx: Context, nodes: list[ast.expr], value: Value) -> None:
         raise cx.error(f"expected {len(nodes) - len(stars)} values to unpack, got {len(items)}")
     for k in stars:
         end = k + len(items) - len(nodes) + 1
-        items[k:end] = [Tup(tuple(items[k:end]))]
+        items[k:end] = [Tup(tuple(items[k:end]), is_list=True)]
     owned = cx.inference.owned
     if any(not isinstance(n, ast.Name) or (cx.scope.path, n.id) in owned for n in nodes):
         # A swap must read both structs before it overwrites either.
@@ -112,15 +112,19 @@ def _elements(cx: Context, view: View, value: Value) -> None:
     if not view.shape:
         structs.write(cx, view, value)
         return
+    if isinstance(value, Tup) and not view.storage.is_list:
+        length, count = cx.b.index(view.shape[0]), len(value.items)
+        text = f"cannot assign {count} values to an axis of length {{}}"
+        cx.check(cx.b("eq", length, count), ValueError, text, length)
+        for k, item in enumerate(value.items):
+            _elements(cx, indexing.row_of(cx, view, k), item)
+        return
     if not number_type(value) or view.storage.is_list:
         raise cx.error(
             f"cannot assign {describe(value)} to a whole {describe(view)}", "loop over its elements"
         )
     b = cx.b
     with b.inside(Block(arg_types=[ir_type(I32)])) as body:
-        offset = b("add", view.offset, b("mul", body.args[0], view.strides[0]))
-        _elements(
-            cx, replace(view, offset=offset, shape=view.shape[1:], strides=view.strides[1:]), value
-        )
+        _elements(cx, indexing.row_of(cx, view, body.args[0]), value)
         b.add(ops.RepeatOp, [b.constant(True, BOOL)])
     b.add(ops.ForOp, [b.index(bound) for bound in (0, view.shape[0], 1)], (), [body])

@@ -49,6 +49,8 @@ def shown(cx: Context, value: Value, conversion: str = "", spec: str = "") -> Te
         if value.cls:
             return _call_like(cx, value.cls.__name__, value.cls._fields, value.items)  # type: ignore[attr-defined]
         items = joined([shown(cx, item, "r") for item in value.items], ", ")
+        if value.is_list:
+            return joined([literal("["), items, literal("]")])
         return joined([literal("("), items, literal(",)" if len(value.items) == 1 else ")")])
     if (
         isinstance(value, View)

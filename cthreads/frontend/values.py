@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
-from cthreads.abi import INT, Element, Record, Scalar
+from cthreads.abi import FLOAT, INT, Element, Record, Scalar
 
 if TYPE_CHECKING:
     from cthreads.frontend.context import Scope
@@ -39,6 +40,8 @@ class Num:
     parts: tuple[SSAValue, ...]
     whole: bool = False
     """An `int` from `floor` or the like, kept as a float until it is used as an integer."""
+    is_mixed: bool = False
+    """A narrow NumPy integer that, on some path, would be Python's unbounded `int` instead."""
 
     @property
     def value(self) -> SSAValue:
@@ -47,9 +50,12 @@ class Num:
 
 @dataclass(frozen=True, eq=False)
 class Pick:
-    """One of several constant Python floats, chosen at run time and rounded only when used."""
+    """One of several Python constants, chosen at run time and given a width only when used."""
 
     build: Callable[[Scalar], SSAValue]
+    type: Scalar = FLOAT
+    span: tuple[int, int] = (0, 0)
+    """The least and the greatest of them, if they are integers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,7 @@ class Tup:
 
     items: tuple[Value, ...]
     cls: type | None = None
+    is_list: bool = False
 
 
 @dataclass(eq=False)
@@ -193,10 +200,17 @@ def describe(value: Value) -> str:
         case Const(obj):
             is_named = callable(obj) or isinstance(obj, type(ast))
             name = getattr(obj, "__name__", None) if is_named else None
-            return name or ("None" if obj is None else type(obj).__name__)
+            is_numpys = name and getattr(np, name, None) is obj
+            return (
+                f"np.{name}"
+                if is_numpys
+                else name or ("None" if obj is None else type(obj).__name__)
+            )
         case Member():
             return value.cls.__name__
-        case Num():
+        case Tup(is_list=True):
+            return "list"
+        case Num() | Pick():
             return str(value.type)
         case View() if value.shape:
             kind = "list" if value.storage.is_list else f"{len(value.shape)}-D array"
@@ -207,7 +221,6 @@ def describe(value: Value) -> str:
 
 
 _NAMES: dict[type, str] = {
-    Pick: "float",
     Tup: "tuple",
     Range: "range",
     Items: "iterator",

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from cthreads.abi import INT, Record, Scalar
 from cthreads.frontend import structs
 from cthreads.frontend.context import Binding, Context, Env, Scope
-from cthreads.frontend.numbers import RANKS, convert, expect_number, number_type, promote
+from cthreads.frontend.numbers import convert, expect_number, number_type, too_wide
+from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.values import (
     Closure,
     Const,
@@ -27,19 +28,11 @@ from cthreads.frontend.values import (
     integer,
     member_of,
 )
+from cthreads.frontend.webs import Held
 from cthreads.ir.types import type_of
 
 Rebuild = Callable[[Iterator[Value]], Value]
 NUMBER = "number"
-
-
-@dataclass
-class _Slot:
-    """The variables of one number of a local."""
-
-    type: Scalar
-    whole: bool
-    variables: list[SSAValue]
 
 
 def _take_apart(value: Value) -> tuple[Hashable, list[Value], Rebuild | None]:
@@ -50,9 +43,9 @@ def _take_apart(value: Value) -> tuple[Hashable, list[Value], Rebuild | None]:
         parts = [_take_apart(item) for item in value.items]
         builders = [build for _, _, build in parts if build]
         return (
-            ("tuple", value.cls, *(family for family, _, _ in parts)),
+            ("tuple", (value.cls, value.is_list), *(family for family, _, _ in parts)),
             [number for _, numbers, _ in parts for number in numbers],
-            (lambda fresh: Tup(tuple(build(fresh) for build in builders), value.cls))
+            (lambda fresh: replace(value, items=tuple(build(fresh) for build in builders)))
             if len(builders) == len(parts)
             else None,
         )
@@ -103,12 +96,17 @@ def assign(cx: Context, name: str, value: Value, scope: Scope | None = None) -> 
     if name in scope.declared:
         value = _as_declared(cx, name, value, scope.declared[name])
     family, numbers, rebuild = _take_apart(value)
-    scope.slots.setdefault((name, family), (rebuild, len(numbers), describe(value)))
-    stored = [_store(cx, scope, (name, family, k), number) for k, number in enumerate(numbers)]
-    # A struct stays the very same value, by which `ps[i] = p` is seen to put it back.
-    if rebuild is not None and not isinstance(value, View):
-        value = rebuild(iter(stored))
-    scope.env[name] = Binding(family, value)
+    scope.slots.setdefault((name, family), (rebuild, describe(value)))
+    site = cx.site, name, family
+    types = cx.inference.webs.assign(site, tuple(map(_held, numbers)))
+    for k, (number, held) in enumerate(zip(numbers, types, strict=True)):
+        if held.fits(held.type):  # if not, it is fine as long as it stays a constant
+            parts = convert(cx, number, held.type).parts
+            for variable, part in zip(
+                _variables(cx, scope, (name, family, k), held), parts, strict=True
+            ):
+                cx.b.set(variable, part)
+    scope.env[name] = Binding(family, value, sites=frozenset([site]))
 
 
 def bind(scope: Scope, name: str, value: Value) -> None:
@@ -124,46 +122,37 @@ def _as_declared(cx: Context, name: str, value: Value, declared: Scalar) -> Valu
             "use // to divide, convert with int(...), or change the annotation",
         )
     if declared.weak and given.kind in "fc" and given.part.size == 8:
-        cx.warn(f"`{name}` is declared {declared}, so this loses precision; declare it np.{given}")
+        cx.warn(
+            f"`{name}` is declared {declared}, so this loses precision; declare it np.{given.dtype}"
+        )
     is_kept = given == declared and not (isinstance(value, Num) and value.whole)
     if is_kept or (declared.weak and declared.kind == "f" and isinstance(value, Const)):
         return value if is_kept else Const(float(value.obj))  # type: ignore[union-attr]
     return convert(cx, value, declared, wraps=True)
 
 
-def _store(cx: Context, scope: Scope, key: tuple[str, Hashable, int], value: Value) -> Value:
-    """Set the variables of one number, widening them if need be. Gives what they then hold."""
-    whole = isinstance(value, Num) and value.whole
-    given = type_of(value.value) if isinstance(value, Num) and whole else expect_number(cx, value)
-    type_, is_whole = cx.inference.types.get((scope.path, key), (given, whole))
-    if is_whole != whole:
-        type_, given, is_whole = INT if is_whole else type_, INT if whole else given, False
-    type_ = promote(type_, given)
-    cx.inference.types[scope.path, key] = type_, is_whole
-    slot = scope.slots.get(key)
-    if slot is None or (slot.type, slot.whole) != (type_, is_whole):
-        cx.inference.is_stale |= slot is not None
-        name = key[0] if key[1] == NUMBER else ""
-        variables = [
-            cx.b.variable(type_.part, scope.block, name) for _ in range(1 + (type_.kind == "c"))
+def _held(value: Value) -> Held:
+    if isinstance(value, Num) and value.whole:
+        return Held(type_of(value.value), whole=True)
+    type_ = number_type(value) or INT
+    span = value.span if isinstance(value, Pick) else (0, 0)
+    if isinstance(value, Const) and type_ == INT:
+        span = min(value.obj, 0), max(value.obj, 0)
+    return Held(type_, False, type_ == INT or (isinstance(value, Num) and value.is_mixed), span)
+
+
+def _variables(
+    cx: Context, scope: Scope, key: tuple[str, Hashable, int], held: Held
+) -> list[SSAValue]:
+    """Webs of one name and type can share them, as only the latest assignment is ever read."""
+    type_ = held.type
+    if (key, type_.dtype) not in scope.slots:
+        name, halves = key[0] if key[1] == NUMBER else "", range(1 + (type_.kind == "c"))
+        scope.slots[key, type_.dtype] = [
+            cx.b.variable(type_.part, scope.block, name) for _ in halves
         ]
-        slot = scope.slots[key] = _Slot(type_, is_whole, variables)
-    if (
-        isinstance(value, Const)
-        and type_ == INT
-        and not INT.limits[0] <= value.obj <= INT.limits[1]
-    ):
-        cx.tables["too wide", scope.path, key] = value  # fine, as long as it stays a constant
-        return value
-    number = convert(cx, value, type_, wraps=True)
-    for variable, part in zip(slot.variables, number.parts, strict=True):
-        cx.b.set(variable, part)
-    if isinstance(value, Const) and type_.weak:
-        python = {"b": bool, "i": int, "f": float, "c": complex}[type_.kind]
-        return value if given == type_ else Const(python(value.obj), value.computed)
-    if isinstance(value, Pick) and type_ == given:
-        return value
-    return Num(INT, number.parts, whole=True) if is_whole else number
+    found: list[SSAValue] = scope.slots[key, type_.dtype]
+    return found
 
 
 def read(cx: Context, scope: Scope, name: str) -> Value:
@@ -178,24 +167,26 @@ def read(cx: Context, scope: Scope, name: str) -> Value:
     if binding.if_ran is not None:
         text = f"`{name}` has no value, because its loop did not run"
         cx.check(cx.b.get(binding.if_ran), UnboundLocalError, text)
-    rebuild, count, what = scope.slots.get((name, binding.family), (None, 0, ""))
+    rebuild, what = scope.slots.get((name, binding.family), (None, ""))
     if binding.problem or rebuild is None:
         subject = f"`{name}`" if name.isidentifier() and name != "return" else "this"
         raise cx.error(
             f"{subject} {binding.problem or f'holds a {what} that depends on the path taken'}",
-            "only numbers, enums, structs and views of one array can be chosen at run time",
+            "give it a number on every path, such as -1 or math.inf for none"
+            if "None" in binding.problem or "loop" in binding.problem
+            else "only numbers, enums, structs and views of one array can be chosen at run time",
         )
+    root, types = cx.inference.webs.read(binding.sites)
     numbers = []
-    for k in range(count):
-        key = name, binding.family, k
-        if wide := cx.tables.get(("too wide", scope.path, key)):
-            convert(cx, Const(wide.obj), INT)
-        slot = scope.slots[key]
-        parts = tuple(cx.b.get(variable) for variable in slot.variables)
-        numbers.append(Num(INT if slot.whole else slot.type, parts, slot.whole))
+    for k, held in enumerate(types):
+        if not held.fits(held.type):  # unless a later assignment gives it a wider type
+            widest = max(held.span, key=abs)
+            cx.inference.doubt = cx.inference.doubt or too_wide(cx, widest, held.type)
+        parts = tuple(map(cx.b.get, _variables(cx, scope, (name, binding.family, k), held)))
+        numbers.append(Num(INT if held.whole else held.type, parts, held.whole, held.is_mixed))
     value: Value = rebuild(iter(numbers))
     if scope is cx.scope:  # an outer scope's paths are not being tracked here
-        scope.env[name] = replace(binding, known=value)
+        scope.env[name] = replace(binding, known=value, sites=frozenset([root]))
     return value
 
 
@@ -220,7 +211,7 @@ def conflict(cx: Context, name: str, families: Sequence[Hashable]) -> Binding:
     scope = cx.scope
     if all(map(_holds_struct, families)):
         cx.inference.note(cx.inference.owned, (scope.path, name))  # structs can be copied
-    kinds = [scope.slots[name, f][2] for f in families if (name, f) in scope.slots]
+    kinds = [scope.slots[name, f][1] for f in families if (name, f) in scope.slots]
     listed = " or ".join(
         kinds if len(set(kinds)) > 1 else [f"one {kind} or another" for kind in kinds[:1]]
     )
@@ -243,5 +234,6 @@ def merge(cx: Context, ends: Sequence[Env], before: Env) -> Env:
         else:
             known = bindings[0].known
             is_certain = known and is_static(known) and all(b.known is known for b in bindings)
-            merged[name] = replace(bindings[0], known=known if is_certain else None)
+            sites = frozenset().union(*(binding.sites for binding in bindings))
+            merged[name] = replace(bindings[0], known=known if is_certain else None, sites=sites)
     return merged

@@ -96,6 +96,7 @@ def launcher_of(fn: object, caller: str, keywords: Mapping[str, object]) -> Laun
         raise GpuArgumentTypeError(
             f"{caller}() passes no keyword arguments to a kernel: "
             f"give {', '.join(keywords)} by position"
+            + ("; the workgroup is set by @Gpu(block=...)" if "block" in keywords else "")
         )
     return fn._launcher
 

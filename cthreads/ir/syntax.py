@@ -82,7 +82,7 @@ class KernelOp(IRDLOperation):
             parens = parser.Delimiter.PAREN
             return parser.parse_optional_comma_separated_list(parens, parse_one) or []
 
-        operands = in_parens(parser.parse_operand)
+        operands = in_parens(lambda: _parse_operand(parser))
         properties = {}
         for key, (kind, is_bare) in _properties(cls).items():
             if is_bare or (parser.parse_optional_keyword(key) and parser.parse_punctuation("=")):
@@ -121,6 +121,15 @@ def _print_property(printer: Printer, value: Attribute) -> None:
     else:
         assert isinstance(value, IntAttr | NumberAttr)
         print_number(printer, value.data)
+
+
+def _parse_operand(parser: Parser) -> SSAValue:
+    """An operand that is already defined, so that its type need not be written."""
+    operand = parser.parse_unresolved_operand()
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error("this value is not defined before its use", operand.span)
+    return values[operand.index]
 
 
 def _parse_argument(parser: Parser) -> Parser.Argument:

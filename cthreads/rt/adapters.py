@@ -114,6 +114,8 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
     memory, limits, version = memory_properties(vk, handle), core.limits, core.apiVersion
     heaps = [memory.memoryHeaps[i] for i in range(memory.memoryHeapCount)]
     size, count = limits.maxComputeWorkGroupSize, limits.maxComputeWorkGroupCount
+    # Its faults were seen in Mesa 22.3 and not in 26. Vulkan 1.4 came with Mesa 25.
+    is_old_llvmpipe = newest.driverID == _LLVMPIPE and version >> 12 & 0x3FF < 4
     info = DeviceInfo(
         index=0,
         name=vk.text(core.deviceName),
@@ -141,8 +143,8 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
             ),
             adds_floats_atomically=tuple(w for w, name in _ATOMIC_ADDS.items() if name in features),
             cuts_loops=newest.driverID == _LLVMPIPE,
-            # Seen in Mesa 22.3 and not in 26. Vulkan 1.4 came with Mesa 25.
-            suspends_at_fences=newest.driverID == _LLVMPIPE and version >> 12 & 0x3FF < 4,
+            forgets_loop_results=is_old_llvmpipe,
+            suspends_at_fences=is_old_llvmpipe,
             folds_zeros=newest.driverID == _LLVMPIPE,
         ),
     )

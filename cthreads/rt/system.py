@@ -68,14 +68,21 @@ class System:
         vk = self._vk = self._vk or Vulkan(str(spare.loader) if spare else None)
         for driver in (None, str(spare.icd)) if spare else (None,):
             instance = Instance(vk, driver)
-            if adapters := usable_adapters(vk, instance.physical_devices):
-                self._instance, self._adapters = instance, adapters
-                return
-            instance.close()
-        raise VulkanNoDevice(
-            "No Vulkan compute device (Vulkan 1.2 is needed): install your GPU's driver, "
-            "or run `cthreads driver install` for a software one"
-        )
+            if not (adapters := usable_adapters(vk, instance.physical_devices)):
+                instance.close()
+                continue
+            if self._instance is not None:
+                self._instance.close()
+            self._instance, self._adapters = instance, adapters
+            if not adapters[
+                0
+            ].info.software:  # else ours, which the user asked for, is likely newer
+                break
+        if not self._adapters:
+            raise VulkanNoDevice(
+                "No Vulkan compute device (Vulkan 1.2 is needed): install your GPU's driver, "
+                "or run `cthreads driver install` for a software one"
+            )
 
     def close(self) -> None:
         with self._lock:

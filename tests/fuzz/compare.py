@@ -33,6 +33,7 @@ from .oracle import Expected, expect
 from .runs import Result, Runner
 
 MAX_DENIALS = 12
+_BEFORE_BARRIERS = {"front end", *(step.name for step in checking_pipeline()[:-1])}
 _CONSTANT_ERRORS = re.compile(r"^-?\d+ does not fit in|^the step of range\(\) must not be zero")
 """What Python would raise on reaching a line, and we may raise on compiling it."""
 
@@ -173,7 +174,9 @@ class _Comparison:
             text = module_text(module, locations=True)
             if module_text(parse_module(text), locations=True) != text:
                 raise Mismatch(stage, "prints differently once parsed", text)
-        self._judge(stage, self.runner.interpreted(module, self.accesses))
+        self._judge(
+            stage, self.runner.interpreted(module, self.accesses, stage not in _BEFORE_BARRIERS)
+        )
 
     def _note_traits(self, module: ModuleOp) -> None:
         (entry,) = entries_of(module)

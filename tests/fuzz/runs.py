@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from cthreads import abi
 from cthreads.compiler.kernel import Simulation
 from cthreads.gpu import Gpu, gpu, simulate
-from cthreads.ir.interpreter import interpret
+from cthreads.ir.interpreter import Settings, interpret
 
 from .case import Case, Fault
 from .oracle import ERRORS
@@ -61,9 +61,14 @@ class Runner:
             return seen.args[0]
         raise AssertionError("simulate() no longer goes through Build.simulate")
 
-    def interpreted(self, module: ModuleOp, accesses: tuple[abi.Access, ...]) -> Result:
+    def interpreted(
+        self, module: ModuleOp, accesses: tuple[abi.Access, ...], has_barriers: bool = False
+    ) -> Result:
+        """Once the barriers are placed, any race is one that the compiler has missed."""
+        settings = Settings(races="strict" if has_barriers else "off")
+
         def run(signature, scalars, buffers, extent, *_):
-            outcome = interpret(module, scalars, buffers, extent)
+            outcome = interpret(module, scalars, buffers, extent, settings)
             return Simulation(outcome.fault, outcome.printed, accesses, ())
 
         self._version.build.simulate = run

@@ -88,7 +88,10 @@ def test_integers_compare_by_value(run, dtypes):
         ("f64 * 1j", np.complex128),
         ("u8 > 1", np.bool_),
         ("f32 if i else 1", np.float32),
-        ("math.sqrt(f64)", np.float64),
+        ("math.sqrt(f64)", float),
+        ("math.sqrt(f64) * i32", np.float64),
+        ("math.sqrt(f64) * f32", np.float32),
+        ("np.sqrt(f64)", np.float64),
         ("float(f64)", float),
         ("math.floor(f64)", int),
     ],
@@ -136,6 +139,65 @@ def test_a_type_can_arrive_through_a_chain_of_locals(agrees):
         out[GlobalIdx.x] = a
 
     agrees(kernel, np.array([1, 2**40, 3, 4]), np.zeros(64, np.int64))
+
+
+@pytest.mark.filterwarnings("error")
+def test_reusing_a_name_does_not_change_earlier_code(agrees):
+    def doubled(v, px):
+        result = v * 2
+        v = px[0]
+        return result + int(v)
+
+    @Gpu
+    def kernel(px: NDArray[np.uint8], f: NDArray[np.float32], out: NDArray[np.int64]) -> None:
+        i = GlobalIdx.x
+        for v in range(200, 202):
+            out[i, 0] += v * 2
+        s = 0
+        for v in px:
+            s += int(v)
+        out[i, 1] = s + doubled(200, px)
+        s = i * 1000003 + 200000001
+        out[i, 2] = s
+        t = i // 32
+        t = f[t] * 2
+        s = px[0]
+        out[i, 3] = t + s + (px[1] if i % 2 else -1)
+
+    px, f = np.array([200, 190, 201], np.uint8), np.array([1.5, 2.5], np.float32)
+    agrees(kernel, px, f, np.zeros((64, 4), np.int64))
+
+
+HASHES = (0xB5C0FBCF, 0x428A2F98, 0xE9B5DBA5)
+
+
+def test_wide_constants_wait_for_a_type(agrees):
+    @Gpu
+    def kernel(words: NDArray[np.uint32], out: NDArray[np.uint32]) -> None:
+        i = GlobalIdx.x
+        h = 0x811C9DC5
+        for k in range(3):
+            h = (h ^ words[k]) * 16777619
+        salt = HASHES[i % 3]
+        out[i] = h + salt
+
+    agrees(kernel, np.array([1, 2**31, 7], np.uint32), np.zeros(64, np.uint32))
+
+
+@pytest.mark.parametrize("padded", ["(200 if n else px[0])", "max(px[0], 200)"])
+def test_an_int_narrowed_by_its_other_path_warns(run, kernel_from, padded):
+    kernel = kernel_from("n: int, px: NDArray[np.uint8]", f"px[0] = {padded} + 10")
+    with pytest.warns(GpuWarning, match="an int on one path and a uint8 on another"):
+        run(kernel, 1, np.zeros(1, np.uint8))
+
+
+def test_math_gives_pythons_own_floats(agrees):
+    @Gpu
+    def kernel(x: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+        v = math.sqrt(x[GlobalIdx.x])
+        out[GlobalIdx.x] = (v > 1) + (v > 2) - (v < 3) + v * 0.1
+
+    agrees(kernel, np.linspace(0.1, 20, 64), np.zeros(64), rtol=1e-14)
 
 
 def test_floor_keeps_a_floats_range(run, kernel_from):

@@ -49,6 +49,8 @@ def refusal(kernel):
         ("x[0] = x[0] & 1", "`&` is not defined for float and int", "x[0] & 1"),
         ("x[0] = 1j", "a complex number cannot become float", "x[0]"),
         ("x.append(1.0)", "has no attribute `append`", "x.append"),
+        ("t = [1]\nt += [n]", "a list cannot grow", "t += [n]"),
+        ("x[0] = np.sort(x)[0]", "np.sort cannot be called", "np.sort"),
         ("TABLE[0] = 1", "cannot be changed in a kernel", "TABLE[0]"),
         ("x[0] = HUGE[n]", "past the limit of 16384", "HUGE"),
         ("x[0] = sorted(x)[0]", "sorted cannot be called", "sorted"),

@@ -56,6 +56,7 @@ def test_a_fault_in_two_dimensions(run):
         ("raise KeyError(v)", KeyError, "5"),
         ("raise NotImplementedError", NotImplementedError, "in kernel kernel, invocation 0"),
         ("for k in range(v, 0): pass\nout[0] = k", UnboundLocalError, UNBOUND),
+        ("out[0] = CODES[v]", KeyError, "5"),
         ("a, b = out", ValueError, "expected 2 values to unpack, got 1"),
         (
             "out[0] = min(out[v:v] if False else range(v, v))",
@@ -67,7 +68,11 @@ def test_a_fault_in_two_dimensions(run):
 def test_kernels_raise_pythons_exceptions(run, kernel_from, statement, error, text):
     out = [0]
     with pytest.raises(error) as caught:
-        run(kernel_from("v: int, out: list[int]", f"out[0] = 1\n{statement}"), 5, out)
+        run(
+            kernel_from("v: int, out: list[int]", f"out[0] = 1\n{statement}", "CODES = {1: 2}"),
+            5,
+            out,
+        )
     assert type(caught.value) is error
     assert str(caught.value).splitlines()[0] == text
     assert statement.splitlines()[-1] in str(caught.value)

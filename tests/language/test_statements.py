@@ -272,6 +272,43 @@ def test_a_loops_target_outlives_it(agrees):
     agrees(kernel, [5, 30, 12, 50], table(2))
 
 
+def test_values_leave_a_loop_with_their_invocation(agrees):
+    @Gpu
+    def kernel(x: Ints, out: Ints) -> None:
+        i = GlobalIdx.x
+        v = x[i % 4]
+        while True:
+            last = v + 100
+            v >>= 1
+            if v == 0:
+                break
+        j = i
+        while (found := x[j % 4]) < 300:
+            j += 1
+        for k in range(99):
+            square = k * k
+            if square > i:
+                break
+        out[i] = last, found, square
+
+    agrees(kernel, np.array([7, 42, 365, 9001], np.int32), table(3))
+
+
+CODES = {3: 30, 0: 5, 1: -1, 2: 2}
+
+
+def test_looking_up_constants_at_run_time(agrees):
+    @Gpu
+    def kernel(out: Ints) -> None:
+        i = GlobalIdx.x
+        mode, colour = Mode(i % 2 + 1), Colour(5 + i % 2 * 2)
+        out[i, 0] = (mode is Mode.HIGH) + mode.value * 2 + 8 * (colour is Colour.BLUE)
+        out[i, 1] = CODES[i % 4] + Point(1.0)._replace(y=i).y
+        out[i, 2] = ([1, i] == (1, i)) + 2 * isinstance([1], list)
+
+    agrees(kernel, table(3))
+
+
 def test_reductions(agrees):
     @Gpu
     def kernel(a: NDArray[np.uint8], f: NDArray[np.float32], out: NDArray[np.float32]) -> None:

@@ -75,13 +75,14 @@ def test_operators_by_name(dtype, launch):
         (lambda x: np.maximum(x, 0.5), np.float16, np.float16),
         (lambda x: np.divide(x, 2), np.int64, np.float64),
         (math.sin, np.float16, float),
-        (math.sin, np.float32, np.float32),
-        (math.sin, np.float64, np.float64),
+        (math.sin, np.float32, float),
+        (math.sin, np.float64, float),
+        (lambda x: np.sin(math.sin(x)), np.float64, np.float64),
         (lambda x: math.pow(int(x), 2), np.int32, float),
         (math.floor, np.float32, int),
         (math.isnan, np.float32, bool),
         (math.factorial, np.uint8, int),
-        (cmath.sqrt, np.float64, np.complex128),
+        (cmath.sqrt, np.float64, complex),
     ],
 )
 def test_result_types(function, given, expected):

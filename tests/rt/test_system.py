@@ -1,18 +1,32 @@
 """Falling back on the software driver that the user has installed."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from cthreads.errors import VulkanNoDevice
 from cthreads.rt import System, instance, software, system, vk
+from cthreads.rt.adapters import usable_adapters
 
 
 @pytest.mark.parametrize(
-    ("working", "tried"), [(None, [None]), ("spare", [None, "spare"]), ("none", [None, "spare"])]
+    ("working", "kind", "tried"),
+    [
+        (None, "discrete", [None]),
+        (None, "software", [None, "spare"]),
+        ("spare", "software", [None, "spare"]),
+        ("none", "software", [None, "spare"]),
+    ],
 )
-def test_the_spare_driver_is_tried_only_after_the_systems(monkeypatch, tmp_path, working, tried):
+def test_the_spare_driver_is_tried_unless_the_system_has_a_gpu(
+    monkeypatch, tmp_path, working, kind, tried
+):
+    def of_that_kind(*arguments):
+        return [replace(a, info=replace(a.info, kind=kind)) for a in usable_adapters(*arguments)]
+
+    monkeypatch.setattr(system, "usable_adapters", of_that_kind)
     real, asked = software.installed(), []
     loader = real.loader if real else Path(vk._SYSTEM_LOADERS[0])
 

@@ -14,17 +14,8 @@ from xdsl.ir import SSAValue
 from cthreads.abi import BOOL, INT, Scalar
 from cthreads.frontend import comparisons, indexing, mathlib, names, operators, prelude, text
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import (
-    as_index,
-    complex_of,
-    convert,
-    expect_number,
-    inexact,
-    number_type,
-    promote,
-    settle,
-    truth,
-)
+from cthreads.frontend.numbers import as_index, convert, expect_number, number_type, settle, truth
+from cthreads.frontend.promotion import complex_of, inexact, promote
 from cthreads.frontend.registry import intrinsic, method
 from cthreads.frontend.values import (
     NONE,
@@ -178,7 +169,10 @@ def _extremum(builtin: Any) -> Callable[..., Value]:
             return other if isinstance(beats, Const) and beats.obj else best
         type_ = promote(expect_number(cx, best, f"{name}()"), expect_number(cx, other, f"{name}()"))
         if type_.kind in "iu":
-            return Num(type_, (cx.b(name, *(convert(cx, v, type_).value for v in (best, other))),))
+            result = cx.b(name, *(convert(cx, v, type_).value for v in (best, other)))
+            return Num(
+                type_, (result,), is_mixed=any(operators.may_be_int(v) for v in (best, other))
+            )
         wins = operators.compare(cx, "lt" if name == "min" else "gt", other, best)
         return operators.select(cx, truth(cx, wins), other, best)
 
@@ -274,7 +268,7 @@ def _class_of(cx: Context, value: Value) -> type:
     if isinstance(value, View):
         return getattr(value.element, "cls", None) or np.void
     if isinstance(value, Tup):
-        return value.cls or tuple
+        return value.cls or (list if value.is_list else tuple)
     raise cx.error(f"the class of this {describe(value)} is not known in a kernel")
 
 

@@ -10,7 +10,8 @@ from xdsl.ir import SSAValue
 from cthreads.abi import BOOL, INT, Scalar
 from cthreads.frontend import comparisons, indexing, storage
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import as_index, convert, expect_number, strong
+from cthreads.frontend.numbers import as_index, convert, expect_number
+from cthreads.frontend.promotion import strong
 from cthreads.frontend.registry import intrinsic
 from cthreads.frontend.values import NONE, Const, Num, Tup, Value, View, describe
 from cthreads.ir import ops

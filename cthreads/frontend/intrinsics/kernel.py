@@ -7,7 +7,8 @@ from math import prod
 from cthreads.abi import Element, Scalar
 from cthreads.frontend import storage
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import settle, static_integer, strong
+from cthreads.frontend.numbers import settle, static_integer
+from cthreads.frontend.promotion import strong
 from cthreads.frontend.registry import intrinsic
 from cthreads.frontend.values import NONE, Const, Num, Tup, Value, View, describe
 from cthreads.ir import ops

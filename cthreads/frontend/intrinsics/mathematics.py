@@ -31,7 +31,8 @@ from cthreads.frontend.mathlib import (
     trigonometry,
 )
 from cthreads.frontend.mathlib.native import Native
-from cthreads.frontend.numbers import complex_of, convert
+from cthreads.frontend.numbers import convert
+from cthreads.frontend.promotion import complex_of
 from cthreads.frontend.values import Const, Num, Tup, Value
 from cthreads.ir.primitives import PRIMITIVES
 

@@ -13,7 +13,8 @@ import numpy as np
 from cthreads.abi import FLOAT, Scalar
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import complex_of, expect_number, inexact, promote, strong
+from cthreads.frontend.numbers import expect_number
+from cthreads.frontend.promotion import complex_of, inexact, promote, strong
 from cthreads.frontend.registry import Handler, intrinsic
 from cthreads.frontend.values import Const, Tup, Value, describe
 from cthreads.ir.types import F16
@@ -38,7 +39,10 @@ def float_type(cx: Context, function: Function, *args: Value) -> Scalar:
     type_ = common_type(cx, function, *args)
     if is_numpy(function):
         return strong(inexact(type_)) if type_.weak else promote(type_, F16)
-    type_ = FLOAT if type_ == F16 else inexact(type_)  # Python would not round to a half
+    # These give Python's own float, which would not round to a half. Our library tells the two
+    # widths apart by NumPy's classes, so there it keeps them.
+    weak = type_.weak or not cx.is_library
+    type_ = FLOAT if type_ == F16 else Scalar(inexact(type_).dtype, weak)
     if function.__module__ == "cmath":
         return complex_of(type_.part)
     return _real(cx, function, type_)

@@ -22,7 +22,8 @@ from cthreads.frontend.intrinsics.operands import (
 )
 from cthreads.frontend.mathlib import floats, integers, rounding
 from cthreads.frontend.mathlib.native import Native
-from cthreads.frontend.numbers import as_index, convert, promote, settle, static_number, strong
+from cthreads.frontend.numbers import as_index, convert, settle, static_number
+from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.values import NONE, Const, Num, Tup, Value, integer
 from cthreads.ir.types import F32, I32
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 import operator
 import typing
 from collections.abc import Callable
+from enum import Enum, IntFlag
 from typing import Any
 
 import numpy as np
 
 from cthreads.abi import Scalar
-from cthreads.frontend import indexing, operators, prelude
+from cthreads.frontend import comparisons, indexing, operators, prelude
+from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import RANKS, constant, expect_number
+from cthreads.frontend.numbers import constant, expect_number, settle
+from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic, method
-from cthreads.frontend.values import Const, Items, Value, View, describe
+from cthreads.frontend.values import Const, Items, Member, Value, View, describe
 from cthreads.lang.memory import local
 from cthreads.lang.types import element_of
 
@@ -121,3 +124,14 @@ def _dot(cx: Context, x: Value, y: Value, /) -> Value:
     if not all(isinstance(v, View) and len(v.shape) == 1 for v in (x, y)):
         raise cx.error("np.dot() needs two 1-D arrays in a kernel")
     return cx.call(Const(prelude.dot), x, y)
+
+
+def member_by_value(cls: type[Enum], cx: Context, value: Value, /) -> Value:
+    """`cls(value)`. A member that is a number as well stays that number."""
+    b, place = cx.b, cx.b.constant(-1)
+    for k, member in enumerate(cls):
+        place = b("select", comparisons.equal(cx, value, lift(cx, member.value)), k, place)
+    if not issubclass(cls, IntFlag):  # which takes any combination
+        text = f"{{}} is not a valid {cls.__name__}"
+        cx.check(b("below", place, len(cls)), ValueError, text, settle(cx, value).value)
+    return cx.call(Const(int), value) if issubclass(cls, int) else Member(cls, place)

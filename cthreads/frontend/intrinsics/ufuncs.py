@@ -11,7 +11,8 @@ from cthreads.frontend.context import Context
 from cthreads.frontend.intrinsics.mathematics import apply
 from cthreads.frontend.intrinsics.operands import Function, common_type, float_type, folding
 from cthreads.frontend.mathlib import complexes, elementwise, remainders, trigonometry
-from cthreads.frontend.numbers import complex_of, convert, strong, truth
+from cthreads.frontend.numbers import convert, truth
+from cthreads.frontend.promotion import complex_of, strong
 from cthreads.frontend.values import NONE, Const, Num, Tup, Value
 from cthreads.ir.types import BOOL
 
