@@ -10,7 +10,10 @@ PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8
 SECTIONS = dict(re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## )", PAGE, re.MULTILINE | re.DOTALL))
 
 
-@pytest.mark.parametrize("module", ["cthreads", "cthreads.gpu", "cthreads.sync"])
+@pytest.mark.parametrize(
+    "module",
+    [f"cthreads{part}" for part in ("", ".gpu", ".sync", ".algorithms", ".algorithms.random")],
+)
 def test_the_reference_lists_every_public_name(module):
     first_cells = re.findall(r"^\| (`.*?) \|", SECTIONS[module], re.MULTILINE)
     listed = set(re.findall(r"`(\w+)`", " ".join(first_cells)))
