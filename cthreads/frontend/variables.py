@@ -234,6 +234,6 @@ def merge(cx: Context, ends: Sequence[Env], before: Env) -> Env:
         else:
             known = bindings[0].known
             is_certain = known and is_static(known) and all(b.known is known for b in bindings)
-            sites = frozenset().union(*(binding.sites for binding in bindings))
+            sites = cx.inference.webs.fewest(site for b in bindings for site in b.sites)
             merged[name] = replace(bindings[0], known=known if is_certain else None, sites=sites)
     return merged

@@ -103,6 +103,10 @@ class Webs:
                     self._widen(root, self._held.pop(other), is_lowered=True)
         return root, self._held[root]
 
+    def fewest(self, sites: Iterable[Hashable]) -> frozenset[Hashable]:
+        """One site for each web among them, so that long runs of branches stay cheap."""
+        return frozenset(self._root(site) if site in self._parents else site for site in sites)
+
     def close_loop(self, head: Hashable, sites: frozenset[Hashable]) -> None:
         """`head` stood for the assignments of earlier rounds, which are now known to be `sites`."""
         self._sources[head] = sites

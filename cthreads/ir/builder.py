@@ -107,9 +107,9 @@ class Builder:
 
     def __call__(self, name: str, *operands: Operand, to: Scalar | None = None) -> SSAValue:
         """Apply a primitive. A Python number takes the type of the other operands, or is an int."""
-        typed = [x for x in operands[name == "select" :] if isinstance(x, SSAValue)]
+        typed = [x for x in operands[name == "select" :] if not isinstance(x, int | float)]
         scalar = type_of(typed[0]) if typed else to or I32
-        args = [x if isinstance(x, SSAValue) else self.constant(x, scalar) for x in operands]
+        args = [self.constant(x, scalar) if isinstance(x, int | float) else x for x in operands]
         primitive = PRIMITIVES[name]
         if primitive.commutes and constant_of(args[0]) is not None:
             args.reverse()

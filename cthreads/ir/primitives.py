@@ -186,12 +186,12 @@ PRIMITIVE_OPS: dict[str, type[PrimitiveOp]] = {
 
 def definition(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
     """The primitive that made `value` and its operands, or ("", ()). Made for `match`."""
-    if isinstance(value, OpResult) and isinstance(value.op, PrimitiveOp):
+    if type(value) is OpResult and isinstance(value.op, PrimitiveOp):
         return value.op.PRIMITIVE.name, value.op.args
     return "", ()
 
 
 def constant_of(value: SSAValue) -> Number | None:
-    if isinstance(value, OpResult) and isinstance(value.op, ConstantOp):
+    if type(value) is OpResult and isinstance(value.op, ConstantOp):
         return value.op.value.data
     return None

@@ -8,6 +8,7 @@ other properties carry their name.
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -21,7 +22,13 @@ from xdsl.printer import Printer
 from cthreads.ir.types import NumberAttr, NumbersAttr, parse_number, print_number
 
 
-class KernelOp(IRDLOperation):
+class _PlainChecks(ABCMeta):
+    """No operation is a virtual subclass, and `ABCMeta`'s `isinstance` is slow enough to show."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class KernelOp(IRDLOperation, metaclass=_PlainChecks):
     """The base of the dialect's operations."""
 
     HAS_EFFECT: ClassVar[bool] = False
@@ -34,7 +41,7 @@ class KernelOp(IRDLOperation):
 
     @property
     def blocks(self) -> list[Block]:
-        return [region.block for region in self.regions]
+        return [region._first_block for region in self.regions]  # type: ignore[misc]
 
     @classmethod
     def make(

@@ -1,9 +1,11 @@
-"""Finding operations. These walks use no recursion and are much faster than xDSL's."""
+"""Finding operations. These walks use no recursion and read xDSL's links directly, as
+the passes walk a kernel some forty times.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
@@ -14,21 +16,27 @@ from cthreads.ir.syntax import KernelOp
 
 def ops_in(block: Block) -> list[KernelOp]:
     """The block's operations, in a list that stays valid while the block changes."""
-    found, op = [], block.first_op
+    found: list[Any] = []
+    op = block._first_op
     while op is not None:
         found.append(op)
-        op = op.next_op
-    return cast(list[KernelOp], found)
+        op = op._next_op
+    return found
 
 
 def walk(root: Operation) -> list[KernelOp]:
     """`root` and all that it holds, in program order."""
-    found, stack = [], [cast(KernelOp, root)]
-    while stack:
-        op = stack.pop()
-        found.append(op)
-        for region in reversed(op.regions):
-            stack += reversed(ops_in(region.block))
+    found: list[Any] = [root]
+    resume: list[Any] = [region._first_block._first_op for region in root.regions[::-1]]  # type: ignore[union-attr]
+    while resume:
+        op = resume.pop()
+        while op is not None:
+            found.append(op)
+            if op.regions:
+                resume.append(op._next_op)
+                resume += [region._first_block._first_op for region in op.regions[::-1]]
+                break
+            op = op._next_op
     return found
 
 
@@ -51,7 +59,7 @@ def ancestors(op: Operation) -> Iterator[KernelOp]:
 
 def defining_op(value: SSAValue) -> KernelOp:
     """The operation that gives a result, or that owns the block of an argument."""
-    return cast(KernelOp, value.op if isinstance(value, OpResult) else value.owner.parent_op())
+    return cast(KernelOp, value.op if type(value) is OpResult else value.owner.parent_op())
 
 
 def memory_of(array: SSAValue) -> MemoryOp:

@@ -7,6 +7,7 @@ tuples, structs and views are taken apart by the front end and never reach the I
 from __future__ import annotations
 
 import math
+from typing import cast
 
 from xdsl.dialects.builtin import IntegerType, Signedness, f16, f32, f64, i1
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
@@ -44,11 +45,11 @@ def scalar_of(type_: Attribute) -> Scalar:
 
 def type_of(value: SSAValue) -> Scalar:
     """The type of a value that is a number."""
-    return scalar_of(value.type)
+    return _SCALARS_BY_ID.get(id(value._type)) or _SCALARS[value.type]
 
 
 def is_integer(value: SSAValue) -> bool:
-    return is_number(value.type) and type_of(value).kind in "iu"
+    return type(value._type) is IntegerType and type_of(value).kind != "b"
 
 
 def unsigned(scalar: Scalar) -> Scalar:
@@ -80,8 +81,7 @@ class VariableType(ParametrizedAttribute, TypeAttribute):
 
 def element_of(value: SSAValue) -> Scalar:
     """The type of what an array or a variable holds."""
-    assert isinstance(value.type, ArrayType | VariableType)
-    return scalar_of(value.type.element)
+    return scalar_of(cast(ArrayType, value.type).element)
 
 
 def print_number(printer: Printer, number: Number) -> None:
