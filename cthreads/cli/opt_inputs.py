@@ -31,7 +31,8 @@ class UsageError(Exception):
 
 def modules_in(file: str, kernel: str | None, split: bool) -> list[Loader]:
     """A loader for each module, so that an error in one need not hide the others."""
-    if file != "-" and not file.endswith((".py", ".mlir")):
+    suffix = Path(file).suffix.lower()
+    if file != "-" and suffix not in (".py", ".mlir"):
         raise UsageError(f"{file} is neither a .py nor a .mlir file")
     data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     name = "<stdin>" if file == "-" else file
@@ -39,7 +40,7 @@ def modules_in(file: str, kernel: str | None, split: bool) -> list[Loader]:
         text = decode_source(data)
     except (SyntaxError, UnicodeDecodeError) as error:
         raise UsageError(f"{name} is not UTF-8 text: {error}") from None
-    if file.endswith(".py") or (file == "-" and re.search(r"^def \w+\(", text, re.MULTILINE)):
+    if suffix == ".py" or (file == "-" and re.search(r"^def \w+\(", text, re.MULTILINE)):
         definitions = _kernels_defined_by(text, name)
         chosen = [d for d in definitions if kernel in (None, d.name)]
         if not chosen:

@@ -11,6 +11,12 @@
 # CHECK:     // IR after promote-locals:
 # CHECK-NOT: second
 
+# Files as Windows saves them: a byte order mark, CRLF, and a suffix in capitals.
+# RUN: sed -e '1s/^/\xef\xbb\xbf/' -e 's/$/\r/' %s > %t.PY
+# RUN: cthreads-opt %t.PY --kernel second | sed -e '1s/^/\xef\xbb\xbf/' -e 's/$/\r/' > %t.MLIR
+# RUN: cthreads-opt %t.MLIR | filecheck %s --check-prefix=SAVED
+# SAVED: kernel.entry "second"
+
 # RUN: not cthreads-opt %s --emit spirv 2>&1 | filecheck %s --check-prefix=WHICH
 # WHICH: error: SPIR-V needs exactly one kernel; choose it with --kernel
 # RUN: not cthreads-opt %s --kernel third 2>&1 | filecheck %s --check-prefix=NAME
