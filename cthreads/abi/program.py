@@ -54,6 +54,8 @@ class Target:
     as in old llvmpipe."""
     suspends_at_fences: bool = False
     """The driver takes an acquire or a release for a workgroup barrier, as old llvmpipe does."""
+    narrows_comparisons: bool = False
+    """The driver misjudges a widened signed integer against a constant, as old llvmpipe does."""
     folds_zeros: bool = False
     """The driver may take `x * 0.0` and `0.0 / x` to be zero whatever x is, as llvmpipe does."""
 

@@ -24,7 +24,7 @@ from cthreads.ir.preconditions import parse_condition, required_by
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import entries_of, functions_of, ops_in, walk
-from cthreads.ir.types import BOOL, I32, U32, type_of
+from cthreads.ir.types import BOOL, I32, I64, U32, type_of
 
 _CONTRACTIBLE = {"FAdd", "FSub", "FMul", "FDiv", "FNegate", "GLSL.Fma"}
 
@@ -193,6 +193,10 @@ class _Emitter:
             case "mulhi":
                 pair = self.w.declare("TypeStruct", *[self.w.type(target)] * 2)
                 return f.op("CompositeExtract", target, f.op("UMulExtended", pair, *operands), 1)
+            case "lt" | "le" as order if self.target.narrows_comparisons and source == I64:
+                sign = self.w.constant(-(1 << 63), source)  # flipping it makes the order unsigned
+                flipped = [f.op("BitwiseXor", source, x, sign) for x in operands]
+                return f.op("ULessThan" if order == "lt" else "ULessThanEqual", target, *flipped)
         name = op.PRIMITIVE.instruction(source)
         assert name
         result = f.op(name, target, *operands)

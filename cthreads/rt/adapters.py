@@ -145,6 +145,7 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
             cuts_loops=newest.driverID == _LLVMPIPE,
             forgets_loop_results=is_old_llvmpipe,
             suspends_at_fences=is_old_llvmpipe,
+            narrows_comparisons=is_old_llvmpipe,
             folds_zeros=newest.driverID == _LLVMPIPE,
         ),
     )

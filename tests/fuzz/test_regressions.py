@@ -3,6 +3,7 @@
 import itertools
 import re
 
+import numpy as np
 import pytest
 
 from cthreads import abi
@@ -138,3 +139,35 @@ def test_a_chain_of_elifs_costs_the_prover_little(monkeypatch):
     monkeypatch.setattr(Prover, "_eliminate", counted)
     assembly(Gpu(case.function), force=True)
     assert 0 < next(steps) < 5000
+
+
+def compared(w, c):
+    order = int(w > c) + 2 * int(w < c) + 4 * int(w >= c) + 8 * int(w <= c)
+    return order + 16 * int(w == c) + 32 * int(min(w, c) == w) + 64 * int(max(w, c) == w)
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [
+        (narrow, wide)
+        for narrow in (np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32)
+        for wide in (np.int16, np.int32, np.int64, np.uint64)
+        if np.dtype(narrow).itemsize < np.dtype(wide).itemsize and np.can_cast(narrow, wide)
+    ],
+)
+def test_a_widened_integer_against_a_constant(narrow, wide):
+    """Mesa 22.3 gets this wrong for an `int32` made `int64`."""
+    least, most = int(np.iinfo(narrow).min), int(np.iinfo(narrow).max)
+    constants = (0, 7, least, most, most + 1, max(least - 1, int(np.iinfo(wide).min)))
+
+    @Gpu(block=7)
+    def compare(x: np.ndarray, out: np.ndarray) -> None:
+        i, k = GlobalIdx.x, 0
+        for c in constants:
+            out[i, k] = compared(wide(x[i]), wide(c))
+            k += 1
+
+    numbers = [least, max(least, -1), 0, 6, 7, 8, most]
+    out = np.zeros((len(numbers), len(constants)), np.int32)
+    gpu(compare, np.array(numbers, narrow), out, grid=len(numbers)).join()
+    assert out.tolist() == [[compared(w, c) for c in constants] for w in numbers]
