@@ -45,7 +45,7 @@ def scalar_of(type_: Attribute) -> Scalar:
 
 def type_of(value: SSAValue) -> Scalar:
     """The type of a value that is a number."""
-    return _SCALARS_BY_ID.get(id(value._type)) or _SCALARS[value.type]
+    return scalar_of(value._type)
 
 
 def is_integer(value: SSAValue) -> bool:
