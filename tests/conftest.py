@@ -87,6 +87,14 @@ def _validate(spirv: bytes) -> None:
         pytest.fail(f"spirv-val refused a module:\n{(result.stdout + result.stderr).decode()}")
 
 
+@pytest.fixture(params=["device", "simulate"])
+def run(request: pytest.FixtureRequest) -> Callable[..., Any]:
+    """Runs a kernel to its end: once on the device, and once in the simulator."""
+    from cthreads.gpu import gpu, simulate
+
+    return simulate if request.param == "simulate" else lambda *a, **k: gpu(*a, **k).join()
+
+
 @pytest.fixture(scope="session")
 def validate_spirv() -> Callable[[bytes], None]:
     """Fails the test unless the module is valid for Vulkan 1.2."""

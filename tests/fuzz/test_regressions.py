@@ -8,16 +8,9 @@ import pytest
 
 from cthreads import abi
 from cthreads.codegen.tools import disassemble
-from cthreads.gpu import GlobalIdx, Gpu, gpu, local, simulate
+from cthreads.gpu import GlobalIdx, Gpu, gpu, local
 from cthreads.ir.analysis.prover import Prover
 from tests.fuzz.case import HEADER, Case
-
-
-@pytest.fixture(params=["device", "simulated"])
-def launch(request):
-    if request.param == "simulated":
-        return simulate
-    return lambda kernel, *args, **options: gpu(kernel, *args, **options).join()
 
 
 def assembly(kernel, force=False):
@@ -34,13 +27,13 @@ def first_or_break(x, count):
 
 
 @pytest.mark.parametrize("count", [0, 2])
-def test_code_after_a_loop_whose_body_always_exits(launch, count):
+def test_code_after_a_loop_whose_body_always_exits(run, count):
     @Gpu(block=4)
     def kernel(out: list[int], count: int) -> None:
         out[GlobalIdx.x] = first_or_break(GlobalIdx.x, count)
 
     out = [0] * 4
-    launch(kernel, out, count)
+    run(kernel, out, count)
     assert out == [first_or_break(x, count) for x in range(4)]
 
 
@@ -52,9 +45,9 @@ def update_twice(given: list[int], out: list[int]) -> None:
     out[i] ^= value
 
 
-def test_a_load_sees_the_store_before_it_beside_a_read_only_array(launch):
+def test_a_load_sees_the_store_before_it_beside_a_read_only_array(run):
     given, before = [2, 7, 3, -1], [-5, -3, 2, 8]
-    launch(update_twice, given, out := before[:])
+    run(update_twice, given, out := before[:])
     assert out == [old ^ 1 ^ value for old, value in zip(before, given)]
 
 
@@ -85,11 +78,11 @@ def fail_in_either_arm(out: list[int], rounds: int) -> None:
 
 
 @pytest.mark.parametrize("kernel", [fail_in_every_round, fail_in_either_arm])
-def test_a_loop_whose_body_always_faults(launch, kernel):
-    launch(kernel, out := [0] * 4, 0)
+def test_a_loop_whose_body_always_faults(run, kernel):
+    run(kernel, out := [0] * 4, 0)
     assert out == [7] * 4
     with pytest.raises(IndexError, match="invocation 0"):
-        launch(kernel, out, 2)
+        run(kernel, out, 2)
 
 
 def swapped(first, second, step):
@@ -104,8 +97,8 @@ def swap_bools(out: list[bool], first: bool, second: bool) -> None:
 
 
 @pytest.mark.parametrize("pair", [(True, False), (False, True), (True, True)])
-def test_a_loop_that_swaps_two_bools(launch, pair):
-    launch(swap_bools, out := [False] * 4, *pair)
+def test_a_loop_that_swaps_two_bools(run, pair):
+    run(swap_bools, out := [False] * 4, *pair)
     assert out == [swapped(*pair, x + 1) for x in range(4)]
 
 

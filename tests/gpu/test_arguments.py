@@ -10,15 +10,10 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads import Threadable
-from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, gpu, simulate
+from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, gpu
 
 T = TypeVar("T")
 F = TypeVar("F", np.float32, np.float64)
-
-
-@pytest.fixture(params=["gpu", "simulate"])
-def run(request):
-    return simulate if request.param == "simulate" else lambda *a, **k: gpu(*a, **k).join()
 
 
 @Gpu

@@ -9,14 +9,9 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads.abi import DTYPE_NAMES
-from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, devices, gpu, simulate
+from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, devices, gpu
 
 T = TypeVar("T", bound=np.generic)
-
-
-@pytest.fixture(params=["gpu", "simulate"])
-def run(request):
-    return simulate if request.param == "simulate" else lambda *a, **k: gpu(*a, **k).join()
 
 
 @Gpu

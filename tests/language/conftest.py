@@ -9,7 +9,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from cthreads.gpu import GlobalIdx, gpu, simulate
+from cthreads.gpu import GlobalIdx
 from cthreads.lang.indices import IndexBuiltin
 
 HEADER = """\
@@ -20,15 +20,6 @@ from cthreads import Threadable
 from cthreads.gpu import *
 from cthreads.sync import Barrier, __sync_threads
 """
-
-
-def on_device(kernel, *args, **options):
-    gpu(kernel, *args, **options).join()
-
-
-@pytest.fixture(params=[on_device, simulate], ids=["device", "simulate"])
-def run(request):
-    return request.param
 
 
 @pytest.fixture
