@@ -32,8 +32,10 @@ from cthreads.gpu.graph import GpuGraph
 from cthreads.gpu.job import GpuJob
 from cthreads.gpu.kernel import Gpu, GpuKernel
 from cthreads.gpu.launch import gpu
+from cthreads.gpu.pinning import imported, mapped_array
 from cthreads.gpu.preparation import compile, prepare
 from cthreads.gpu.probes import available, device_name, devices, init, shutdown, use_device
+from cthreads.gpu.profiling import GpuEvent, GpuProfile, profile
 from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.simulation import simulate
 from cthreads.lang import atomic
@@ -54,10 +56,12 @@ __all__ = [
     "GpuArgumentRangeError",
     "GpuArgumentTypeError",
     "GpuCompileError",
+    "GpuEvent",
     "GpuGraph",
     "GpuInvalidArgument",
     "GpuJob",
     "GpuKernel",
+    "GpuProfile",
     "GpuRaceError",
     "GpuScratch",
     "GpuUseAfterDestroy",
@@ -77,9 +81,12 @@ __all__ = [
     "device_name",
     "devices",
     "gpu",
+    "imported",
     "init",
     "local",
+    "mapped_array",
     "prepare",
+    "profile",
     "shared",
     "shutdown",
     "simulate",

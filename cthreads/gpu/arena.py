@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from cthreads.errors import GpuInvalidArgument, GpuWarning
 from cthreads.gpu.job import failed_unjoined
@@ -20,10 +20,12 @@ from cthreads.gpu.residency import lock, residents
 from cthreads.gpu.scratch import GpuScratch, mirror_of
 from cthreads.gpu.steps import ZeroStep
 from cthreads.gpu.workspace import Workspace
-from cthreads.rt import Device
+from cthreads.rt import Device, Kind
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+_KINDS = {"auto": None, "device": Kind.DEVICE, "host": Kind.STAGING}
 
 
 class GpuArena:
@@ -31,12 +33,18 @@ class GpuArena:
 
     A bound object changes only on `sync` or a downloading join, and the device sees the host's
     edits only after `push` or another `bind`.
+
+    `memory` places its arrays in the device's own memory, or in the host's, which kernels reach
+    across the bus. By default they are the device's, and the host writes small ones directly.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, memory: Literal["auto", "device", "host"] = "auto") -> None:
         self._mirrors: dict[str, Mirror] = {}
         self._workspace = Workspace()
         self._released = False
+        if not isinstance(memory, str) or memory not in _KINDS:
+            raise GpuInvalidArgument(f"memory must be 'auto', 'device' or 'host', not {memory!r}")
+        self._kind = _KINDS[memory]
 
     def bind(self, /, **arrays: object) -> Self:
         """Upload each object under its name. If one is refused, none is bound."""
@@ -48,7 +56,8 @@ class GpuArena:
             made: dict[str, Mirror] = {}
             try:
                 for name, value in arrays.items():
-                    made[name] = _mirror_for(name, value, replaced, list(made.values()), device)
+                    earlier = list(made.values())
+                    made[name] = _mirror_for(name, value, replaced, earlier, device, self._kind)
             except BaseException:
                 for mirror in made.values():
                     if not mirror.listed:
@@ -76,7 +85,7 @@ class GpuArena:
             scratch = GpuScratch(self._workspace, shape, dtype)
             device, mirror = current_device(), mirror_of(scratch)
             residents.do_chores()
-            mirror.arena = weakref.ref(self)
+            mirror.arena, mirror.kind = weakref.ref(self), self._kind
             self._workspace.add(mirror, device)
         if recorder := current_recorder():
             recorder.steps.append(ZeroStep(scratch))
@@ -91,15 +100,25 @@ class GpuArena:
         with lock:
             mirrors = self._wait("sync", names)
             for mirror in mirrors:
-                if mirror.fault is not None:
-                    raise mirror.fault.with_traceback(None)
-                mirror.check_host()
+                _check_readable(mirror)
             if not names and (fault := self._workspace.unseen_fault()):
                 raise fault
             for mirror in mirrors:
                 if mirror.newer:
                     mirror.write_back()
             residents.do_chores()
+
+    def pull(self, *names: str) -> None:
+        """Download these objects whole, or all, in place of the host's contents."""
+        self._wait("pull", names)
+        with lock:
+            mirrors = self._wait("pull", names)
+            for mirror in mirrors:
+                _check_readable(mirror)
+                if reason := mirror.unwritable():
+                    raise GpuInvalidArgument(f"cannot pull {mirror.subject}: {reason}")
+            for mirror in mirrors:
+                mirror.pull()
 
     def push(self, *names: str) -> None:
         """Upload the host's contents of these objects, or of all, in place of the device's.
@@ -210,8 +229,19 @@ def _subject(name: str) -> str:
     return f"the bound array {name!r}"
 
 
+def _check_readable(mirror: Mirror) -> None:
+    if mirror.fault is not None:
+        raise mirror.fault.with_traceback(None)
+    mirror.check_host()
+
+
 def _mirror_for(
-    name: str, value: object, replaced: list[Mirror], made: list[Mirror], device: Device
+    name: str,
+    value: object,
+    replaced: list[Mirror],
+    made: list[Mirror],
+    device: Device,
+    kind: Kind | None,
 ) -> Mirror:
     mirror: Mirror
     if isinstance(value, list | tuple):
@@ -220,6 +250,7 @@ def _mirror_for(
         from cthreads.gpu.array_placement import mirror_to_bind
 
         mirror = mirror_to_bind(value, _subject(name))
+    mirror.kind = kind
     others = [other for other in mirror.aliases() if other not in replaced]
     for other in (*others, *filter(mirror.overlaps, made)):
         if other.bound or other in made:
@@ -231,7 +262,7 @@ def _mirror_for(
         other.wait()
         if other.fault is None:
             # The host is behind an unjoined job, so that job's copy is the one to keep.
-            if len(others) > 1 or not mirror.is_like(other):
+            if len(others) > 1 or not mirror.is_like(other) or kind is not None:
                 raise GpuInvalidArgument(
                     f"cannot bind {name!r}: it overlaps {other.subject}; join that job first"
                 )

@@ -161,12 +161,20 @@ class ArrayMirror(Mirror):
         if len(written) > _MAX_WRITTEN_VIEWS and self.bound and whole.array.flags.writeable:
             self.written = {whole.layout: whole}
 
+    def unwritable(self) -> str:
+        return "" if self.views[0].array.flags.writeable else "it is read-only"
+
+    def pull(self) -> None:
+        self.set_type(self._loaded_as)
+        self.written = {self.views[0].layout: self.views[0]}
+        self.write_back()
+
     def write_back(self, data: memoryview | None = None) -> None:
         for view in self.written.values():
-            if data is None and self.device and self.block and self._is_verbatim(view):
+            if data is None and self.block and self._is_verbatim(view):
                 is_c = view.array.flags.c_contiguous
                 into = bytes_of(view.array) if is_c else bytes_under([view]).data
-                self.device.download(self.block, self._offset(view.low), into)
+                self.download(self._offset(view.low), into)
             else:
                 data = self.contents() if data is None else data
                 _assign(view.array, self._seen_in(data, view))

@@ -25,6 +25,8 @@ class LoadedGraph:
         self._zeroed = [step.mirrors[0] for step in steps if isinstance(step, ZeroStep)]
         self._reports = any(isinstance(s, LaunchStep) and s.variant.reports for s in steps)
         self._has_structs = any(mirror.members for mirror in self._mirrors)
+        kernels = dict.fromkeys(s.variant.program.name for s in steps if isinstance(s, LaunchStep))
+        self._name = f"{title} of {', '.join(kernels)}" if kernels else title
         self._replay = device.record([step.work() for step in steps])
 
     def is_current(self) -> bool:
@@ -35,10 +37,11 @@ class LoadedGraph:
         self._check_hosts()
         device = self._device
         launch = Launch(f"of {self._title}", device, self._mirrors, self._written, kind="graph")
-        ticket, left = None, times
+        ticket, left, report = None, times, partial(self._report, launch)
+        span = device.span("graph", self._name)
         try:
             while left and launch.fault is None:
-                ticket, count = device.replay(self._replay, left, partial(self._report, launch))
+                ticket, count = device.replay(self._replay, left, report, span)
                 left -= count
         finally:
             if ticket is not None:  # also when a long run is interrupted

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cthreads.errors import GpuInvalidArgument
-from cthreads.rt import Block, Device, Ticket
+from cthreads.rt import Block, Device, Kind, Ticket
 
 if TYPE_CHECKING:
     from weakref import ref
@@ -41,6 +41,8 @@ class Mirror(ABC):
         self.device: Device | None = None
         self.block: Block | None = None
         self.saved: memoryview | None = None
+        self.kind: Kind | None = None
+        """The memory that its arena asks for."""
 
         self.bound = False
         self.arena: ref[GpuArena] | None = None
@@ -96,6 +98,14 @@ class Mirror(ABC):
     def note_write(self, place: Place) -> None:
         self.newer = True
 
+    def unwritable(self) -> str:
+        """Why `pull` cannot be done, if it cannot."""
+        return ""
+
+    def pull(self) -> None:
+        """Give the host all of a bound object's contents, written or not."""
+        self.write_back()
+
     def stands_for(self, value: object) -> bool:
         """Whether the value is the very object that was bound."""
         return self.host is value
@@ -132,9 +142,9 @@ class Mirror(ABC):
 
     def load(self, device: Device, data: memoryview) -> None:
         """Put `data` in a new block. If that fails, the old contents remain."""
-        block = device.allocate(len(data))
+        block = device.allocate(len(data), self.kind)
         try:
-            device.upload(block, data)
+            self.upload(device, block, data)
         except BaseException:
             device.free(block)
             raise
@@ -145,10 +155,22 @@ class Mirror(ABC):
     def overwrite(self, data: memoryview) -> None:
         """Replace the contents, with no job in flight, by what the host has."""
         if self.device is not None and self.block is not None:
-            self.device.upload(self.block, data)
+            self.upload(self.device, self.block, data)
         else:
             self.saved = memoryview(data.tobytes())
         self.newer, self.fault = False, None
+
+    def upload(self, device: Device, block: Block, data: memoryview) -> None:
+        span = None
+        if device.timeline:
+            source = None if self.bound else self.span[0] if self.span else id(self.host)
+            span = device.span("upload", self.subject, len(data), source)
+        device.upload(block, data, span)
+
+    def download(self, offset: int, into: memoryview) -> None:
+        device, block = self.device, self.block
+        assert device is not None and block is not None
+        device.download(block, offset, into, device.span("download", self.subject, len(into)))
 
     def unload(self) -> None:
         if self.device is not None and self.block is not None:
@@ -165,7 +187,7 @@ class Mirror(ABC):
         if self.device is None or self.block is None:
             return self.capture() if self.saved is None else self.saved
         data = memoryview(bytearray(self.nbytes))
-        self.device.download(self.block, 0, data)
+        self.download(0, data)
         return data
 
     def current(self) -> Mirror:

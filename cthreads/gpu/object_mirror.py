@@ -97,6 +97,11 @@ class ObjectMirror(Mirror):
         if type(self.codec) is StructCodec:
             self._find_members(self.codec)
 
+    def unwritable(self) -> str:
+        if not self.launched:
+            return "a list reaches the device only with its first launch"
+        return self.place().unwritable
+
     def write_back(self, data: memoryview | None = None) -> None:
         assert self.codec is not None
         self.codec.decode(self.contents() if data is None else data, self._items)

@@ -83,7 +83,7 @@ def refill(key: object, device: Device, arguments: tuple[Any, ...]) -> None:
     for index, (position, _) in enumerate(call.layout.arrays):
         mirror = call.mirrors[index]
         mirror.point_at(arguments[position])
-        device.upload(mirror.block, mirror.capture())
+        mirror.upload(device, mirror.block, mirror.capture())
 
 
 def park(key: object, plan: Plan) -> None:

@@ -92,6 +92,7 @@ def shutdown() -> None:
                     saved = mirror.contents() if mirror.has_own_data() else None
                 mirror.unload()
                 mirror.saved = saved
+        residents.do_chores()  # mapped arrays that have gone no longer keep their device
         _system.close()
         residents.do_chores()
 

@@ -28,8 +28,9 @@ class GpuScratch:
     __slots__ = ("__weakref__", "_dtype", "_mirror")
 
     def __init__(self, workspace: Workspace, shape: Any, dtype: Any) -> None:
-        self._dtype, element = _checked_dtype(dtype)
-        self._mirror = ScratchMirror(self, workspace, _checked_shape(shape), element)
+        self._dtype, element = checked_dtype(dtype, "a scratch array")
+        shape = checked_shape(shape, "a scratch array")
+        self._mirror = ScratchMirror(self, workspace, shape, element)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,7 +101,7 @@ class ScratchMirror(Mirror):
         return Place(self, 0, binding_size(self.nbytes), len(shape), True, shape, math.prod(shape))
 
     def zero(self, device: Device) -> None:
-        block = device.allocate_zeroed(self.nbytes)
+        block = device.allocate_zeroed(self.nbytes, self.kind)
         self.unload()
         self.device, self.block = device, block
         self.fault, self._is_written = None, False
@@ -149,7 +150,7 @@ def mirror_of(scratch: GpuScratch) -> ScratchMirror:
     return scratch._mirror
 
 
-def _checked_shape(shape: Any) -> tuple[int, ...]:
+def checked_shape(shape: Any, subject: str) -> tuple[int, ...]:
     given = shape if isinstance(shape, tuple | list) else (shape,)
     try:
         if bool in map(type, given):
@@ -157,18 +158,16 @@ def _checked_shape(shape: Any) -> tuple[int, ...]:
         sizes = tuple(map(operator.index, given))
     except TypeError:
         raise GpuArgumentTypeError(
-            f"the shape of a scratch array must be an int or a tuple of ints, not {shape!r}"
+            f"the shape of {subject} must be an int or a tuple of ints, not {shape!r}"
         ) from None
     if min(sizes, default=0) < 0:
-        raise GpuInvalidArgument(f"the shape of a scratch array cannot be negative: {shape!r}")
+        raise GpuInvalidArgument(f"the shape of {subject} cannot be negative: {shape!r}")
     if max((math.prod(sizes), *sizes)) > INT_MAX:
-        raise GpuArgumentRangeError(
-            f"a scratch array of shape {sizes} has too many elements for an int"
-        )
+        raise GpuArgumentRangeError(f"{subject} of shape {sizes} has too many elements for an int")
     return sizes
 
 
-def _checked_dtype(dtype: Any) -> tuple[np.dtype[Any], Element]:
+def checked_dtype(dtype: Any, subject: str) -> tuple[np.dtype[Any], Element]:
     """Python's number types mean what they do in a kernel, not what they do to NumPy."""
     import numpy as np
 
@@ -182,8 +181,8 @@ def _checked_dtype(dtype: Any) -> tuple[np.dtype[Any], Element]:
             raise TypeError
         found = np.dtype(dtype)
     except (TypeError, ValueError):
-        raise GpuArgumentTypeError(f"a scratch array needs a dtype, not {dtype!r}") from None
+        raise GpuArgumentTypeError(f"{subject} needs a dtype, not {dtype!r}") from None
     try:
         return found, element_for(found)
     except GpuInvalidArgument as error:
-        raise about("a scratch array", error) from None
+        raise about(subject, error) from None

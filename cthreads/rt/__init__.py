@@ -7,11 +7,12 @@ the Vulkan binding nor a driver. Every method of `Device` may be called from any
 from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.device import Device
 from cthreads.rt.limits import check_program
-from cthreads.rt.memory import Block
+from cthreads.rt.memory import Block, Kind
 from cthreads.rt.queue import Ticket
 from cthreads.rt.recordings import Binding
 from cthreads.rt.schedule import Dispatch, Zero
 from cthreads.rt.system import System
+from cthreads.rt.timeline import Span
 
 __all__ = [
     "Binding",
@@ -19,6 +20,8 @@ __all__ = [
     "Device",
     "DeviceInfo",
     "Dispatch",
+    "Kind",
+    "Span",
     "System",
     "Ticket",
     "Zero",

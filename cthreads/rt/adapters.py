@@ -15,8 +15,9 @@ _COMPUTE_QUEUE = 0x2
 _COMPUTE_STAGE = 0x20
 _ATOMIC_FLOAT = b"VK_EXT_shader_atomic_float"
 _ATOMIC_ADDS = {32: "shaderBufferFloat32AtomicAdd", 64: "shaderBufferFloat64AtomicAdd"}
-_EXTENSIONS = (_ATOMIC_FLOAT, b"VK_KHR_portability_subset")
-"""Enabled wherever they are offered. A device that has the second may be opened only with it."""
+_HOST_MEMORY = b"VK_EXT_external_memory_host"
+_EXTENSIONS = (_ATOMIC_FLOAT, _HOST_MEMORY, b"VK_KHR_portability_subset")
+"""Enabled wherever they are offered. A device that has the last may be opened only with it."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class DeviceInfo:
     max_array_bytes: int = field(repr=False)
     max_bindings: int = field(repr=False)
     binding_alignment: int = field(repr=False)
+    import_alignment: int = field(repr=False)
+    """Of host memory that it imports; 0 if it cannot."""
+    timestamp_period: float = field(repr=False)
+    """Nanoseconds for each tick of its clock."""
+    timestamp_bits: int = field(repr=False)
+    """Its clock wraps after so many; 0 if it has none."""
     target: Target = field(repr=False)
 
     @property
@@ -96,14 +103,17 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
     family = next((i for i, f in enumerate(families) if f.queueFlags & _COMPUTE_QUEUE), None)
     if core.apiVersion < API_VERSION or family is None:
         return None
-    newest = vk.struct("PhysicalDeviceVulkan12Properties")
-    newer = vk.struct("PhysicalDeviceVulkan11Properties", pNext=newest)
-    properties = vk.struct("PhysicalDeviceProperties2", pNext=newer)
-    vk.lib.vkGetPhysicalDeviceProperties2(handle, properties)
     offered = vk.enumerate(
         "vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", handle, vk.null
     )
     extensions = tuple(n for e in offered if (n := vk.ffi.string(e.extensionName)) in _EXTENSIONS)
+    imports = vk.struct("PhysicalDeviceExternalMemoryHostPropertiesEXT")
+    newest = vk.struct(
+        "PhysicalDeviceVulkan12Properties", pNext=imports if _HOST_MEMORY in extensions else vk.null
+    )
+    newer = vk.struct("PhysicalDeviceVulkan11Properties", pNext=newest)
+    properties = vk.struct("PhysicalDeviceProperties2", pNext=newer)
+    vk.lib.vkGetPhysicalDeviceProperties2(handle, properties)
     chain, holders = feature_chain(vk, extensions)
     vk.lib.vkGetPhysicalDeviceFeatures2(handle, chain)
     features = {name for name, holder in holders.items() if getattr(holder, name)}
@@ -134,6 +144,9 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
             limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers
         ),
         binding_alignment=max(16, limits.minStorageBufferOffsetAlignment),
+        import_alignment=imports.minImportedHostPointerAlignment,
+        timestamp_period=limits.timestampPeriod,
+        timestamp_bits=families[family].timestampValidBits,
         target=Target(
             max_workgroup=min(limits.maxComputeWorkGroupInvocations, size[0]),
             preserves_specials=tuple(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import RLock
@@ -13,6 +13,7 @@ from typing import TypeVar
 from cthreads.abi import Extent, Program, align_up
 from cthreads.errors import (
     CThreadsGPUError,
+    GPUNotAvailable,
     GpuUseAfterDestroy,
     VulkanInitFailed,
     VulkanOutOfMemory,
@@ -20,12 +21,14 @@ from cthreads.errors import (
 from cthreads.rt import transfers
 from cthreads.rt.adapters import Adapter, feature_chain
 from cthreads.rt.memory import Allocator, Block, Kind
+from cthreads.rt.pinned import Pins
 from cthreads.rt.pipeline_store import PipelineStore
 from cthreads.rt.pipelines import Pipelines
-from cthreads.rt.queue import Queue, Ticket
+from cthreads.rt.queue import Commands, Queue, Ticket
 from cthreads.rt.recordings import Binding, Recording, Recordings, Report, outcome
 from cthreads.rt.replay import Replay
 from cthreads.rt.schedule import Work
+from cthreads.rt.timeline import Span, Stopwatch, Timeline
 from cthreads.rt.vk import Handle, Vulkan
 
 MAX_MAPPED_BYTES = 64 << 10
@@ -49,7 +52,11 @@ class Device:
         self._recordings = Recordings(
             vk, self._queue, self._allocator, self._pipelines, self.info.max_workgroup_count
         )
+        self._pins = Pins(vk, handle, self.info, self._allocator)
+        self._stopwatch = Stopwatch(vk, handle, self._queue)
         self.wait = self._queue.wait
+        self.timeline: Timeline | None = None
+        """Set only inside `timed`."""
 
     @property
     def reserved_bytes(self) -> int:
@@ -72,7 +79,7 @@ class Device:
             except VulkanOutOfMemory:
                 return self._retry(partial(self._allocator.allocate, kind, size))
 
-    def allocate_zeroed(self, size: int) -> Block:
+    def allocate_zeroed(self, size: int, kind: Kind | None = None) -> Block:
         """Zeros, for all later work. It takes over what earlier work is still using, if it can.
 
         So a loop that allocates, launches and frees without waiting needs only one block.
@@ -81,7 +88,8 @@ class Device:
         queue.make_room()
         with self._lock:
             self.check_usable()
-            block = self._allocator.take_busy(size) or self.allocate(size)
+            busy = self._allocator.take_busy(size) if kind in (None, Kind.DEVICE) else None
+            block = busy or self.allocate(size, kind)
             if block.view is not None:
                 block.view[:size] = bytes(size)
                 return block
@@ -89,7 +97,8 @@ class Device:
                 commands = queue.begin()
                 queue.zero(commands, block, 0, size)
                 queue.end(commands)
-                block.last_use = queue.submit(commands, partial(queue.recycle, commands))
+                span = self.span("fill", "scratch arrays", size)
+                block.last_use = self._send([commands], partial(queue.recycle, commands), span)
             except BaseException:
                 self.free(block)
                 raise
@@ -105,15 +114,50 @@ class Device:
             else:
                 self._allocator.free_after(block, block.last_use)
 
-    def upload(self, block: Block, data: memoryview) -> None:
-        self.check_usable()
-        transfers.upload(self, block, data)
+    def map(self, size: int) -> Block:
+        """Pinned memory from the driver. Its `view` is valid until `unpin`, even past `close`."""
+        with self._lock:
+            block = self.allocate(size, Kind.STAGING)
+            self._pins.add_mapped(block)
+            return block
 
-    def download(self, block: Block, offset: int, into: memoryview) -> None:
-        self.check_usable()
-        transfers.download(self, block, offset, into)
+    def import_memory(self, data: memoryview) -> Block:
+        """Pin the host's own memory, which must last until `unpin`."""
+        with self._lock:
+            self.check_usable()
+            return self._pins.add_imported(data)
 
-    def copy(self, source: Block, start: int, target: Block, at: int, size: int) -> Ticket:
+    def unpin(self, block: Block) -> None:
+        """No transfer may be using it."""
+        with self._lock:
+            if self.is_usable:
+                self._pins.remove(block)
+            else:
+                self._pins.ranges.pop(block, None)
+
+    def find_pinned(self, data: memoryview) -> tuple[Block, int] | None:
+        if not (self._pins.ranges and data):
+            return None
+        with self._lock:
+            return self._pins.find(data)
+
+    def upload(self, block: Block, data: memoryview, span: Span | None = None) -> None:
+        self.check_usable()
+        transfers.upload(self, block, data, span)
+        if span:
+            span.host_seconds = time.perf_counter() - span.began
+
+    def download(
+        self, block: Block, offset: int, into: memoryview, span: Span | None = None
+    ) -> None:
+        self.check_usable()
+        transfers.download(self, block, offset, into, span)
+        if span:
+            span.host_seconds = time.perf_counter() - span.began
+
+    def copy(
+        self, source: Block, start: int, target: Block, at: int, size: int, span: Span | None = None
+    ) -> Ticket:
         """Copy `size` bytes from `start` in one block to `at` in another."""
         queue = self._queue
         queue.make_room()
@@ -125,7 +169,7 @@ class Device:
                 commands.buffer, source.slab.buffer, target.slab.buffer, 1, region
             )
             queue.end(commands)
-            ticket = queue.submit(commands, partial(queue.recycle, commands))
+            ticket = self._send([commands], partial(queue.recycle, commands), span)
             source.last_use = target.last_use = ticket
             return ticket
 
@@ -163,7 +207,11 @@ class Device:
                 except VulkanOutOfMemory:
                     recording = self._retry(record)
             recording.scalars[:] = scalars
-            ticket = queue.submit(recording.commands, partial(self._finish, recording, report))
+            finish = partial(self._finish, recording, report)
+            if self.timeline is None:
+                ticket = queue.submit(recording.commands, finish)
+            else:
+                ticket = self._send([recording.commands], finish, self.span("kernel", program.name))
             for block, _, _ in arrays:
                 block.last_use = ticket
             return ticket
@@ -180,23 +228,54 @@ class Device:
             except VulkanOutOfMemory:
                 return self._retry(make)
 
-    def replay(self, replay: Replay, times: int, report: Report) -> tuple[Ticket, int]:
+    def replay(
+        self, replay: Replay, times: int, report: Report, span: Span | None = None
+    ) -> tuple[Ticket, int]:
         """Start at least one of `times` passes, and say how many. `report` is as in `dispatch`.
 
         One replay is for one thread at a time.
         """
         count = replay.make_room(times)
+        submit = partial(replay.submit, count, report, partial(self._send, span=span))
         with self._lock:
             self.check_usable()
             try:
-                return replay.submit(count, report), count
+                return submit(), count
             except VulkanOutOfMemory:
-                return self._retry(partial(replay.submit, count, report)), count
+                return self._retry(submit), count
 
     def discard(self, replay: Replay) -> None:
         if self.is_usable:
             with self._lock:
                 replay.close()
+
+    @contextmanager
+    def timed(self) -> Iterator[Timeline]:
+        """Keep a timeline. Blocks that overlap share it."""
+        if not self.info.timestamp_bits:
+            raise GPUNotAvailable(f"{self.info} has no timestamps, so it cannot be profiled")
+        with self._lock:
+            timeline = self.timeline = self.timeline or Timeline(self.info)
+            timeline.users += 1
+        try:
+            yield timeline
+        finally:
+            with self._lock:
+                timeline.users -= 1
+                if not timeline.users:
+                    self.timeline = None
+
+    def span(self, kind: str, name: str, nbytes: int = 0, source: int | None = None) -> Span | None:
+        """An entry in the timeline, if there is one, to pass along with the work."""
+        timeline = self.timeline
+        return timeline.open(kind, name, nbytes, source) if timeline else None
+
+    def _send(
+        self, parts: Sequence[Commands], action: Callable[[], None], span: Span | None
+    ) -> Ticket:
+        if span is None:
+            return self._queue.submit(self._queue.chain(parts), action)
+        return self._stopwatch.submit(parts, action, span)
 
     def _finish(self, recording: Recording, report: Report) -> None:
         if recording.fault_log or recording.print_log:
@@ -227,7 +306,7 @@ class Device:
         self._queue.refusal = reason
 
     def close(self) -> None:
-        """Wait for all work, then free everything."""
+        """Wait for all work, then free all but the mapped memory. `destroy` does the rest."""
         with self._lock:
             if self._queue.refusal:
                 return
@@ -238,6 +317,17 @@ class Device:
             time.sleep(0.001)
         self._queue.close()
         self._pipelines.close()
+        self._stopwatch.close()
+        for block in [block for block in self._pins.ranges if block.view is None]:
+            self._pins.remove(block)
+        self._allocator.close(kept=[block.slab for block in self._pins.ranges])
+
+    @property
+    def has_mapped_memory(self) -> bool:
+        return bool(self._pins.ranges)
+
+    def destroy(self) -> None:
+        """After `close`, once no mapped memory is in use."""
         self._allocator.close()
         self._vk.lib.vkDestroyDevice(self._handle, self._vk.null)
 

@@ -6,6 +6,7 @@ next to be handed out, so a repeated launch finds the same blocks and reuses its
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
@@ -26,7 +27,7 @@ MAX_SHARED_BLOCK = 8 << 20
 
 _LOCAL, _VISIBLE, _COHERENT, _CACHED = 1, 2, 4, 8
 _MAPPABLE = _VISIBLE | _COHERENT
-_STORAGE_AND_TRANSFER = 0x23
+STORAGE_AND_TRANSFER = 0x23
 
 
 class Kind(IntEnum):
@@ -56,6 +57,10 @@ class Slab:
     spare: list[Block]
     """The free list that its blocks return to."""
     used: int = 0
+
+    def destroy(self, vk: Vulkan, device: Handle) -> None:
+        vk.destroy("Buffer", device, self.buffer)
+        vk.lib.vkFreeMemory(device, self.memory, vk.null)
 
 
 @dataclass(eq=False, slots=True)
@@ -145,15 +150,19 @@ class Allocator:
             spare[:] = [block for block in spare if block.slab.used]
         self._idle = 0
 
-    def close(self) -> None:
-        for slab in list(self._slabs):
+    def close(self, kept: Collection[Slab] = ()) -> None:
+        for slab in self._slabs.difference(kept):
             self._destroy(slab)
         self._spare.clear()
 
+    def coherent_types(self, allowed: int) -> list[int]:
+        """Those of the memory types in a mask whose contents the host sees with no flush."""
+        types = enumerate(self._flags)
+        return [i for i, flags in types if allowed >> i & 1 and flags & _MAPPABLE == _MAPPABLE]
+
     def _destroy(self, slab: Slab) -> None:
         self._slabs.remove(slab)
-        self._vk.destroy("Buffer", self._device, slab.buffer)
-        self._vk.lib.vkFreeMemory(self._device, slab.memory, self._vk.null)
+        slab.destroy(self._vk, self._device)
 
     def _grow(self, kind: Kind, each: int) -> list[Block]:
         vk, device = self._vk, self._device
@@ -162,7 +171,7 @@ class Allocator:
         else:
             size = min(max(16 * each, 256 << 10), 4 * MAX_SHARED_BLOCK)
             count = size // each
-        buffer = vk.create("Buffer", device, size=size, usage=_STORAGE_AND_TRANSFER)
+        buffer = vk.create("Buffer", device, size=size, usage=STORAGE_AND_TRANSFER)
         try:
             memory, flags = self._memory_for(buffer, kind)
         except BaseException:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from cthreads.abi import PUSH_CONSTANT_BYTES, Extent, align_up
@@ -24,6 +24,9 @@ MAX_PASSES = 64
 """In one submission."""
 MAX_SNAPSHOT_BYTES = 64 << 20
 """Passes wait while their logs in flight would take more than this."""
+
+Send = Callable[[Sequence[Commands], Callable[[], None]], Ticket]
+"""Submits command buffers as one, with an action for when they have ended."""
 
 
 class Replay:
@@ -134,7 +137,7 @@ class Replay:
         self._queue.make_room()
         return count
 
-    def submit(self, count: int, report: Report) -> Ticket:
+    def submit(self, count: int, report: Report, send: Send) -> Ticket:
         if self._commands is not None and self._evictions != self._pipelines.evictions:
             self._queue.recycle(self._commands)  # evicting waited for all work, so it is idle
             self._commands = None
@@ -143,10 +146,8 @@ class Replay:
         snapshots = self._logs.take(count) if self._logs.nbytes else []
         parts = [part for s in snapshots for part in (self._commands, s.commands)]
         try:
-            ticket = self._queue.submit(
-                self._queue.chain(parts or [self._commands] * count),
-                partial(self._finish, snapshots, report),
-            )
+            finish = partial(self._finish, snapshots, report)
+            ticket = send(parts or [self._commands] * count, finish)
         except BaseException:
             self._logs.put_back(snapshots)
             raise

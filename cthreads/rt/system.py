@@ -26,6 +26,8 @@ class System:
         self._instance: Instance | None = None
         self._adapters: list[Adapter] = []
         self._open: dict[int | None, Device] = {}
+        self._closed: dict[Instance, set[Device]] = {}
+        """Kept for as long as arrays point into a device's mapped memory."""
         self._is_forked = False
 
     def devices(self) -> list[DeviceInfo]:
@@ -89,15 +91,21 @@ class System:
             for device in set(self._open.values()):
                 device.close()
             if self._instance is not None:
-                self._instance.close()
+                self._closed[self._instance] = set(self._open.values())
             self._open, self._instance, self._adapters = {}, None, []
+            for instance, devices in list(self._closed.items()):
+                if not any(device.has_mapped_memory for device in devices):
+                    for device in self._closed.pop(instance):
+                        device.destroy()
+                    instance.close()
 
     def after_fork(self) -> None:
         """Call in a forked child. A running driver's threads and mappings stay with the parent."""
         self._lock = RLock()
-        if self._instance is not None:
+        if self._instance is not None or self._closed:
             for device in self._open.values():
                 device.abandon(_forked())
+            self._closed = {}
             self._open, self._instance, self._is_forked = {}, None, True
             _skip_c_exit_handlers()
 

@@ -2,7 +2,8 @@
 
 Small blocks are mapped, and need no commands. Anything else passes through staging in chunks,
 so that the host copies one while the device copies another. One core's `memcpy` is slower than
-the bus, so a large transfer is split into lanes, each with a thread of its own.
+the bus, so a large transfer is split into lanes, each with a thread of its own. Pinned host
+memory needs none of this: the device copies it at once.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING
 from cthreads.abi import align_up
 from cthreads.rt.memory import Block, Kind
 from cthreads.rt.queue import Ticket
+from cthreads.rt.timeline import Span
 from cthreads.rt.vk import address_of
 
 if TYPE_CHECKING:
@@ -32,8 +34,11 @@ _DEPTH = 3
 """Chunks in flight in one lane."""
 
 
-def upload(device: Device, block: Block, data: memoryview) -> None:
+def upload(device: Device, block: Block, data: memoryview, span: Span | None) -> None:
     """Fill the start of `block`, after all earlier work. `data` is not needed afterwards."""
+    if pinned := device.find_pinned(data):
+        _finish(device, device.copy(*pinned, block, 0, len(data), span))
+        return
     if block.view is not None and (block.last_use is None or block.last_use.done):
         block.view[: len(data)] = data
         return
@@ -47,16 +52,21 @@ def upload(device: Device, block: Block, data: memoryview) -> None:
             staging, view = _staging(device, len(chunk))
             try:
                 _copy(view, chunk)
-                sent.append(device.copy(staging, 0, block, at, len(chunk)))
+                sent.append(device.copy(staging, 0, block, at, len(chunk), span))
             finally:
                 device.free(staging)
 
     _in_lanes(lane, len(data))
 
 
-def download(device: Device, block: Block, offset: int, into: memoryview) -> None:
+def download(
+    device: Device, block: Block, offset: int, into: memoryview, span: Span | None
+) -> None:
     """Fill `into` with the bytes at `offset`, as all earlier work leaves them."""
     size = len(into)
+    if pinned := device.find_pinned(into):
+        _finish(device, device.copy(block, offset, *pinned, size, span))
+        return
     if block.view is not None and (size <= MAX_UNCACHED_READ or block.slab.cached):
         if block.last_use is not None and not block.last_use.done:
             device.wait(block.last_use)
@@ -79,7 +89,7 @@ def download(device: Device, block: Block, offset: int, into: memoryview) -> Non
                     collect()
                 chunk = into[at : min(at + CHUNK_BYTES, stop)]
                 asked.append((*_staging(device, len(chunk)), chunk))
-                device.copy(block, offset + at, asked[-1][0], 0, len(chunk))
+                device.copy(block, offset + at, asked[-1][0], 0, len(chunk), span)
             while asked:
                 collect()
         finally:
@@ -87,6 +97,15 @@ def download(device: Device, block: Block, offset: int, into: memoryview) -> Non
                 device.free(staging)
 
     _in_lanes(lane, size)
+
+
+def _finish(device: Device, ticket: Ticket) -> None:
+    """Even Ctrl-C must wait, or the caller could free memory that the device is copying."""
+    try:
+        device.wait(ticket)
+    except KeyboardInterrupt:
+        device.wait(ticket)
+        raise
 
 
 def _staging(device: Device, size: int) -> tuple[Block, memoryview]:

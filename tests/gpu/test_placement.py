@@ -1,0 +1,157 @@
+"""Where arrays lie, and how they get there. A profile shows which copies the device made."""
+
+import gc
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cthreads.gpu import (
+    GlobalIdx,
+    Gpu,
+    GpuArena,
+    GpuInvalidArgument,
+    gpu,
+    imported,
+    mapped_array,
+    profile,
+    shutdown,
+)
+from cthreads.gpu.probes import current_device
+from cthreads.rt import transfers
+
+
+@Gpu
+def add(x: list[int], y: list[int]) -> None:
+    if GlobalIdx.x < len(x):
+        y[GlobalIdx.x] += x[GlobalIdx.x]
+
+
+@contextmanager
+def pinned(how, count):
+    if how == "mapped":
+        yield mapped_array(count, int)
+    else:
+        with imported(np.zeros(count + 1, np.int32)[1:]) as array:
+            yield array
+
+
+@pytest.mark.parametrize("count", [4, 100_000])
+@pytest.mark.parametrize("memory", ["device", "host"])
+def test_an_arena_places_all_its_arrays(memory, count):
+    array, listed = np.arange(count, dtype=np.int32), [1] * count
+    with profile() as taken, GpuArena(memory=memory) as arena:
+        arena.bind(array=array, listed=listed)
+        scratch = arena.scratch(count, int)
+        gpu(add, array, scratch)
+        gpu(add, scratch, listed).join()
+    assert listed == list(range(1, count + 1))
+    copies = [event.kind for event in taken.events if event.intervals and event.kind != "kernel"]
+    assert copies == (["upload", "fill", "upload", "download"] if memory == "device" else [])
+
+
+def test_an_unknown_placement_is_refused():
+    with pytest.raises(GpuInvalidArgument, match="not 'vram'"):
+        GpuArena(memory="vram")
+
+
+def test_a_placement_is_not_dropped_for_the_copy_of_an_unjoined_job():
+    x = np.ones(4, np.int32)
+    job = gpu(add, [1] * 4, x)
+    with GpuArena(memory="host") as arena, pytest.raises(GpuInvalidArgument, match="join that"):
+        arena.bind(x=x)
+    job.join()
+
+
+@pytest.mark.parametrize("how", ["mapped", "imported"])
+def test_pinned_arrays_need_no_staging(how, monkeypatch):
+    monkeypatch.delattr(transfers, "_staging")
+    count = 50_001
+    with pinned(how, 2 * count) as both:
+        both[:] = np.arange(2 * count)
+        x, y = both[:count], both[count:]
+        job = gpu(add, x, y)
+        x[:] = -1  # it was captured at the launch
+        job.join()
+        assert (x == -1).all()
+        np.testing.assert_array_equal(y, 2 * np.arange(count) + count)
+
+
+def test_pull_undoes_the_edits_of_the_host():
+    array, strided, listed = np.arange(4, dtype=np.int32), np.arange(8)[::2], [1, 1, 1, 1]
+    with GpuArena() as arena:
+        arena.bind(array=array, strided=strided, listed=listed)
+        with pytest.raises(GpuInvalidArgument, match=r"'listed'.*first launch"):
+            arena.pull()
+        gpu(add, listed, array)
+        array[:], strided[:], listed[0] = 9, 9, 9
+        arena.pull()
+    assert (array.tolist(), strided.tolist(), listed) == ([1, 2, 3, 4], [0, 2, 4, 6], [1] * 4)
+
+
+def test_pull_refuses_a_read_only_array():
+    with GpuArena() as arena, pytest.raises(GpuInvalidArgument, match="read-only"):
+        arena.bind(x=np.frombuffer(b"abcd", np.int32)).pull()
+
+
+def test_a_mapped_array_is_zeroed_and_freed_with_its_last_view():
+    def address():
+        return mapped_array((3, 100), np.float32).ctypes.data
+
+    gc.collect()
+    first = address()
+    view = mapped_array((3, 100), np.float32)[0]
+    view[:] = 7
+    assert view.ctypes.data == first != address()
+    del view
+    assert not any(array.any() for array in [mapped_array(300, float) for _ in range(3)])
+
+
+def test_pinned_arrays_outlive_their_device():
+    mapped = mapped_array(3 << 20, int)
+    with imported(np.ones(3 << 20, np.int32)) as own:
+        shutdown()
+        mapped += 1
+        gpu(add, own[:100], mapped[:100]).join()
+    assert mapped.sum() == len(mapped) + 100
+    del mapped
+    shutdown()  # the validation layer reports whatever is left
+
+
+def test_a_mapped_array_can_be_read_while_python_exits(run_program):
+    source = """
+        x = mapped_array(3 << 20, int)
+        class Last:
+            def __del__(self, x=x, write=sys.stdout.write):
+                write(str(x[-1]))
+        last = Last()
+    """
+    assert run_program(source).stdout == "0"
+
+
+@pytest.mark.parametrize(
+    ("array", "reason"),
+    [
+        (np.zeros(8)[::2], "contiguous"),
+        (np.frombuffer(b"abcd", np.uint8), "writable"),
+        ([1], "list"),
+    ],
+)
+def test_what_cannot_be_imported_is_refused(array, reason):
+    with pytest.raises(GpuInvalidArgument, match=reason), imported(array):
+        pass
+
+
+def test_a_device_that_cannot_import_says_so(monkeypatch):
+    device = current_device()
+    monkeypatch.setattr(device._pins, "_info", replace(device.info, import_alignment=0))
+    with pytest.raises(GpuInvalidArgument, match="cannot import"), imported(np.zeros(4)):
+        pass
+
+
+def test_empty_and_huge_pinned_arrays():
+    with imported(np.zeros(0, np.int32)) as empty:
+        gpu(add, empty, mapped_array(0, int)).join()
+    with pytest.raises(GpuInvalidArgument, match="can take at most"):
+        mapped_array(2**31 - 1, np.complex128)
