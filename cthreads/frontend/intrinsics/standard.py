@@ -5,19 +5,21 @@ from __future__ import annotations
 import operator
 import typing
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum, IntFlag
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from cthreads.abi import Scalar
-from cthreads.frontend import comparisons, indexing, operators, prelude
+from cthreads.abi import INT, Scalar
+from cthreads.frontend import comparisons, indexing, operators, prelude, storage
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import constant, expect_number, settle
+from cthreads.frontend.numbers import constant, expect_number, settle, static_integer
 from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic, method
-from cthreads.frontend.values import Const, Items, Member, Value, View, describe
+from cthreads.frontend.values import Const, Index, Items, Member, Tup, Value, View, describe
 from cthreads.lang.memory import local
 from cthreads.lang.types import element_of
 
@@ -117,6 +119,31 @@ for _function, _handler in {
 }.items():
     ARRAY_METHODS[_function.__name__] = _function
     intrinsic(_function)(_handler)
+
+
+ARRAY_METHODS["reshape"] = np.ndarray.reshape
+
+
+@intrinsic(np.ndarray.reshape)
+def _reshape(cx: Context, array: Value, first: Value, /, *rest: Value) -> Value:
+    """Only of a 1-D array, since with more axes NumPy may have to copy."""
+    if not isinstance(array, View) or len(array.shape) != 1 or array.storage.is_list:
+        raise cx.error(f"reshape() needs a 1-D NDArray in a kernel, not {describe(array)}")
+    b, (size,), (stride,) = cx.b, array.shape, array.strides
+    given = first.items if isinstance(first, Tup) and not rest else (first, *rest)
+    shape: list[Index] = [static_integer(cx, length, "a length in reshape()") for length in given]
+    fixed = [length for length in shape if isinstance(length, int) and length > 0]
+    if not shape or len(shape) - len(fixed) != min(shape.count(-1), 1):
+        raise cx.error("reshape() needs lengths that are positive, but for one that may be -1")
+    text = f"cannot reshape array of size {{}} into shape {tuple(shape)}"
+    count = prod(fixed)
+    if count > INT.limits[1]:
+        raise cx.error(f"no array has the {count} elements of the shape {tuple(shape)}")
+    fits = b("eq", b("rem", size, count), 0) if -1 in shape else b("eq", size, count)
+    cx.check(fits, ValueError, text, b.index(size))
+    shape = [b("quot", size, count) if length == -1 else length for length in shape]
+    strides = tuple(b("mul", stride, step) for step in storage.dense_strides(cx, shape))
+    return replace(array, shape=tuple(shape), strides=strides)
 
 
 @intrinsic(np.dot)
