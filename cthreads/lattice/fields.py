@@ -1,0 +1,83 @@
+"""Host arrays: checking a user's fields, and splitting them by parity."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+MAX_SITES = 1 << 30
+
+
+def checked_extents(shape: Sequence[int], subject: str = "the lattice") -> tuple[int, ...]:
+    """(X, Y, Z, T), if they are four positive even integers."""
+    is_integral = all(isinstance(n, int | np.integer) and not isinstance(n, bool) for n in shape)
+    if len(shape) != 4 or not is_integral:
+        raise ValueError(f"{subject} needs four integer extents (X, Y, Z, T), not {tuple(shape)}")
+    extents = tuple(map(int, shape))
+    for axis, length in zip("XYZT", extents, strict=True):
+        if length < 2 or length % 2:
+            raise ValueError(
+                f"{subject} has {axis} = {length}, but every extent must be even and at least 2"
+            )
+    if prod(extents) > MAX_SITES:
+        raise ValueError(f"{subject} is too large: {prod(extents)} sites, past {MAX_SITES}")
+    return extents
+
+
+def as_numbers(value: ArrayLike, subject: str) -> Array:
+    """An ndarray of real or complex numbers. It may share the value's memory."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{subject} is a masked array: pass its .data, or .filled()")
+    array = np.asarray(value)
+    if array.dtype.kind not in "iufc":
+        raise TypeError(f"{subject} must hold real or complex numbers, not {array.dtype}")
+    return array
+
+
+def require_finite(array: Array, subject: str) -> None:
+    """Looks at a lattice's worth of numbers at a time, so that it takes little memory."""
+    for outer in np.ndindex(array.shape[:-4]):
+        if not (is_finite := np.isfinite(array[outer])).all():
+            at = (*outer, *map(int, np.unravel_index(is_finite.argmin(), is_finite.shape)))
+            what = "NaN" if np.isnan(array[at]) else "an infinity"
+            raise ValueError(f"{subject} holds {what} at {list(at)}")
+
+
+def as_links(links: ArrayLike, subject: str = "U") -> Array:
+    """An array of shape [3, 3, 4, X, Y, Z, T] with even extents. Its values are not read."""
+    array = as_numbers(links, subject)
+    if array.ndim != 7 or array.shape[:3] != (3, 3, 4):
+        raise ValueError(
+            f"{subject} must have shape [3, 3, 4, X, Y, Z, T], not {list(array.shape)}"
+        )
+    checked_extents(array.shape[3:], subject)
+    return array
+
+
+def _starts_odd(x: int, y: int, z: int) -> Array:
+    """Whether the site at t = 0 is odd, with shape [X, Y, Z, 1]."""
+    return np.asarray(np.indices((x, y, z, 1)).sum(0) % 2 == 1)
+
+
+def split_parity(f: ArrayLike) -> Array:
+    """[..., X, Y, Z, T] to [2, ..., X, Y, Z, T/2], with the even sites first."""
+    f = np.asarray(f)
+    is_odd = _starts_odd(*checked_extents(f.shape[-4:], "split_parity()'s field")[:3])
+    first, second = f[..., 0::2], f[..., 1::2]
+    return np.stack([np.where(is_odd, second, first), np.where(is_odd, first, second)])
+
+
+def join_parity(f: ArrayLike) -> Array:
+    """[2, ..., X, Y, Z, T/2] to [..., X, Y, Z, T]."""
+    f = np.asarray(f)
+    if f.ndim < 5 or len(f) != 2:
+        raise ValueError(f"join_parity() needs shape [2, ..., X, Y, Z, T/2], not {list(f.shape)}")
+    extents = checked_extents((*f.shape[-4:-1], 2 * f.shape[-1]), "join_parity()'s field")
+    is_odd, (even, odd) = _starts_odd(*extents[:3]), f
+    joined = np.empty((*f.shape[1:-4], *extents), f.dtype)
+    joined[..., 0::2], joined[..., 1::2] = np.where(is_odd, odd, even), np.where(is_odd, even, odd)
+    return joined

@@ -1,0 +1,58 @@
+"""How the sites of one parity lie in a device array.
+
+A row of the array is a tile of 32 sites. In it, each site's first 16 bytes come first, then each
+site's next 16, and so on. So a subgroup moves 512 adjacent bytes with each access, and a site's
+numbers lie at constant distances from each other. Sites that pad the last tile hold zeros.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cthreads.lattice.kernels import su3
+
+Field = np.ndarray[Any, Any]
+
+TILE = 32
+
+
+class Layout(NamedTuple):
+    """A field with `parts` runs of `size` complex numbers at each site."""
+
+    parts: int
+    size: int
+
+    @property
+    def numbers(self) -> int:
+        return self.parts * self.size
+
+    def shape(self, sites: int) -> tuple[int, int]:
+        return -(-sites // TILE), self.numbers * TILE
+
+    def at(self, field: Field, index: int) -> Field:
+        """A site's numbers, as rows of 16 bytes."""
+        width = 2 if field.dtype == np.complex64 else 1
+        tile: Field = field[index // TILE].reshape(self.numbers // width, TILE, width)
+        return tile[:, index % TILE]
+
+    def load(self, field: Field, index: int, part: int = 0) -> su3.Vector:
+        own, first = self.at(field, index), part * self.size
+        return tuple(own[divmod(first + k, own.shape[1])] for k in range(self.size))
+
+    def store(self, field: Field, index: int, numbers: su3.Vector, part: int = 0) -> None:
+        own, first = self.at(field, index), part * self.size
+        for k, number in enumerate(numbers):
+            own[divmod(first + k, own.shape[1])] = number
+
+
+SPINOR = Layout(1, 12)
+"""Four spins of three colours."""
+LINKS = Layout(4, 9)
+"""The matrix that leaves the site in each direction."""
+SHORT_LINKS = Layout(4, 6)
+"""Only the first two rows of each, which determine a matrix of SU(3)."""
+
+
+def load_link(layout: Layout, links: Field, index: int, mu: int) -> su3.Matrix:
+    rows = su3.rows_of(layout.load(links, index, mu))
+    return rows if len(rows) == 3 else (rows[0], rows[1], su3.third_row(rows[0], rows[1]))

@@ -1,0 +1,62 @@
+"""Colour algebra. A vector is three complex numbers, and a matrix is three rows."""
+
+from typing import Any
+
+Vector = tuple[Any, ...]
+Matrix = tuple[Vector, ...]
+
+
+def dot(a: Vector, b: Vector) -> Any:
+    """The sum of conj(a) b, for vectors of any length."""
+    return total(tuple(p.conjugate() * q for p, q in zip(a, b, strict=True)))
+
+
+def norm2(a: Vector) -> Any:
+    return total(tuple(p.real * p.real + p.imag * p.imag for p in a))
+
+
+def total(terms: Vector) -> Any:
+    return sum(terms[1:], terms[0])
+
+
+def times(u: Matrix, v: Vector) -> Vector:
+    return tuple(a * v[0] + b * v[1] + c * v[2] for a, b, c in u)
+
+
+def transpose(u: Matrix) -> Matrix:
+    return tuple((u[0][k], u[1][k], u[2][k]) for k in range(3))
+
+
+def dagger(u: Matrix) -> Matrix:
+    return tuple((a.conjugate(), b.conjugate(), c.conjugate()) for a, b, c in transpose(u))
+
+
+def product(u: Matrix, w: Matrix) -> Matrix:
+    columns = transpose(w)
+    return tuple(times(columns, row) for row in u)
+
+
+def add(u: Matrix, w: Matrix) -> Matrix:
+    """The sum of two matrices with any number of rows."""
+    return tuple((a[0] + b[0], a[1] + b[1], a[2] + b[2]) for a, b in zip(u, w, strict=True))
+
+
+def scale(factor: Any, u: Matrix) -> Matrix:
+    return tuple((factor * a, factor * b, factor * c) for a, b, c in u)
+
+
+def trace(u: Matrix) -> Any:
+    return u[0][0] + u[1][1] + u[2][2]
+
+
+def third_row(a: Vector, b: Vector) -> Vector:
+    """The row that completes two orthonormal ones to a matrix of SU(3)."""
+    return tuple((a[i] * b[j] - a[j] * b[i]).conjugate() for i, j in ((1, 2), (2, 0), (0, 1)))
+
+
+def rows_of(numbers: Vector) -> Matrix:
+    return tuple(numbers[k : k + 3] for k in range(0, len(numbers), 3))
+
+
+def numbers_of(rows: Matrix) -> Vector:
+    return tuple(rows[k // 3][k % 3] for k in range(3 * len(rows)))
