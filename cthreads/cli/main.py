@@ -3,12 +3,14 @@
 A subcommand is a module in `COMMANDS`, named as it is typed. Its docstring is its help, and its
 `configure(parser)` adds arguments and sets `run`, which takes them and returns the exit status.
 It imports Vulkan, NumPy and xDSL only inside `run`, so that `--help` is fast and needs no device.
+A mistaken command line ends with status 2, unless its parser has a default named `misuse`.
 """
 
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 from cthreads import __version__
 from cthreads.cli import demo, driver
@@ -17,18 +19,35 @@ from cthreads.errors import CThreadsGPUError
 COMMANDS = (demo, driver)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cthreads", description="Run typed Python on any GPU.")
+class _Parser(argparse.ArgumentParser):
+    """A subcommand refuses unknown arguments itself, so that its own usage and status apply."""
+
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        options, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return options, unknown
+
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        self.exit(self.get_default("misuse") or 2, f"{self.prog}: error: {message}\n")
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(prog="cthreads", description="Run typed Python on any GPU.")
     parser.add_argument("--version", action="version", version=f"cthreads {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in COMMANDS:
         name, about = module.__name__.rpartition(".")[2], module.__doc__
-        module.configure(commands.add_parser(name, help=about, description=about))
+        command = commands.add_parser(name, help=about, description=about)
+        if name in words:  # the others' arguments would only slow the start
+            module.configure(command)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    options = _parser(words).parse_args(words)
     try:
         return int(options.run(options))
     except CThreadsGPUError as error:

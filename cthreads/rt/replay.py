@@ -52,6 +52,7 @@ class Replay:
         """Submissions that may not have ended, with their counts of passes."""
         try:
             self._describe({k: step for k, step in enumerate(steps) if isinstance(step, Dispatch)})
+            self._commands = self._record()
         except BaseException:
             self._free()
             raise
