@@ -23,6 +23,8 @@ FEATURES = (
     "shaderSubgroupExtendedTypes",
     "storageBuffer8BitAccess",
     "storageBuffer16BitAccess",
+    "vulkanMemoryModel",
+    "vulkanMemoryModelDeviceScope",
 )
 """The optional Vulkan 1.2 features that a program may require."""
 SUBGROUP_SIZES = (8, 64)
@@ -38,6 +40,17 @@ SUBGROUP_FEATURES = {
 
 
 @dataclass(frozen=True)
+class MatrixUnit:
+    """The float16 product, summed in float32, that a device does with one instruction."""
+
+    rows: int
+    columns: int
+    depth: int
+    lanes: int
+    """The size of the subgroup that does it."""
+
+
+@dataclass(frozen=True)
 class Target:
     """What the compiler may know of a device. The defaults suit any desktop GPU."""
 
@@ -47,6 +60,8 @@ class Target:
     """Float widths with `shaderSignedZeroInfNanPreserve`."""
     adds_floats_atomically: tuple[int, ...] = ()
     """Float widths with `shaderBufferFloatNAtomicAdd`. Others get a compare-exchange loop."""
+    matrix_unit: MatrixUnit | None = None
+    """Without one, matrix operations become plain code."""
     cuts_loops: bool = False
     """The driver may end long loops early without a word, as llvmpipe does."""
     forgets_loop_results: bool = False

@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--emit", choices=("ir", "spirv", "spvasm"), default="ir", help="what to write")
     add("-o", "--output", metavar="OUT", help="write here instead of to standard output")
     add("--kernel", metavar="NAME", help="work on this kernel only")
+    add("--matrix-unit", action="store_true", help="assume a device with 16x16x16 matrix units")
     add("--print-between-passes", action="store_true", help="also print the IR after each pass")
     add("--print-debuginfo", action="store_true", help="print source locations in the IR")
     add("--verify-diagnostics", action="store_true", help="print errors as output, and succeed")
@@ -94,7 +95,8 @@ def _process(module: ModuleOp, passes: Sequence[ModulePass], args: argparse.Name
 
 def _run(args: argparse.Namespace) -> bytes:
     passes = _pipeline(args.passes)
-    loaders = opt_inputs.modules_in(args.file, args.kernel, args.split_input_file)
+    unit = abi.MatrixUnit(16, 16, 16, 32) if args.matrix_unit else None
+    loaders = opt_inputs.modules_in(args.file, args.kernel, args.split_input_file, unit)
     if args.emit == "spirv" and len(loaders) != 1:
         raise UsageError("SPIR-V needs exactly one kernel; choose it with --kernel")
     outputs = []

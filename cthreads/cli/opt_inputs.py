@@ -14,6 +14,7 @@ from types import ModuleType
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cthreads.abi import MatrixUnit
 from cthreads.compiler.signatures import likely_signatures
 from cthreads.errors import GpuCompileError
 from cthreads.frontend import lower_kernel
@@ -29,7 +30,9 @@ class UsageError(Exception):
     """The command line asks for something that cannot be done."""
 
 
-def modules_in(file: str, kernel: str | None, split: bool) -> list[Loader]:
+def modules_in(
+    file: str, kernel: str | None, split: bool, unit: MatrixUnit | None = None
+) -> list[Loader]:
     """A loader for each module, so that an error in one need not hide the others."""
     suffix = Path(file).suffix.lower()
     if file != "-" and suffix not in (".py", ".mlir"):
@@ -45,7 +48,7 @@ def modules_in(file: str, kernel: str | None, split: bool) -> list[Loader]:
         chosen = [d for d in definitions if kernel in (None, d.name)]
         if not chosen:
             raise _no_such_kernel(name, kernel, [d.name for d in definitions])
-        return [partial(_lowered, definition) for definition in chosen]
+        return [partial(_lowered, definition, unit) for definition in chosen]
     loaders: list[Loader] = []
     lines = 0
     for chunk in text.split("// -----") if split else [text]:
@@ -89,12 +92,12 @@ def _kernels_defined_by(text: str, file: str) -> list[Definition]:
     return list(dict.fromkeys(item for item in found if isinstance(item, Definition)))
 
 
-def _lowered(definition: Definition) -> ModuleOp:
+def _lowered(definition: Definition, unit: MatrixUnit | None) -> ModuleOp:
     errors = []
     boxes_structs = Snapshot(definition).assigns_attributes
     for signature in likely_signatures(definition, boxes_structs=boxes_structs):
         try:
-            return lower_kernel(definition, signature).module
+            return lower_kernel(definition, signature, unit).module
         except GpuCompileError as error:
             errors.append(error)
     reason = f"the dtypes of kernel {definition.name} are known only at a launch"

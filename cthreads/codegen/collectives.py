@@ -41,7 +41,7 @@ def emit_atomic(
     scope = w.constant(Scope.Device if is_buffer else Scope.Workgroup)
     # Such a driver drops subgroups that pass more fences than others, so the CPU's order must do.
     orders = {} if target.suspends_at_fences else _ORDERS
-    order = w.constant(orders.get(kind, Semantics.Relaxed))
+    order = w.semantics(orders.get(kind, Semantics.Relaxed))
     if is_native_float_add(op, target):
         w.need(
             Capability.AtomicFloat64AddEXT if scalar.size == 8 else Capability.AtomicFloat32AddEXT
@@ -94,11 +94,12 @@ def emit_subgroup(f: Function, inputs: Inputs, op: ops.SubgroupOp, operands: Ids
             name, scalar, scope, *([] if row.operation is None else [row.operation]), *operands
         )
     # SPIR-V leaves the value undefined if the lane is out of range or inactive.
-    w.need(Capability.GroupNonUniformBallot)
     last = f.op("ISub", U32, inputs.id(f, "subgroup_size", 0), w.constant(1))
     lane = f.op("BitwiseAnd", U32, operands[1], last)
+    theirs = f.op(name, scalar, scope, operands[0], lane)
+    if op.is_full:
+        return theirs
+    w.need(Capability.GroupNonUniformBallot)
     active = f.op("GroupNonUniformBallot", w.type(U32, 4), scope, w.constant(True, BOOL))
     is_active = f.op("GroupNonUniformBallotBitExtract", BOOL, scope, active, lane)
-    return f.op(
-        "Select", scalar, is_active, f.op(name, scalar, scope, operands[0], lane), operands[0]
-    )
+    return f.op("Select", scalar, is_active, theirs, operands[0])

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from cthreads import abi
 from cthreads.codegen.collectives import emit_atomic, emit_subgroup, needs_loop
+from cthreads.codegen.fragments import Fragments
 from cthreads.codegen.function import Function, Ids
 from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.memory import Memory
@@ -23,8 +24,8 @@ from cthreads.ir.loops import exit_branch
 from cthreads.ir.preconditions import parse_condition, required_by
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import entries_of, functions_of, ops_in, walk
-from cthreads.ir.types import BOOL, I32, I64, U32, type_of
+from cthreads.ir.traversal import entries_of, functions_of, memory_of, ops_in, walk
+from cthreads.ir.types import BOOL, I32, I64, U32, ArrayType, type_of
 
 _CONTRACTIBLE = {"FAdd", "FSub", "FMul", "FDiv", "FNegate", "GLSL.Fma"}
 
@@ -70,10 +71,12 @@ def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
 class _Emitter:
     def __init__(self, module: ModuleOp, entry: ops.EntryOp, target: abi.Target) -> None:
         self.entry, self.kernel, self.target = entry, walk(entry), target
-        self.w = w = Writer(target)
+        self.w = w = Writer(target, any(isinstance(op, ops.FragmentOp) for op in self.kernel))
+        self.ids: dict[SSAValue, int] = {}
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
-        self.memory = Memory(w, self.kernel)
+        self.memory = Memory(w, self.kernel, self.ids)
+        self.fragments = Fragments(w, self.memory)
         bindings = [op.binding.data for op in self.kernel if isinstance(op, ops.BufferOp)]
         arrays = entry.arrays.data if entry.arrays else max(bindings, default=0)
         self.reports = Reports(w, self.inputs, arrays)
@@ -81,7 +84,6 @@ class _Emitter:
             f.sym_name.data: f for f in functions_of(module) if isinstance(f, ops.FuncOp)
         }
         self.emitted: dict[str, Function] = {}
-        self.ids: dict[SSAValue, int] = {}
         self.call_depth = 0
         self.first_loop: object = None
 
@@ -113,7 +115,7 @@ class _Emitter:
         for op in ops_in(block):
             if op is end:
                 break
-            if not isinstance(op, ops.MemoryOp | ops.RequireOp | ops.ConstantOp):
+            if not isinstance(op, ops.MemoryOp | ops.RequireOp | ops.ConstantOp | ops.TogetherOp):
                 if not self.call_depth:  # what a library function needs, its caller's line needs
                     self.w.place = op.location
                 results = self.operation(f, op, self.operands(f, op))
@@ -122,8 +124,8 @@ class _Emitter:
 
     def operands(self, f: Function, op: KernelOp) -> list[int]:
         """The ids of the operands that are numbers. Constants are declared where first used."""
-        is_access = isinstance(op, ops.LoadOp | ops.StoreOp | ops.AtomicOp | ops.ClearOp)
-        return [self.ids.get(value) or self.constant(f, value) for value in op.args[is_access:]]
+        numbers = (value for value in op.args if type(value.type) is not ArrayType)
+        return [self.ids.get(value) or self.constant(f, value) for value in numbers]
 
     def constant(self, f: Function, value: SSAValue) -> int:
         number, scalar = constant_of(value), type_of(value)
@@ -162,6 +164,12 @@ class _Emitter:
                 return [emit_subgroup(f, self.inputs, op, operands)]
             case ops.StoreOp():
                 self.memory.store(f, op, operands[0], operands[1:])
+            case ops.FragmentAccessOp():
+                self.fragments.move(f, op, operands[0])
+            case ops.FragmentMultiplyAddOp():
+                self.fragments.multiply_add(f, op)
+            case ops.ClearOp() if isinstance(memory_of(op.args[0]), ops.FragmentOp):
+                self.fragments.clear(f, op.args[0])
             case ops.ClearOp():
                 self.memory.clear(f, op.args[0])
             case ops.BarrierOp():

@@ -197,9 +197,8 @@ class Function:
 
     def barrier(self, memory: int) -> None:
         scope = self.w.constant(spec.Scope.Workgroup)
-        self.do(
-            "ControlBarrier", scope, scope, self.w.constant(spec.Semantics.AcquireRelease | memory)
-        )
+        order = self.w.semantics(spec.Semantics.AcquireRelease | memory)
+        self.do("ControlBarrier", scope, scope, order)
 
     def atomic(self, name: str, pointer: int, scope: spec.Scope, *operands: int) -> int:
         """A relaxed atomic operation on a 32-bit word."""

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.ir import SSAValue
 
-from cthreads.abi import Scalar
+from cthreads.abi import Scalar, align_up
 from cthreads.codegen.function import Function, Ids
-from cthreads.codegen.spec import Capability, Decoration, Storage
+from cthreads.codegen.spec import NON_PRIVATE_POINTER, Capability, Decoration, Storage
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
+from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import memory_of, width_of
-from cthreads.ir.types import U32, element_of, unsigned
+from cthreads.ir.traversal import memory_of, vector_widths, width_of
+from cthreads.ir.types import I32, U32, element_of, unsigned
 
 _NARROW = {1: Capability.StorageBuffer8BitAccess, 2: Capability.StorageBuffer16BitAccess}
 _STORAGE = {
@@ -28,15 +29,21 @@ _STORAGE = {
 class Memory:
     """A buffer gets one variable for each type that it is accessed with.
 
-    A shared array can have only one, so floats that atomics work on are kept there as bits.
+    A shared array can have only one. So floats that atomics work on are kept there as bits, and
+    an array with vector accesses holds vectors, into which its other accesses reach.
     """
 
-    def __init__(self, w: Writer, kernel: Sequence[KernelOp]) -> None:
-        self._w = w
+    def __init__(self, w: Writer, kernel: Sequence[KernelOp], ids: Mapping[SSAValue, int]) -> None:
+        self._w, self._ids = w, ids
         self._variables: dict[tuple[SSAValue, Scalar, int], int] = {}
         self._views: dict[int, set[object]] = defaultdict(set)
         self._written: set[int] = set()
         self._in_bits: set[SSAValue] = set()
+        self._vectors: dict[tuple[int, ...], int] = {}
+        """Each vector that was loaded, by its elements, so that a copy need not pack it again."""
+        self._counts: dict[SSAValue, int] = {
+            op.results[0]: _shared_count(op) for op in kernel if isinstance(op, ops.SharedOp)
+        }
         self._orders_buffers = any(map(_orders_buffers, kernel))
         self.shared_bytes = 0
         for op in kernel:
@@ -52,43 +59,121 @@ class Memory:
                 self._in_bits.add(array)
 
     def load(self, f: Function, op: ops.LoadOp, index: int) -> list[int]:
-        scalar, held, count = element_of(op.args[0]), self._held(op.args[0]), width_of(op)
-        value = f.op("Load", self._w.type(held, count), self.place(f, op, index))
-        if count == 1:
-            return [f.bitcast(value, held, scalar)]
-        return [f.op("CompositeExtract", scalar, value, k) for k in range(count)]
+        scalar, held, values = element_of(op.args[0]), self._held(op.args[0]), []
+        for pointer, count in self._pieces(f, op, index):
+            piece = f.op("Load", self._type(held, count), pointer, *self._sharing(op))
+            if count == 1:
+                values.append(f.bitcast(piece, held, scalar))
+            else:
+                values += (elements := self._unpack(f, piece, scalar, count))
+                self._vectors[tuple(elements)] = piece
+        return values
 
     def store(self, f: Function, op: ops.StoreOp, index: int, values: Ids) -> None:
         scalar = element_of(op.args[0])
-        if len(values) == 1:
-            value = f.bitcast(values[0], scalar, self._held(op.args[0]))
-        else:
-            value = f.op("CompositeConstruct", self._w.type(scalar, len(values)), *values)
-        f.do("Store", self.place(f, op, index), value)
+        for k, (pointer, count) in enumerate(self._pieces(f, op, index)):
+            elements = tuple(values[k * count : (k + 1) * count])
+            if count == 1:
+                piece = f.bitcast(elements[0], scalar, self._held(op.args[0]))
+            else:
+                piece = self._vectors.get(elements) or self._pack(f, elements, scalar)
+            f.do("Store", pointer, piece, *self._sharing(op))
 
     def clear(self, f: Function, array: SSAValue) -> None:
-        zeros = self._w.declare("ConstantNull", type_=self._array_type(array))
+        zeros = self._w.declare("ConstantNull", type_=self._array_type(array, 1))
         f.do("Store", self._variable(f, array, self._held(array), 1), zeros)
 
-    def place(self, f: Function, op: KernelOp, index: int, *, as_bits: bool = False) -> int:
-        """A pointer to what an access touches."""
-        w, array, count = self._w, op.args[0], width_of(op)
-        storage, held = _STORAGE[type(memory_of(array))], self._held(array, as_bits)
+    def place(self, f: Function, op: ops.AtomicOp, index: int, *, as_bits: bool = False) -> int:
+        """A pointer to the element that an atomic touches."""
+        array = op.args[0]
+        return self._pointer(f, array, self._held(array, as_bits), 1, index)
+
+    def vector_place(self, f: Function, op: KernelOp, index: int) -> tuple[int, int]:
+        """A pointer to the vector of a shared array at which an access starts, and its length."""
+        array, count = op.args[0], self._counts[op.args[0]]
+        position, _ = self._position(f, op, index, 0, count)
+        return self._pointer(f, array, self._held(array), count, position), count
+
+    def _pieces(self, f: Function, op: KernelOp, index: int) -> Iterator[tuple[int, int]]:
+        """Pointers to what an access touches, each with how many elements lie there."""
+        array, width = op.args[0], width_of(op)
+        held, count = self._held(array), self._counts.get(array, width)
+        for offset in range(0, width, count if width >= count else 1):
+            position, unshifted = self._position(f, op, index, offset, count)
+            if width >= count:
+                yield self._pointer(f, array, held, count, position), count
+            else:
+                lane = f.op("BitwiseAnd", U32, unshifted, self._w.constant(count - 1))
+                yield self._pointer(f, array, held, count, position, lane), 1
+
+    def _position(
+        self, f: Function, op: KernelOp, index: int, offset: int, count: int
+    ) -> tuple[int, int]:
+        """Which vector holds element `index + offset`, and a number with the same remainder.
+
+        Whole vectors of a constant are added last, where a driver can fold them into the access.
+        """
+        w, shift = self._w, "ShiftRightLogical"
+        is_signed = element_of(op.args[0]).size > 1  # an index of bytes may need all 32 bits
+        match definition(op.args[1]):
+            case "add", (base, step) if count > 1 and is_signed and base in self._ids:
+                if (known := int(constant_of(step) or 0)) > 0:
+                    index, offset, shift = self._ids[base], offset + known, "ShiftRightArithmetic"
+
+        def plus(value: int, number: int) -> int:
+            return f.op("IAdd", I32, value, w.constant(number, I32)) if number else value
+
+        vectors, rest = divmod(offset, count)
+        position = index = plus(index, rest)
         if count > 1:
-            index = f.op("ShiftRightLogical", U32, index, w.constant(count // 2))
-        path = (w.constant(0), index) if storage == Storage.StorageBuffer else (index,)
-        return f.element(storage, w.type(held, count), self._variable(f, array, held, count), *path)
+            position = f.op(shift, I32, index, w.constant(count.bit_length() - 1))
+        return plus(position, vectors), index
+
+    def _pointer(
+        self, f: Function, array: SSAValue, held: Scalar, count: int, position: int, *lane: int
+    ) -> int:
+        storage, variable = _STORAGE[type(memory_of(array))], self._variable(f, array, held, count)
+        member = [self._w.constant(0)] * (storage == Storage.StorageBuffer)
+        type_ = self._type(held, 1 if lane else count)
+        return f.element(storage, type_, variable, *member, position, *lane)
+
+    def _sharing(self, op: KernelOp) -> list[int]:
+        """In Vulkan's memory model, what lets a barrier order this access."""
+        memory = memory_of(op.args[0])
+        is_shared = isinstance(memory, ops.SharedOp) or (
+            isinstance(memory, ops.BufferOp) and self._is_coherent(memory.group.data)
+        )
+        return [NON_PRIVATE_POINTER] * (is_shared and self._w.uses_vulkan_model)
+
+    def _type(self, scalar: Scalar, count: int) -> int:
+        return self._w.type(*_as_vector(scalar, count))
+
+    def _unpack(self, f: Function, vector: int, scalar: Scalar, count: int) -> list[int]:
+        component, length = _as_vector(scalar, count)
+        parts = [f.op("CompositeExtract", component, vector, k) for k in range(length)]
+        if (each := count // length) == 1:
+            return parts
+        words = (f.op("Bitcast", self._type(scalar, each), part) for part in parts)
+        return [element for word in words for element in self._unpack(f, word, scalar, each)]
+
+    def _pack(self, f: Function, elements: Ids, scalar: Scalar) -> int:
+        count = len(elements)
+        if (each := count // _as_vector(scalar, count)[1]) > 1:
+            words = (self._pack(f, elements[k : k + each], scalar) for k in range(0, count, each))
+            elements = [f.op("Bitcast", U32, word) for word in words]
+        return f.op("CompositeConstruct", self._type(scalar, count), *elements)
 
     def _held(self, array: SSAValue, as_bits: bool = False) -> Scalar:
         scalar = element_of(array)
         is_bits = scalar.kind == "f" and (as_bits or array in self._in_bits)
         return unsigned(scalar) if is_bits else scalar
 
-    def _array_type(self, array: SSAValue) -> int:
+    def _array_type(self, array: SSAValue, count: int) -> int:
         memory = memory_of(array)
         assert isinstance(memory, ops.TableOp | ops.SharedOp | ops.PrivateOp)
         size = len(memory.values.data) if isinstance(memory, ops.TableOp) else memory.size.data
-        return self._w.declare("TypeArray", self._w.type(self._held(array)), self._w.constant(size))
+        length = self._w.constant(-(-size // count))
+        return self._w.declare("TypeArray", self._type(self._held(array), count), length)
 
     def _variable(self, f: Function, array: SSAValue, held: Scalar, count: int) -> int:
         if (array, held, count) not in self._variables:
@@ -101,15 +186,15 @@ class Memory:
         if isinstance(memory, ops.BufferOp):
             if scalar.size in _NARROW:
                 w.need(_NARROW[scalar.size])
-            block = w.block([(w.runtime_array(scalar, count), 0)])
+            block = w.block([(w.runtime_array(*_as_vector(scalar, count)), 0)])
             return w.buffer(label, memory.binding.data, block, *self._qualifiers(memory.group.data))
-        type_ = self._array_type(array)
+        type_ = self._array_type(array, count)
         if isinstance(memory, ops.TableOp):
             items = (w.constant(value, scalar) for value in memory.values.data)
             table = w.declare("ConstantComposite", *items, type_=type_)
             return w.variable(label, Storage.Private, type_, table)
         if isinstance(memory, ops.SharedOp):
-            self.shared_bytes += memory.size.data * scalar.size
+            self.shared_bytes += align_up(memory.size.data, count) * scalar.size
             return w.variable(label, Storage.Workgroup, type_)
         return w.name(f.variable(type_), label)
 
@@ -118,8 +203,23 @@ class Memory:
             return [Decoration.NonWritable, Decoration.Restrict]
         # Drivers assume that distinct variables do not overlap, unless they are told.
         qualifiers = [Decoration.Aliased if len(self._views[group]) > 1 else Decoration.Restrict]
-        # Without `Coherent`, a barrier makes no write to a buffer visible to other invocations.
-        return qualifiers + [Decoration.Coherent] * self._orders_buffers
+        is_declared = self._is_coherent(group) and not self._w.uses_vulkan_model
+        return qualifiers + [Decoration.Coherent] * is_declared
+
+    def _is_coherent(self, group: int) -> bool:
+        """Unless it is, a barrier makes no write to a buffer visible to other invocations."""
+        return self._orders_buffers and group in self._written
+
+
+def _as_vector(scalar: Scalar, count: int) -> tuple[Scalar, int]:
+    """SPIR-V's vectors have at most four components, so longer ones travel as words."""
+    return (scalar, count) if count <= 4 else (U32, count * scalar.size // 4)
+
+
+def _shared_count(memory: ops.SharedOp) -> int:
+    """How many elements each of a shared array's vectors holds. No access can reach into a word."""
+    widths = vector_widths(memory.result) or {1}
+    return min(widths) if min(widths) > 4 else min(max(widths), 4)
 
 
 def _orders_buffers(op: KernelOp) -> bool:

@@ -38,6 +38,8 @@ OPCODES = _numbered("""
     GroupNonUniformIAdd=349 GroupNonUniformFAdd=350
     GroupNonUniformSMin=353 GroupNonUniformUMin=354 GroupNonUniformFMin=355
     GroupNonUniformSMax=356 GroupNonUniformUMax=357 GroupNonUniformFMax=358
+    TypeCooperativeMatrixKHR=4456 CooperativeMatrixLoadKHR=4457 CooperativeMatrixStoreKHR=4458
+    CooperativeMatrixMulAddKHR=4459
     Phi=245 LoopMerge=246 SelectionMerge=247 Label=248 Branch=249 BranchConditional=250
     Return=253 ReturnValue=254
 """)
@@ -65,6 +67,9 @@ class Capability(IntEnum):
     StorageBuffer16BitAccess = 4433
     StorageBuffer8BitAccess = 4448
     SignedZeroInfNanPreserve = 4466
+    VulkanMemoryModel = 5345
+    VulkanMemoryModelDeviceScope = 5346
+    CooperativeMatrixKHR = 6022
     AtomicFloat32AddEXT = 6033
     AtomicFloat64AddEXT = 6034
 
@@ -82,12 +87,16 @@ FEATURE_OF = {
     Capability.GroupNonUniformArithmetic: "subgroupArithmetic",
     Capability.GroupNonUniformBallot: "subgroupBallot",
     Capability.GroupNonUniformShuffle: "subgroupShuffle",
+    Capability.VulkanMemoryModel: "vulkanMemoryModel",
+    Capability.VulkanMemoryModelDeviceScope: "vulkanMemoryModelDeviceScope",
+    Capability.CooperativeMatrixKHR: "cooperativeMatrix",
 }
 """The Vulkan feature that each optional capability needs."""
-EXTENSION_OF = dict.fromkeys(
-    (Capability.AtomicFloat32AddEXT, Capability.AtomicFloat64AddEXT),
-    "SPV_EXT_shader_atomic_float_add",
-)
+EXTENSION_OF = {
+    Capability.AtomicFloat32AddEXT: "SPV_EXT_shader_atomic_float_add",
+    Capability.AtomicFloat64AddEXT: "SPV_EXT_shader_atomic_float_add",
+    Capability.CooperativeMatrixKHR: "SPV_KHR_cooperative_matrix",
+}
 
 
 class Storage(IntEnum):
@@ -140,8 +149,12 @@ class Semantics(IntEnum):
     AcquireRelease = 0x8
     UniformMemory = 0x40
     WorkgroupMemory = 0x100
+    MakeAvailable = 0x2000
+    MakeVisible = 0x4000
 
 
 GL_COMPUTE = 5
 LOGICAL_ADDRESSING = 0
 GLSL450_MEMORY = 1
+VULKAN_MEMORY = 3
+NON_PRIVATE_POINTER = 0x20

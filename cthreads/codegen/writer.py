@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable
 
 from cthreads.abi import Scalar, Target
 from cthreads.codegen import spec
-from cthreads.codegen.spec import Capability, Decoration, Storage
+from cthreads.codegen.spec import Capability, Decoration, Semantics, Storage
 from cthreads.ir.builder import rounded
 from cthreads.ir.types import U32, Number
 
@@ -39,8 +39,11 @@ def _string(text: str) -> tuple[int, ...]:
 
 
 class Writer:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, uses_vulkan_model: bool = False) -> None:
         self.target = target
+        self.uses_vulkan_model = uses_vulkan_model
+        """Cooperative matrices need Vulkan's memory model, in which nothing is coherent by
+        declaration: each access and each barrier says what it shares."""
         self.bound = 1
         self.capabilities = {Capability.Shader}
         self.features: dict[str, object] = {}
@@ -54,6 +57,9 @@ class Writer:
         self._declarations: Words = []
         self._interface: list[int] = []
         self._declared: dict[Hashable, int] = {}
+        if uses_vulkan_model:
+            self.need(Capability.VulkanMemoryModel)
+            self.need(Capability.VulkanMemoryModelDeviceScope)
 
     def new_id(self) -> int:
         self.bound += 1
@@ -112,6 +118,15 @@ class Writer:
         data = struct.pack(f"<{scalar.code}", rounded(number, scalar))
         return self.declare("Constant", *_words(data), type_=type_)
 
+    def semantics(self, bits: int) -> int:
+        """The constant for an atomic's or a barrier's ordering."""
+        if self.uses_vulkan_model:
+            if bits & (Semantics.Release | Semantics.AcquireRelease):
+                bits |= Semantics.MakeAvailable
+            if bits & (Semantics.Acquire | Semantics.AcquireRelease):
+                bits |= Semantics.MakeVisible
+        return self.constant(bits)
+
     def block(self, members: Iterable[tuple[int, int]]) -> int:
         """A new struct of (type, byte offset) members, to be the type of one buffer.
 
@@ -152,7 +167,8 @@ class Writer:
         for extension in sorted({spec.EXTENSION_OF.get(c, "") for c in self.capabilities} - {""}):
             words += instruction("Extension", *_string(extension))
         words += instruction("ExtInstImport", self.extended, *_string("GLSL.std.450"))
-        words += instruction("MemoryModel", spec.LOGICAL_ADDRESSING, spec.GLSL450_MEMORY)
+        model = spec.VULKAN_MEMORY if self.uses_vulkan_model else spec.GLSL450_MEMORY
+        words += instruction("MemoryModel", spec.LOGICAL_ADDRESSING, model)
         words += instruction(
             "EntryPoint", spec.GL_COMPUTE, main, *_string("main"), *self._interface
         )

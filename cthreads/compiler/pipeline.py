@@ -55,7 +55,7 @@ def compile_program(
         max_lanes=max_lanes,
     )
     with compiling():
-        lowered = lower_kernel(definition, signature)
+        lowered = lower_kernel(definition, signature, target.matrix_unit)
         run_passes(lowered.module, passes)
         emitted = codegen.emit_module(lowered.module, target)
     return abi.Program(

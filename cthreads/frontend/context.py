@@ -16,7 +16,7 @@ from typing import Any
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
 from xdsl.ir import Block, SSAValue
 
-from cthreads.abi import Notice, Scalar
+from cthreads.abi import MatrixUnit, Notice, Scalar
 from cthreads.errors import GpuCompileError
 from cthreads.frontend.values import Value
 from cthreads.frontend.webs import Webs
@@ -145,6 +145,7 @@ class Context(ABC):
         self.tables: dict[Hashable, Any] = {}
         self.notices: dict[Notice, None] = {}
         self.annotation_scope: Mapping[str, Any] = {}
+        self.matrix_unit: MatrixUnit | None = None
         self.is_library = False
         """Whether this is a function of our math library, which minds its own ranges."""
         self.nesting = self.size = self.depth = 0

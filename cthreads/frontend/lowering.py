@@ -50,12 +50,14 @@ class _Compiled:
 _Library = dict[tuple[object, ...], _Compiled]
 
 
-def lower_kernel(definition: Definition, signature: abi.Signature) -> Lowered:
+def lower_kernel(
+    definition: Definition, signature: abi.Signature, matrix_unit: abi.MatrixUnit | None = None
+) -> Lowered:
     library: _Library = {}
 
     def attempt(inference: Inference) -> Lowered:
         cx = _Lowering(definition.options, inference, library)
-        cx.annotation_scope = definition.scope
+        cx.annotation_scope, cx.matrix_unit = definition.scope, matrix_unit
         entry, arrays = cx.kernel(definition.function, signature)
         accesses = tuple(abi.Access(array.is_read, array.is_written) for array in arrays)
         functions = [] if inference.is_stale else [compiled.op for compiled in library.values()]

@@ -18,7 +18,18 @@ from cthreads.frontend.constants import lift, pick
 from cthreads.frontend.context import Context, Scope
 from cthreads.frontend.numbers import number_type, settle
 from cthreads.frontend.registry import ARRAY_METHODS, METHODS, intrinsic
-from cthreads.frontend.values import Const, Member, Method, Num, Tup, Value, View, describe, integer
+from cthreads.frontend.values import (
+    Const,
+    Matrix,
+    Member,
+    Method,
+    Num,
+    Tup,
+    Value,
+    View,
+    describe,
+    integer,
+)
 from cthreads.ir.ops import SUBGROUP_IDS
 from cthreads.lang import indices
 from cthreads.lang.barrier import Barrier, sync_threads
@@ -82,6 +93,8 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
             if name in fields
             else of_class(cx, owner, owner.cls, name)
         )
+    elif isinstance(owner, Matrix):
+        found = Tup(tuple(map(Const, owner.shape))) if name == "shape" else None
     elif type_ := number_type(owner):
         found = _of_number(cx, owner, type_, name)
     if found is None:

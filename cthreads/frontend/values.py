@@ -169,8 +169,29 @@ class Text:
     numbers: tuple[Num, ...] = ()
 
 
+@dataclass(eq=False)
+class Matrix:
+    """A cooperative matrix. Its subclasses, in `matrices`, know where the elements are."""
+
+    key: Hashable
+    """The same in every round of type inference."""
+    shape: tuple[int, int]
+
+
 Value: TypeAlias = (
-    Const | Num | Pick | Tup | View | Range | Items | Member | Closure | Method | Keywords | Text
+    Const
+    | Num
+    | Pick
+    | Tup
+    | View
+    | Range
+    | Items
+    | Member
+    | Closure
+    | Method
+    | Keywords
+    | Text
+    | Matrix
 )
 NONE = Const(None)
 
@@ -208,6 +229,8 @@ def describe(value: Value) -> str:
             )
         case Member():
             return value.cls.__name__
+        case Matrix():
+            return "matrix"
         case Tup(is_list=True):
             return "list"
         case Num() | Pick():

@@ -16,6 +16,7 @@ from cthreads.frontend.values import (
     Closure,
     Const,
     Index,
+    Matrix,
     Member,
     Method,
     Num,
@@ -80,6 +81,8 @@ def _take_apart(value: Value) -> tuple[Hashable, list[Value], Rebuild | None]:
         )
     if isinstance(value, Closure) and not value.defaults:
         return ("closure", value.node, value.scope.path), [], lambda _: value
+    if isinstance(value, Matrix):
+        return ("matrix", value.key), [], lambda _: value
     return ("passing", type(value).__name__), [], None
 
 

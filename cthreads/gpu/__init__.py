@@ -38,7 +38,7 @@ from cthreads.gpu.probes import available, device_name, devices, init, shutdown,
 from cthreads.gpu.profiling import GpuEvent, GpuProfile, profile
 from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.simulation import simulate
-from cthreads.lang import atomic
+from cthreads.lang import atomic, matrix
 from cthreads.lang.indices import BlockDim, BlockIdx, GlobalIdx, GridDim, ThreadIdx
 from cthreads.lang.memory import bitcast, local, shared
 from cthreads.lang.subgroups import subgroup
@@ -85,6 +85,7 @@ __all__ = [
     "init",
     "local",
     "mapped_array",
+    "matrix",
     "prepare",
     "profile",
     "shared",

@@ -181,7 +181,7 @@ class TableOp(MemoryOp):
 
 @irdl_op_definition
 class LoadOp(KernelOp):
-    """Reads 1, 2 or 4 elements. The index is in range and a multiple of that number."""
+    """Reads one element or a vector of them. The index is in range and a multiple of that count."""
 
     name = "kernel.load"
     array = operand_def(ArrayType)
@@ -191,7 +191,7 @@ class LoadOp(KernelOp):
 
 @irdl_op_definition
 class StoreOp(KernelOp):
-    """Writes 1, 2 or 4 elements. The index is in range and a multiple of that number."""
+    """Writes one element or a vector of them, at an index like a load's."""
 
     name = "kernel.store"
     HAS_EFFECT: ClassVar[bool] = True
@@ -217,18 +217,19 @@ class AtomicOp(KernelOp):
 class SubgroupOp(KernelOp):
     """Combines the values of the lanes that are here together, so it must never change block.
 
-    See `collectives.VOTES`.
+    See `collectives.VOTES`. `is_full` says that every lane is known to be here.
     """
 
     name = "kernel.subgroup"
     kind = prop_def(StringAttr)
+    is_full = opt_prop_def(IntAttr)
     values = var_operand_def()
     result = result_def()
 
 
 @irdl_op_definition
 class ClearOp(KernelOp):
-    """Zeroes a private array or, as the whole workgroup, a shared one."""
+    """Zeroes a private array, a fragment or, as the whole workgroup, a shared array."""
 
     name = "kernel.clear"
     HAS_EFFECT: ClassVar[bool] = True
@@ -268,6 +269,69 @@ class SetOp(KernelOp):
     HAS_EFFECT: ClassVar[bool] = True
     variable = operand_def(VariableType)
     value = operand_def()
+
+
+# Cooperative matrices
+
+
+@irdl_op_definition
+class FragmentOp(MemoryOp):
+    """A small matrix that a subgroup holds between its lanes, undefined until it is set.
+
+    The label is its part in a multiply-add: one of `FRAGMENT_PARTS`.
+    """
+
+    name = "kernel.fragment"
+    shape = prop_def(NumbersAttr)
+
+
+FRAGMENT_PARTS = ("left", "right", "sum")
+
+
+class MatrixOp(KernelOp):
+    """The whole workgroup runs it together."""
+
+    HAS_EFFECT: ClassVar[bool] = True
+
+
+@irdl_op_definition
+class TogetherOp(MatrixOp):
+    """Does nothing, but the whole workgroup must reach it with the same values."""
+
+    name = "kernel.together"
+    values = var_operand_def()
+
+
+class FragmentAccessOp(MatrixOp):
+    """Moves a fragment whose element (i, j) lies at `index + i * steps[0] + j * steps[1]`.
+
+    The array is shared, one step is 1, and every line starts on a multiple of 16 bytes.
+    """
+
+    steps = prop_def(NumbersAttr)
+    array = operand_def(ArrayType)
+    index = operand_def(_INDEX)
+    fragment = operand_def(ArrayType)
+
+
+@irdl_op_definition
+class FragmentLoadOp(FragmentAccessOp):
+    name = "kernel.fragment_load"
+
+
+@irdl_op_definition
+class FragmentStoreOp(FragmentAccessOp):
+    name = "kernel.fragment_store"
+
+
+@irdl_op_definition
+class FragmentMultiplyAddOp(MatrixOp):
+    """`total += left @ right`"""
+
+    name = "kernel.fragment_multiply_add"
+    total = operand_def(ArrayType)
+    left = operand_def(ArrayType)
+    right = operand_def(ArrayType)
 
 
 # Control flow

@@ -10,7 +10,8 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from cthreads.ir.ops import AtomicOp, BarrierOp, BufferOp, EntryOp, MemoryOp, SharedOp
+from cthreads.ir import ops
+from cthreads.ir.ops import BufferOp, EntryOp, MemoryOp
 from cthreads.ir.syntax import KernelOp
 
 
@@ -74,9 +75,15 @@ def alias_class(array: SSAValue) -> object:
 
 def is_cooperative(function: Operation) -> bool:
     """Whether the invocations of a workgroup wait for each other, or will have to."""
-    return any(isinstance(op, BarrierOp | SharedOp) for op in walk(function))
+    return any(isinstance(op, ops.BarrierOp | ops.SharedOp | ops.MatrixOp) for op in walk(function))
 
 
 def width_of(access: KernelOp) -> int:
     """How many elements a load, a store or an atomic touches."""
-    return 1 if isinstance(access, AtomicOp) else len(access.args) + len(access.results) - 2
+    return 1 if isinstance(access, ops.AtomicOp) else len(access.args) + len(access.results) - 2
+
+
+def vector_widths(array: SSAValue) -> set[int]:
+    """The widths of all the loads, stores and atomics on an array."""
+    users = (use.operation for use in array.uses)
+    return {width_of(op) for op in users if isinstance(op, ops.LoadOp | ops.StoreOp | ops.AtomicOp)}

@@ -22,6 +22,10 @@ Number = bool | int | float
 BOOL, I32, U32, I64, U64 = map(Scalar, ("bool", "int32", "uint32", "int64", "uint64"))
 F16, F32, F64 = map(Scalar, ("float16", "float32", "float64"))
 
+VECTOR_BYTES = 16
+VECTOR_WIDTHS = (16, 8, 4, 2)
+"""How many elements a load or a store may move at once. Past 4, they must fit those bytes."""
+
 _TYPES: dict[str, Attribute] = {"bool": i1, "float16": f16, "float32": f32, "float64": f64}
 for _bits in (8, 16, 32, 64):
     _TYPES[f"int{_bits}"] = IntegerType(_bits, Signedness.SIGNED)

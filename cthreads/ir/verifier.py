@@ -17,7 +17,16 @@ from cthreads.ir.preconditions import parse_condition
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, functions_of, memory_of, ops_in
-from cthreads.ir.types import BOOL, I32, element_of, ir_type, is_number, type_of
+from cthreads.ir.types import (
+    BOOL,
+    I32,
+    VECTOR_BYTES,
+    VECTOR_WIDTHS,
+    element_of,
+    ir_type,
+    is_number,
+    type_of,
+)
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -57,6 +66,12 @@ def _problem(op: KernelOp, functions: dict[str, ops.FuncOp]) -> str | None:
             return _access_problem(op)
         case ops.AtomicOp() | ops.SubgroupOp():
             return _collective_problem(op)
+        case ops.FragmentOp() if op.label.data not in ops.FRAGMENT_PARTS or len(op.shape.data) != 2:
+            return f"needs a part among {', '.join(ops.FRAGMENT_PARTS)} and two lengths"
+        case ops.FragmentAccessOp():
+            return _fragment_access_problem(op)
+        case ops.FragmentMultiplyAddOp():
+            return _multiply_add_problem(op)
         case ops.GetOp() | ops.SetOp():
             if (*op.args, *op.results)[1].type != ir_type(element_of(op.args[0])):
                 return "does not match its variable's type"
@@ -107,8 +122,11 @@ def _primitive_problem(op: PrimitiveOp) -> str | None:
 
 def _access_problem(op: ops.LoadOp | ops.StoreOp) -> str | None:
     values, memory = (*op.args[2:], *op.results), memory_of(op.args[0])
-    if len(values) not in (1, 2, 4):
-        return "moves 1, 2 or 4 elements"
+    is_too_long = len(values) > max(4, VECTOR_BYTES // element_of(op.args[0]).size)
+    if len(values) not in (1, *VECTOR_WIDTHS) or is_too_long:
+        return "moves 1, 2 or 4 elements, or 8 or 16 that fit in 16 bytes"
+    if isinstance(memory, ops.FragmentOp):
+        return "cannot reach into a fragment"
     if any(value.type != ir_type(element_of(op.args[0])) for value in values):
         return "does not match its array's element type"
     letter = "w" if isinstance(op, ops.StoreOp) else "r"
@@ -129,6 +147,25 @@ def _collective_problem(op: ops.AtomicOp | ops.SubgroupOp) -> str | None:
     if is_atomic and any(value.type != ir_type(scalar) for value in (*op.args[2:], *op.results)):
         return "does not match its array's element type"
     return None
+
+
+def _fragment_access_problem(op: ops.FragmentAccessOp) -> str | None:
+    array, _, fragment = op.args
+    kinds = type(memory_of(array)), type(memory_of(fragment))
+    if kinds != (ops.SharedOp, ops.FragmentOp) or array.type != fragment.type:
+        return "needs a shared array and a fragment with one element type"
+    steps = op.steps.data
+    if len(steps) != 2 or min(steps) != 1 or max(steps) * element_of(array).size % VECTOR_BYTES:
+        return "needs a step of one element and a step that is a multiple of 16 bytes"
+    return None
+
+
+def _multiply_add_problem(op: ops.FragmentMultiplyAddOp) -> str | None:
+    fragments = [f for f in map(memory_of, op.args) if isinstance(f, ops.FragmentOp)]
+    if [fragment.label.data for fragment in fragments] != ["sum", "left", "right"]:
+        return "needs a sum, a left and a right fragment"
+    total, (rows, depth), (inner, columns) = (fragment.shape.data for fragment in fragments)
+    return None if (*total, depth) == (rows, columns, inner) else "needs shapes that match"
 
 
 def _loop_problem(op: ops.AnyLoopOp) -> str | None:

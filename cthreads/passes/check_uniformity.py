@@ -1,6 +1,7 @@
 """`check-uniformity`: refuses a barrier that only part of a workgroup would reach.
 
-Needs SSA form. Changes nothing. A `retire` does not count as leaving.
+Needs SSA form. Changes nothing. A `retire` does not count as leaving, except that a matrix
+operation needs the work of every invocation, and the same operands from all.
 """
 
 from __future__ import annotations
@@ -11,8 +12,14 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.locations import error_at
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import memory_of, walk
+from cthreads.ir.traversal import defining_op, memory_of, walk
 from cthreads.passes.base import KernelPass
+
+_NAMES: dict[type[KernelOp], str] = {
+    ops.BarrierOp: "barrier",
+    ops.ClearOp: "shared array",
+    ops.TogetherOp: "matrix operation",
+}
 
 
 @dataclass(frozen=True)
@@ -21,13 +28,14 @@ class CheckUniformityPass(KernelPass):
 
     def run(self, entry: ops.EntryOp) -> None:
         check_uniformity(entry)
+        _check_matrix_operations(entry)
 
 
 def is_collective(op: KernelOp) -> bool:
     """Whether the whole workgroup has to run `op` together."""
     if isinstance(op, ops.ClearOp):
         return isinstance(memory_of(op.args[0]), ops.SharedOp)
-    return isinstance(op, ops.BarrierOp)
+    return isinstance(op, ops.BarrierOp | ops.MatrixOp)
 
 
 def check_uniformity(entry: ops.EntryOp) -> None:
@@ -38,10 +46,44 @@ def check_uniformity(entry: ops.EntryOp) -> None:
     for op in everything:
         is_judged = is_collective(op) or isinstance(op, ops.HaltOp)
         if is_judged and (outer := uniformity.divergence_around(op)):
-            what = {ops.BarrierOp: "barrier", ops.ClearOp: "shared array"}.get(type(op), op.name)
+            what = _NAMES.get(type(op), op.name)
             raise error_at(
                 op,
                 f"this {what} may be reached by only some invocations of a workgroup",
-                f"move the {what} out of the branch or loop, or leave early with `return`",
+                f"move the {what} out of the branch or loop"
+                + ("" if isinstance(op, ops.MatrixOp) else ", or leave early with `return`"),
                 this_differs_between_invocations=uniformity.cause(outer),
+            )
+
+
+def _check_matrix_operations(entry: ops.EntryOp) -> None:
+    everything = walk(entry)
+    if not any(isinstance(op, ops.TogetherOp) for op in everything):
+        return
+    uniformity, left_at = Uniformity(entry), None
+
+    def is_parting(op: KernelOp) -> bool:
+        return isinstance(op, ops.RetireOp) and uniformity.divergence_around(op) is not None
+
+    for op in everything:
+        # A return later in a loop comes before the next round.
+        left_at = left_at or next(
+            filter(is_parting, walk(op) if isinstance(op, ops.AnyLoopOp) else [op]), None
+        )
+        if not isinstance(op, ops.TogetherOp):
+            continue
+        if left_at:
+            raise error_at(
+                op,
+                "this matrix operation needs every invocation of the workgroup, but some may "
+                "have returned",
+                "guard the other statements with `if`, instead of returning",
+                some_return_here=left_at,
+            )
+        if varying := next((v for v in op.args if not uniformity.is_uniform(v)), None):
+            raise error_at(
+                op,
+                "the arrays of this matrix operation may differ between invocations of a workgroup",
+                "choose them by BlockIdx, not by ThreadIdx or GlobalIdx",
+                this_differs_between_invocations=defining_op(varying),
             )

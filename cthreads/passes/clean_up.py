@@ -90,7 +90,7 @@ class _Cleaner:
         return self.writes[alias_class(array)], is_private or self.writes[None]
 
     def _note_write(self, op: KernelOp) -> None:
-        if isinstance(op, ops.StoreOp | ops.ClearOp | ops.AtomicOp):
+        if isinstance(op, ops.StoreOp | ops.ClearOp | ops.AtomicOp | ops.FragmentStoreOp):
             self.writes[alias_class(op.args[0])] += 1
         acquires = isinstance(op, ops.AtomicOp) and op.kind.data == "load"
         if acquires or isinstance(op, ops.BarrierOp):

@@ -3,6 +3,7 @@
 Needs SSA form. Guarantees that no `floordiv`, `mod` or `wrap` is left, no clearing of a shared
 array, and no counted loop whose counter could pass the end of `int`. Vulkan leaves signed
 remainders of negative numbers undefined, so Python's division is built from unsigned division.
+A shuffle that every lane reaches is marked, since the others must ask who is there.
 
     wrap(i, n)        ->        select(i < 0, i + n, i)
 """
@@ -10,17 +11,20 @@ remainders of negative numbers undefined, so Python's division is built from uns
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 
+from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Block, SSAValue
 
+from cthreads.abi import SUBGROUP_SIZES
 from cthreads.ir import ops
+from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.builder import Builder
 from cthreads.ir.loops import counts_safely
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.rewrite import erase, replace
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import memory_of, walk
+from cthreads.ir.traversal import memory_of, vector_widths, walk
 from cthreads.ir.types import BOOL, I32, element_of, ir_type, type_of
 from cthreads.passes.base import FunctionPass
 
@@ -31,6 +35,8 @@ class LegalizePass(FunctionPass):
 
     def run(self, function: KernelOp) -> None:
         b = Builder(function.blocks[0])
+        if isinstance(function, ops.EntryOp):
+            _mark_full_shuffles(function)
         for op in walk(function):
             if isinstance(op, PrimitiveOp):
                 if expand := _EXPANSIONS.get(op.PRIMITIVE.name):
@@ -42,6 +48,20 @@ class LegalizePass(FunctionPass):
                 if isinstance(memory, ops.SharedOp) and isinstance(function, ops.EntryOp):
                     _clear_together(b.before(op), memory, function)
                     erase(op)
+
+
+def _mark_full_shuffles(entry: ops.EntryOp) -> None:
+    everything = walk(entry)
+    shuffles = [
+        op for op in everything if isinstance(op, ops.SubgroupOp) and op.kind.data == "shuffle"
+    ]
+    if not shuffles or entry.workgroup_size[0] % SUBGROUP_SIZES[1]:
+        return
+    around = Uniformity(entry).divergence_around
+    if not any(around(op) for op in everything if isinstance(op, ops.HaltOp)):
+        for op in shuffles:
+            if not around(op):
+                op.properties["is_full"] = IntAttr(1)
 
 
 def _wrap(b: Builder, index: SSAValue, length: SSAValue) -> SSAValue:
@@ -98,16 +118,18 @@ def _count_by_distance(b: Builder, loop: ops.ForOp) -> None:
 
 
 def _clear_together(b: Builder, memory: ops.SharedOp, entry: ops.EntryOp) -> None:
-    """Each invocation zeroes every so-manyth element."""
+    """Each invocation zeroes every so-manyth vector, of a length that the array already has."""
     size, (width, height, _) = memory.size.data, entry.workgroup_size
+    count = gcd(size, *vector_widths(memory.result) or [1])
     me = b.id("local", 0)
     for axis, scale in ((1, width), (2, width * height)):
         if entry.workgroup_size[axis] > 1:
             me = b("add", me, b("mul", b.id("local", axis), scale))
-    bounds = [b.constant(n) for n in (0, size, prod(entry.workgroup_size))]
-    zero = b.zero(element_of(memory.result))
+    bounds = [b.constant(n) for n in (0, size, prod(entry.workgroup_size) * count)]
+    zeros = [b.zero(element_of(memory.result))] * count
     with b.inside(Block(arg_types=[ir_type(I32)])) as body:
-        index = b("add", body.args[0], me)
-        b.branch(b("lt", index, size), lambda: b.store(memory.result, index, zero))
+        index = b("add", body.args[0], b("mul", me, count))
+        store = (memory.result, index, *zeros)
+        b.branch(b("lt", index, size), lambda: b.add(ops.StoreOp, store).results)
         b.add(ops.RepeatOp, [b.constant(True, BOOL)])
     b.add(ops.ForOp, bounds, (), [body])

@@ -1,8 +1,8 @@
 """`merge-accesses`: joins loads or stores of neighbouring elements into vector accesses.
 
-Needs SSA form. It joins accesses in one block that fill an aligned vector of up to 16 bytes,
-so it touches no element that the program did not. Loads move up and stores move down, but never
-past a check, a barrier, a region with effects, or an access that may overlap them.
+Needs SSA form. It joins accesses to an argument or a shared array, in one block, that fill an
+aligned vector of up to 16 bytes, so it touches no element that the program did not. Loads move up
+and stores move down, but never past a check, a barrier or an access that may overlap them.
 
     a = load x[4 * p]; b = load x[4 * p + 1]; ...        ->        a, b, c, d = load x[4 * p]
 """
@@ -17,13 +17,12 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.alignment import alignment_needs
 from cthreads.ir.analysis.forms import Forms
 from cthreads.ir.analysis.polynomial import Poly
-from cthreads.ir.analysis.streams import VECTOR_BYTES
 from cthreads.ir.builder import Builder
 from cthreads.ir.preconditions import require
 from cthreads.ir.rewrite import erase, replace
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import alias_class, memory_of, ops_in, walk, width_of
-from cthreads.ir.types import element_of
+from cthreads.ir.traversal import alias_class, ops_in, walk, width_of
+from cthreads.ir.types import VECTOR_BYTES, VECTOR_WIDTHS, element_of
 from cthreads.passes.base import AssumingPass
 
 
@@ -46,15 +45,22 @@ class MergeAccessesPass(AssumingPass):
 
     def run(self, entry: ops.EntryOp) -> None:
         forms, b = Forms(entry), Builder(entry.body.block)
-        runs = [run for op in walk(entry) for block in op.blocks for run in _runs(block, forms)]
+        everything = walk(entry)
+        arrays: set[SSAValue] = {op.results[0] for op in everything if _can_hold_vectors(op)}
+        blocks = (block for op in everything for block in op.blocks)
         needs: list[str] = []
-        for run, members in runs:
-            for count in (4, 2):
+        for run, members in [run for block in blocks for run in _runs(block, arrays, forms)]:
+            # One base for the whole run lets a driver fold the rest into its instructions.
+            offset, first = next(iter(members.items()))
+            base = b.before(first)("add", first.args[1], -offset)
+            for count in VECTOR_WIDTHS:
                 if count * element_of(run.array).size <= VECTOR_BYTES:
-                    needs += self._merge(b, run, members, count)
+                    needs += self._merge(b, run, members, count, base)
         require(entry, needs)
 
-    def _merge(self, b: Builder, run: _Run, members: Members, count: int) -> list[str]:
+    def _merge(
+        self, b: Builder, run: _Run, members: Members, count: int, base: SSAValue
+    ) -> list[str]:
         starts = [k for k in members if all(k + j in members for j in range(count))]
         starts = [k for k in starts if k % count == 0]
         needs = alignment_needs(run.base, count, assume=self.assume, denied=self.denied)
@@ -64,8 +70,7 @@ class MergeAccessesPass(AssumingPass):
         for start in starts:
             offsets = range(start, start + count)
             at = (max if run.is_store else min)(offsets, key=position.__getitem__)
-            b.before(members[at])
-            index = b("add", members[at].args[1], start - at)
+            index = b.before(members[at])("add", base, start)
             group = [members.pop(offset) for offset in offsets]
             if run.is_store:
                 b.add(ops.StoreOp, (run.array, index, *(op.args[2] for op in group)))
@@ -78,24 +83,30 @@ class MergeAccessesPass(AssumingPass):
         return needs
 
 
-def _is_candidate(op: KernelOp) -> bool:
-    return (
-        isinstance(op, ops.LoadOp | ops.StoreOp)
-        and width_of(op) == 1
-        and isinstance(memory_of(op.args[0]), ops.BufferOp)
-    )
+def _can_hold_vectors(op: KernelOp) -> bool:
+    """A shared array has one type for all its accesses, and atomics want single elements."""
+    if isinstance(op, ops.SharedOp):
+        return not any(isinstance(use.operation, ops.AtomicOp) for use in op.result.uses)
+    return isinstance(op, ops.BufferOp)
 
 
-def _runs(block: Block, forms: Forms) -> list[tuple[_Run, Members]]:
+def _runs(block: Block, arrays: set[SSAValue], forms: Forms) -> list[tuple[_Run, Members]]:
+    def is_candidate(op: KernelOp) -> bool:
+        is_access = isinstance(op, ops.LoadOp | ops.StoreOp)
+        return is_access and op.args[0] in arrays and width_of(op) == 1
+
     body = ops_in(block)
-    if sum(map(_is_candidate, body)) < 2:
+    if sum(map(is_candidate, body)) < 2:
         return []
     found: list[tuple[_Run, Members]] = []
     open_: dict[object, dict[_Run, Members]] = {}  # by alias class: runs of loads, or one of stores
     for op in body:
-        if not _is_candidate(op):
-            if open_ and any(map(_is_obstacle, walk(op))):
-                open_.clear()
+        if not is_candidate(op):
+            for inner in walk(op) if open_ else ():
+                if isinstance(inner, ops.LoadOp | ops.StoreOp | ops.ClearOp):
+                    open_.pop(alias_class(inner.args[0]), None)
+                elif inner.HAS_EFFECT:
+                    open_.clear()
             continue
         index = forms(op.args[1])
         run = _Run(op.args[0], index - index.offset, isinstance(op, ops.StoreOp))
@@ -110,9 +121,3 @@ def _runs(block: Block, forms: Forms) -> list[tuple[_Run, Members]]:
             found.append((run, runs.setdefault(run, {})))
         runs[run][index.offset] = op
     return [(run, members) for run, members in found if len(members) > 1]
-
-
-def _is_obstacle(op: KernelOp) -> bool:
-    if isinstance(op, ops.LoadOp | ops.StoreOp | ops.ClearOp):
-        return isinstance(memory_of(op.args[0]), ops.BufferOp)
-    return op.HAS_EFFECT

@@ -28,7 +28,12 @@ from cthreads.ir.traversal import ancestors, memory_of, ops_in, walk
 from cthreads.passes.base import KernelPass
 from cthreads.passes.bounds import BoundsPass
 
-_VERBS = {ops.LoadOp: "read", ops.StoreOp: "write", ops.AtomicOp: "update", ops.ClearOp: "zeroing"}
+_VERBS: dict[type[KernelOp], str] = {
+    **dict.fromkeys((ops.LoadOp, ops.FragmentLoadOp), "read"),
+    **dict.fromkeys((ops.StoreOp, ops.FragmentStoreOp), "write"),
+    ops.AtomicOp: "update",
+    ops.ClearOp: "zeroing",
+}
 
 Pending = dict[tuple[KernelOp, KernelOp | None], None]
 """Accesses since the last barrier, each with the loop whose back edge it has crossed, if any."""

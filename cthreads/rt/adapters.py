@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from cthreads.abi import FEATURES, SUBGROUP_FEATURES, SUBGROUP_SIZES, Extent, Target
+from cthreads.rt.instance import Instance
+from cthreads.rt.matrix_units import matrix_unit
 from cthreads.rt.vk import API_VERSION, Handle, Vulkan
 
 # VkPhysicalDeviceType, best first.
@@ -16,7 +18,13 @@ _COMPUTE_STAGE = 0x20
 _ATOMIC_FLOAT = b"VK_EXT_shader_atomic_float"
 _ATOMIC_ADDS = {32: "shaderBufferFloat32AtomicAdd", 64: "shaderBufferFloat64AtomicAdd"}
 _HOST_MEMORY = b"VK_EXT_external_memory_host"
-_EXTENSIONS = (_ATOMIC_FLOAT, _HOST_MEMORY, b"VK_KHR_portability_subset")
+_EXTENSION_FEATURES = {
+    _ATOMIC_FLOAT: ("ShaderAtomicFloatFeaturesEXT", *_ATOMIC_ADDS.values()),
+    b"VK_KHR_cooperative_matrix": ("CooperativeMatrixFeaturesKHR", "cooperativeMatrix"),
+    b"VK_EXT_subgroup_size_control": ("SubgroupSizeControlFeatures", "computeFullSubgroups"),
+}
+"""Each extension's struct, and the features in it that we use."""
+_EXTENSIONS = (*_EXTENSION_FEATURES, _HOST_MEMORY, b"VK_KHR_portability_subset")
 """Enabled wherever they are offered. A device that has the last may be opened only with it."""
 
 
@@ -68,9 +76,9 @@ class Adapter:
     """Differs wherever a pipeline cache could not be shared."""
 
 
-def usable_adapters(vk: Vulkan, physical_devices: Iterable[Handle]) -> list[Adapter]:
+def usable_adapters(instance: Instance) -> list[Adapter]:
     """The devices with Vulkan 1.2 and a compute queue, real GPUs first."""
-    found = [adapter for handle in physical_devices if (adapter := _describe(vk, handle))]
+    found = [a for handle in instance.physical_devices if (a := _describe(instance, handle))]
     found.sort(key=lambda adapter: list(_KINDS.values()).index(adapter.info.kind))
     return [replace(a, info=replace(a.info, index=index)) for index, a in enumerate(found)]
 
@@ -82,9 +90,10 @@ def feature_chain(vk: Vulkan, extensions: Collection[bytes]) -> tuple[Handle, di
     chain = vk.struct("PhysicalDeviceFeatures2", pNext=newer)
     structs = (chain.features, newer, newest)
     holders = {name: next(s for s in structs if hasattr(s, name)) for name in FEATURES}
-    if _ATOMIC_FLOAT in extensions:
-        newest.pNext = atomics = vk.struct("PhysicalDeviceShaderAtomicFloatFeaturesEXT")
-        holders.update(dict.fromkeys(_ATOMIC_ADDS.values(), atomics))
+    for extension, (struct, *names) in _EXTENSION_FEATURES.items():
+        if extension in extensions:
+            newest.pNext = added = vk.struct(f"PhysicalDevice{struct}", pNext=newest.pNext)
+            holders.update(dict.fromkeys(names, added))
     return chain, holders
 
 
@@ -94,7 +103,8 @@ def memory_properties(vk: Vulkan, handle: Handle) -> Handle:
     return properties
 
 
-def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
+def _describe(instance: Instance, handle: Handle) -> Adapter | None:
+    vk = instance.vk
     core = vk.struct("PhysicalDeviceProperties")
     vk.lib.vkGetPhysicalDeviceProperties(handle, core)
     families = vk.enumerate(
@@ -155,6 +165,7 @@ def _describe(vk: Vulkan, handle: Handle) -> Adapter | None:
                 if getattr(newest, f"shaderSignedZeroInfNanPreserveFloat{width}")
             ),
             adds_floats_atomically=tuple(w for w, name in _ATOMIC_ADDS.items() if name in features),
+            matrix_unit=matrix_unit(vk, instance.handle, handle, features, newer.subgroupSize),
             cuts_loops=newest.driverID == _LLVMPIPE,
             forgets_loop_results=is_old_llvmpipe,
             suspends_at_fences=is_old_llvmpipe,

@@ -30,15 +30,15 @@ class Instance:
     def __init__(self, vk: Vulkan, driver: str | None = None) -> None:
         self.vk = vk
         self.physical_devices: list[Handle] = []
-        self._handle: Handle = None
+        self.handle: Handle = None
         self._messenger: Handle = None
         self._log = os.environ.get(VALIDATION_VARIABLE)
         with _only_driver(driver):
             self._create()
-            if self._handle is not None:
+            if self.handle is not None:
                 with suppress(CThreadsGPUError):  # loaders report "no driver has a device" so
                     self.physical_devices = list(
-                        vk.enumerate("vkEnumeratePhysicalDevices", "VkPhysicalDevice", self._handle)
+                        vk.enumerate("vkEnumeratePhysicalDevices", "VkPhysicalDevice", self.handle)
                     )
 
     def _create(self) -> None:
@@ -72,7 +72,7 @@ class Instance:
         if result < 0:
             cause = f" ({VALIDATION_VARIABLE} asks for {_LAYER.decode()})" if self._log else ""
             raise VulkanInitFailed(vk.error("vkCreateInstance", result).detail + cause)
-        self._handle = out[0]
+        self.handle = out[0]
         if self._log:
             self._listen(self._log)
 
@@ -105,21 +105,21 @@ class Instance:
         )
         out = vk.ffi.new("VkDebugUtilsMessengerEXT *")
         name = "vkCreateDebugUtilsMessengerEXT"
-        if (result := self._function(name)(self._handle, info, vk.null, out)) < 0:
+        if (result := self._function(name)(self.handle, info, vk.null, out)) < 0:
             raise VulkanInitFailed(vk.error(name, result).detail)
         self._messenger = out[0]
 
     def _function(self, name: str) -> Handle:
-        address = self.vk.lib.vkGetInstanceProcAddr(self._handle, name.encode())
+        address = self.vk.lib.vkGetInstanceProcAddr(self.handle, name.encode())
         return self.vk.ffi.cast(f"PFN_{name}", address)
 
     def close(self) -> None:
         if self._messenger is not None:
             destroy = self._function("vkDestroyDebugUtilsMessengerEXT")
-            destroy(self._handle, self._messenger, self.vk.null)
-        if self._handle is not None:
-            self.vk.lib.vkDestroyInstance(self._handle, self.vk.null)
-        self._handle = self._messenger = None
+            destroy(self.handle, self._messenger, self.vk.null)
+        if self.handle is not None:
+            self.vk.lib.vkDestroyInstance(self.handle, self.vk.null)
+        self.handle = self._messenger = None
 
 
 @contextmanager

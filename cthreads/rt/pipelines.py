@@ -9,6 +9,7 @@ from cthreads.rt.pipeline_store import PipelineStore
 from cthreads.rt.vk import COMPUTE_STAGE, SUCCESS, Handle, Vulkan
 
 _STORAGE_BUFFER = 7
+_FULL_SUBGROUPS = 0x2
 _SETS_PER_POOL = 32
 
 
@@ -116,7 +117,7 @@ class Pipelines:
             if numbers not in self._layouts:
                 self._layouts[numbers] = Layout(self._vk, self._device, numbers)
             layout = self._layouts[numbers]
-            pipeline = Pipeline(self._compile(program.spirv, layout), layout)
+            pipeline = Pipeline(self._compile(program, layout), layout)
         self._pipelines[key] = pipeline
         return pipeline
 
@@ -131,8 +132,9 @@ class Pipelines:
         for layout in self._layouts.values():
             layout.close()
 
-    def _compile(self, spirv: bytes, layout: Layout) -> Handle:
-        vk, device = self._vk, self._device
+    def _compile(self, program: Program, layout: Layout) -> Handle:
+        vk, device, spirv = self._vk, self._device, program.spirv
+        is_full = any(need.feature == "computeFullSubgroups" for need in program.requirements)
         stored = self._store.load(spirv)
         words = vk.ffi.from_buffer("uint32_t[]", bytearray(spirv))
         module = vk.create("ShaderModule", device, codeSize=len(spirv), pCode=words)
@@ -141,7 +143,11 @@ class Pipelines:
             data = vk.ffi.from_buffer(stored)
             cache = vk.create("PipelineCache", device, initialDataSize=len(data), pInitialData=data)
             stage = vk.struct(
-                "PipelineShaderStageCreateInfo", stage=COMPUTE_STAGE, module=module, pName=b"main"
+                "PipelineShaderStageCreateInfo",
+                flags=_FULL_SUBGROUPS * is_full,
+                stage=COMPUTE_STAGE,
+                module=module,
+                pName=b"main",
             )
             info = vk.struct("ComputePipelineCreateInfo", stage=stage[0], layout=layout.handle)
             out = vk.ffi.new("VkPipeline *")

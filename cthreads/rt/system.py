@@ -70,7 +70,7 @@ class System:
         vk = self._vk = self._vk or Vulkan(str(spare.loader) if spare else None)
         for driver in (None, str(spare.icd)) if spare else (None,):
             instance = Instance(vk, driver)
-            if not (adapters := usable_adapters(vk, instance.physical_devices)):
+            if not (adapters := usable_adapters(instance)):
                 instance.close()
                 continue
             if self._instance is not None:

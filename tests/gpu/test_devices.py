@@ -44,7 +44,10 @@ def test_an_array_is_resident_on_one_device_at_a_time(run_program):
         import pytest
         from cthreads.rt import system
         listed = system.usable_adapters
-        system.usable_adapters = lambda vk, handles: listed(vk, handles[:1] * 2)
+        def twice(instance):
+            instance.physical_devices = instance.physical_devices[:1] * 2
+            return listed(instance)
+        system.usable_adapters = twice
         x = [0]
         job = gpu(inc, x)
         with use_device(1):

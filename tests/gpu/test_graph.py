@@ -422,7 +422,10 @@ def test_a_graph_stays_on_its_device(run_program):
         import pytest
         from cthreads.rt import system
         listed = system.usable_adapters
-        system.usable_adapters = lambda vk, handles: listed(vk, handles[:1] * 2)
+        def twice(instance):
+            instance.physical_devices = instance.physical_devices[:1] * 2
+            return listed(instance)
+        system.usable_adapters = twice
         x, y = [0], [0]
         with GpuArena() as arena:
             arena.bind(x=x, y=y)

@@ -11,6 +11,7 @@ from cthreads.frontend.intrinsics import (
     ufuncs,
 )
 from cthreads.frontend.intrinsics.builtin import construct_number
+from cthreads.frontend.matrices import calls as matrices
 from cthreads.frontend.registry import INTRINSICS
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "counting",
     "kernel",
     "mathematics",
+    "matrices",
     "roundings",
     "standard",
     "ufuncs",

@@ -8,6 +8,7 @@ from itertools import permutations
 from xdsl.ir import SSAValue
 
 from cthreads.ir import ops
+from cthreads.ir.analysis.footprints import Footprints
 from cthreads.ir.analysis.forms import Forms
 from cthreads.ir.analysis.polynomial import Poly
 from cthreads.ir.analysis.prover import PROVED, Prover
@@ -15,24 +16,31 @@ from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, width_of
 
+_COMMUTING = (ops.LoadOp | ops.FragmentLoadOp, ops.AtomicOp)
+
 
 class Conflicts:
     def __init__(self, entry: ops.EntryOp, uniformity: Uniformity) -> None:
         self._forms = Forms(entry)
+        self._footprints = Footprints(self._forms)
         self._uniformity = uniformity
         self._axes = [axis for axis, size in enumerate(entry.workgroup_size) if size > 1]
         self._answers: dict[tuple[KernelOp, KernelOp, KernelOp | None], bool] = {}
 
     def between(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
         """`across` is the loop, if any, in an earlier round of which `earlier` ran."""
-        commute = type(earlier) is type(later) and isinstance(later, ops.LoadOp | ops.AtomicOp)
+        commute = any(isinstance(earlier, kind) and isinstance(later, kind) for kind in _COMMUTING)
         if commute or earlier.args[0] is not later.args[0] or not self._axes:
             return False
         if isinstance(earlier, ops.ClearOp) or isinstance(later, ops.ClearOp):
             return type(earlier) is not type(later)  # each clears the same elements every time
+        if isinstance(earlier, ops.FragmentAccessOp) or isinstance(later, ops.FragmentAccessOp):
+            return True  # a device shares a fragment among its lanes as it likes
         key = earlier, later, across
         if key not in self._answers:
-            self._answers[key] = not self._are_apart(earlier, later, across)
+            first, second = map(self._footprints.of, (earlier, later))
+            may_meet = first is None or second is None or first.meets(second)
+            self._answers[key] = may_meet and not self._are_apart(earlier, later, across)
         return self._answers[key]
 
     def _are_apart(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:

@@ -12,9 +12,8 @@ from cthreads.ir.analysis.forms import Forms
 from cthreads.ir.analysis.polynomial import Poly
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, memory_of, walk
-from cthreads.ir.types import element_of
+from cthreads.ir.types import VECTOR_BYTES, element_of
 
-VECTOR_BYTES = 16
 MAX_COST = 600
 """Operations, each counted once more for every branch around it, as widening copies it."""
 CALL_COST = 20

@@ -11,9 +11,9 @@ from xdsl.ir import Block, SSAValue
 from cthreads import abi
 from cthreads.ir import ops
 from cthreads.ir.collectives import VOTES
+from cthreads.ir.interpreter.fragments import FragmentOps
 from cthreads.ir.interpreter.lanes import Lanes, Mask, UndefinedBehaviour
 from cthreads.ir.interpreter.launch import Launch
-from cthreads.ir.interpreter.memory import MemoryOps
 from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.sites import site_of
@@ -22,7 +22,7 @@ from cthreads.ir.traversal import ops_in
 from cthreads.ir.types import element_of, type_of
 
 
-class Batch(MemoryOps):
+class Batch(FragmentOps):
     """Each `_op_` method runs one operation and returns its results."""
 
     def __init__(self, launch: Launch, numbers: range) -> None:

@@ -1,0 +1,114 @@
+"""A matrix for a device with matrix units: each subgroup holds one block of it, as fragments."""
+
+from __future__ import annotations
+
+from itertools import product
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import MatrixUnit
+from cthreads.frontend import storage
+from cthreads.frontend.context import Context
+from cthreads.frontend.indexing import known, row_of
+from cthreads.frontend.matrices import library
+from cthreads.frontend.matrices.base import Shape, Sums, grid_for, run, workspace
+from cthreads.frontend.numbers import as_index
+from cthreads.frontend.values import Index, Tup, View
+from cthreads.ir import ops
+from cthreads.ir.primitives import definition
+from cthreads.ir.types import F16, F32, VECTOR_BYTES, ArrayType, ir_type
+
+
+class NativeSums(Sums):
+    def __init__(self, cx: Context, shape: Shape, unit: MatrixUnit) -> None:
+        super().__init__(cx.site, shape)
+        self._unit, self._subgroups = unit, prod(cx.options.block) // unit.lanes
+        self._grid = y, x = grid_for(
+            (shape[0] // unit.rows, shape[1] // unit.columns), self._subgroups
+        )
+        self._block = shape[0] // y, shape[1] // x
+        self._tops = range(0, self._block[0], unit.rows)
+        self._lefts = range(0, self._block[1], unit.columns)
+        self._fragments = {
+            place: _fragment(cx, "sum", unit.rows, unit.columns)
+            for place in product(self._tops, self._lefts)
+        }
+
+    def clear(self, cx: Context) -> None:
+        for fragment in self._fragments.values():
+            cx.b.add(ops.ClearOp, (fragment,))
+
+    def move(self, cx: Context, array: View, *, is_store: bool) -> None:
+        """By way of shared memory, so that the array may have any type, strides and edges."""
+        b, unit, (top, left) = cx.b, self._unit, self._corner(cx)
+        stack = workspace(cx, "fragments", F32, (self._subgroups, unit.rows, unit.columns))
+        own, users = row_of(cx, stack, b.id("subgroup_index", 0)), prod(self._grid)
+        for (i, j), fragment in self._fragments.items():
+            if is_store:
+                _access(cx, ops.FragmentStoreOp, own, 0, 0, fragment)
+            place = b("add", top, i), b("add", left, j)
+            run(cx, library.move_fragment, stack, array, *place, unit.lanes, users, is_store)
+            if not is_store:
+                _access(cx, ops.FragmentLoadOp, own, 0, 0, fragment)
+
+    def can_read(self, tile: View) -> bool:
+        """Lines of neighbouring elements must start on multiples of 16 bytes."""
+        (place,), count = tile.places, VECTOR_BYTES // F16.size
+        short, long = sorted(known(stride) or 0 for stride in tile.strides)
+        is_dense = (place.scale, place.position, short) == (1, 0, 1)
+        return is_dense and long % count == 0 and _is_multiple(tile.offset, count)
+
+    def multiply_add(self, cx: Context, a: View, b: View) -> None:
+        unit, (top, left) = self._unit, self._corner(cx)
+        column = {i: _fragment(cx, "left", unit.rows, unit.depth) for i in self._tops}
+        right = _fragment(cx, "right", unit.depth, unit.columns)
+        for k in range(0, known(a.shape[1]) or 0, unit.depth):
+            for i, fragment in column.items():
+                _access(cx, ops.FragmentLoadOp, a, cx.b("add", top, i), k, fragment)
+            for j in self._lefts:
+                _access(cx, ops.FragmentLoadOp, b, k, cx.b("add", left, j), right)
+                for i, fragment in column.items():
+                    cx.b.add(ops.FragmentMultiplyAddOp, (self._fragments[i, j], fragment, right))
+
+    def _corner(self, cx: Context) -> list[Index]:
+        pair = run(cx, library.corner, cx.b.id("subgroup_index", 0), self._grid, self._block)
+        assert isinstance(pair, Tup)
+        return [as_index(cx, item, "a corner") for item in pair.items]
+
+
+def _fragment(cx: Context, part: str, *shape: int) -> SSAValue:
+    type_ = ArrayType(ir_type(F32 if part == "sum" else F16))
+    return cx.b.at_top(ops.FragmentOp, type_, label=part, shape=shape)
+
+
+def _access(
+    cx: Context, op: type[ops.FragmentAccessOp], tile: View, i: Index, j: Index, fragment: SSAValue
+) -> None:
+    b, steps = cx.b, tuple(known(stride) or 0 for stride in tile.strides)
+    index = storage.address(cx, tile, tile.places[0])
+    # Constants go last, where the emitter can take them out of the arithmetic.
+    parts = [_split(position) for position in (i, j)]
+    for (varying, _), step in zip(parts, steps, strict=True):
+        index = b("add", index, b("mul", varying, step))
+    index = b("add", index, sum(n * step for (_, n), step in zip(parts, steps, strict=True)))
+    b.add(op, (tile.places[0].memory, index, fragment), steps=steps)
+
+
+def _split(index: Index) -> tuple[Index, int]:
+    if (number := known(index)) is not None:
+        return 0, number
+    assert not isinstance(index, int)
+    match definition(index):
+        case "add", (base, step) if (number := known(step)) is not None:
+            return base, number
+    return index, 0
+
+
+def _is_multiple(index: Index, count: int) -> bool:
+    if (number := known(index)) is not None:
+        return number % count == 0
+    assert not isinstance(index, int)
+    name, operands = definition(index)
+    combine = {"add": all, "sub": all, "mul": any}.get(name)
+    return combine is not None and combine(_is_multiple(x, count) for x in operands)
