@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 from enum import Enum
 from operator import is_
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 from cthreads.abi import Record
@@ -227,7 +227,7 @@ def _is_unchanged(owner: object, name: str, value: object) -> Callable[[], bool]
         # Properties and methods give a new object every time.
         return (
             now == value
-            if type(now) is MethodType
+            if type(now) in (MethodType, BuiltinMethodType, MethodWrapperType)
             else type(now) in _PLAIN and repr(now) == repr(value)
         )
 

@@ -76,6 +76,29 @@ def test_rebinding_within_a_run(run, module_from):
     assert result(run, module.kernel) == 1 + 200 + 300 + 400 + 9 - 7
 
 
+def test_a_struct_beside_a_module_of_helpers_is_examined_once(run, module_from, monkeypatch):
+    module = module_from(
+        """
+        from cthreads import Threadable
+
+        @Threadable
+        class Point:
+            x: int
+
+        @Gpu
+        def kernel(point: Point, out: list[int]) -> None:
+            out[0] = helpers.double(point.x)
+        """
+    )
+    module.helpers, out = module_from("def double(x): return 2 * x"), [0]
+    run(module.kernel, module.Point(1), out)
+    monkeypatch.setattr(
+        "cthreads.compiler.kernel.Snapshot", lambda _: pytest.fail("examined again")
+    )
+    run(module.kernel, module.Point(2), out)
+    assert out == [4]
+
+
 def test_closures_of_one_function_stay_apart(run):
     def make(value):
         @Gpu
