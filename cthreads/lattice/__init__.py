@@ -1,8 +1,23 @@
 """Lattice QCD with Wilson and clover fermions."""
 
 from cthreads.lattice.fields import join_parity, split_parity
+from cthreads.lattice.files import LatticeFileError, load_field, load_gauge, save_field, save_gauge
+from cthreads.lattice.gauge import check_su3, gauss_gauge, heatbath, plaquette
+from cthreads.lattice.sources import point_source, wall_source, z2_source
 
 __all__ = [
+    "LatticeFileError",
+    "check_su3",
+    "gauss_gauge",
+    "heatbath",
     "join_parity",
+    "load_field",
+    "load_gauge",
+    "plaquette",
+    "point_source",
+    "save_field",
+    "save_gauge",
     "split_parity",
+    "wall_source",
+    "z2_source",
 ]

@@ -54,6 +54,13 @@ def third_row(a: Vector, b: Vector) -> Vector:
     return tuple((a[i] * b[j] - a[j] * b[i]).conjugate() for i, j in ((1, 2), (2, 0), (0, 1)))
 
 
+def defects(u: Matrix) -> Vector:
+    """Numbers that all vanish just if the matrix is in SU(3)."""
+    a, b, c = u
+    completion = third_row(a, b)
+    return norm2(a) - 1, norm2(b) - 1, dot(a, b), *tuple(c[k] - completion[k] for k in range(3))
+
+
 def rows_of(numbers: Vector) -> Matrix:
     return tuple(numbers[k : k + 3] for k in range(0, len(numbers), 3))
 

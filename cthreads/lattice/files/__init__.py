@@ -1,0 +1,141 @@
+"""Gauge configurations and other fields in files. Nothing here needs a device."""
+
+import math
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from cthreads.lattice.files import averages, formats, hdf5
+from cthreads.lattice.files.atomic import StrPath, replacing
+from cthreads.lattice.files.model import LINK_AXES, Claim, Encoding, LatticeFileError, Links
+
+__all__ = ["LatticeFileError", "load_field", "load_gauge", "save_field", "save_gauge"]
+
+_AVERAGES = {"plaquette": averages.plaquette, "link trace": averages.link_trace}
+# A stated average may differ by float32's rounding, and by its own if it has four decimals or more.
+_TOLERANCE, _COARSEST_PLACE = 1e-6, -4
+_TWO_ROW_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class GaugeFile:
+    """A file's links, how it stores them, and what it says about them."""
+
+    links: Links
+    format: str
+    encoding: Encoding
+    claims: tuple[Claim, ...]
+
+
+@contextmanager
+def _reading(path: StrPath) -> Iterator[BinaryIO]:
+    """Opens a file, and puts its name before the reason for a refusal."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise LatticeFileError("it is not a regular file")
+        # Damaged links overflow; the checks that follow say so better than NumPy's warnings.
+        with open(path, "rb") as file, np.errstate(all="ignore"):
+            yield file
+    except LatticeFileError as error:
+        raise LatticeFileError(f"{os.fspath(path)}: {error}") from None
+
+
+def _average_claim(name: str, text: str, links: Links) -> Claim:
+    try:
+        stated = Decimal(text.replace("D", "E"))  # Fortran's exponent
+        place = min(int(stated.as_tuple().exponent), _COARSEST_PLACE)
+    except (InvalidOperation, ValueError):
+        raise LatticeFileError(f"its {name} is {text[:40]!r}, which is not a number") from None
+    found = _AVERAGES[name](links)
+    holds = math.isclose(found, stated, abs_tol=_TOLERANCE + 0.5 * 10.0**place)
+    return Claim(name, text[:40], f"{found:.10f}", holds)
+
+
+def _require(claims: tuple[Claim, ...]) -> None:
+    for claim in claims:
+        if not claim.holds:
+            raise LatticeFileError(
+                f"failed {claim.name}: the file states {claim.stated}, "
+                f"but its links give {claim.found}"
+            )
+
+
+def read_gauge(path: StrPath, *, verify: bool = True) -> GaugeFile:
+    with _reading(path) as file:
+        format = formats.by_content(file)
+        contents = format.codec.read(file)
+        if verify:
+            _require(contents.checksums)
+        if fault := averages.first_non_finite(contents.links):
+            raise LatticeFileError(fault)
+        stated = contents.averages.items() if verify else ()
+        measured = tuple(_average_claim(name, text, contents.links) for name, text in stated)
+        _require(measured)
+    return GaugeFile(contents.links, format.name, contents.encoding, contents.checksums + measured)
+
+
+def load_gauge(path: StrPath, *, verify: bool = True) -> Links:
+    """Links `[3, 3, 4, X, Y, Z, T]`, in the file's precision. The content decides the format.
+
+    `verify=False` accepts a file whose stated checksum, plaquette or link trace is wrong.
+    """
+    return read_gauge(path, verify=verify).links
+
+
+def _complex(array: ArrayLike, name: str) -> NDArray[Any]:
+    array = np.asarray(array)
+    if array.dtype.name not in ("complex64", "complex128"):
+        raise TypeError(f"{name} must be complex64 or complex128, not {array.dtype}")
+    return array
+
+
+def save_gauge(
+    path: StrPath,
+    U: ArrayLike,
+    format: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    byte_order: str | None = None,
+    rows: int = 3,
+) -> None:
+    """Writes links as milc, ildg, nersc, hdf5 or npy; by default, as the path's suffix implies.
+
+    `path` keeps its old contents until the new ones are complete.
+    """
+    chosen, links = formats.by_name(path, format), _complex(U, "links")
+    if links.ndim != 7 or links.shape[:3] != LINK_AXES or not links.size:
+        raise ValueError(f"links must have the shape [3, 3, 4, X, Y, Z, T], not {links.shape}")
+    encoding = chosen.encoding(links.dtype, dtype, byte_order, rows)
+    if fault := averages.first_non_finite(links):
+        raise ValueError(fault)
+    if rows == 2 and not (error := averages.su3_error(links)) <= _TWO_ROW_TOLERANCE:
+        raise ValueError(f"two rows cannot hold links that are {error:.1e} away from SU(3)")
+    try:
+        with np.errstate(over="raise"), replacing(path) as file:
+            chosen.codec.write(file, links, encoding)
+    except FloatingPointError:
+        raise ValueError(f"the links are too large for {encoding.dtype.name}") from None
+
+
+def save_field(path: StrPath, field: ArrayLike, **attributes: str | float) -> None:
+    """Writes a source, solution or propagator as HDF5, with numbers or text that describe it."""
+    array = _complex(field, "a field")
+    if not array.size or not array.ndim:
+        raise ValueError(f"a field cannot have the shape {array.shape}")
+    with replacing(path) as file:
+        hdf5.write_array(file, array, array.dtype, attributes)
+
+
+def load_field(path: StrPath) -> NDArray[Any]:
+    """The array in a file from `save_field`, or from PyQCU."""
+    with _reading(path) as file:
+        if (name := formats.by_content(file).name) != "hdf5":
+            raise LatticeFileError(f"its format is {name}, but fields are kept in hdf5")
+        return hdf5.read_array(file)[0]

@@ -1,0 +1,51 @@
+"""What a file's links are checked by, in NumPy, so that files need no device.
+
+Each works on one x at a time, to keep its temporaries small.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from cthreads.lattice.files.model import Links
+from cthreads.lattice.kernels import su3
+
+
+def _two_steps(links: Links, x: int, mu: int, nu: int) -> su3.Vector:
+    """U_mu(x) U_nu(x + mu)."""
+    if mu == 0:
+        beyond = links[:, :, nu, (x + 1) % links.shape[3]]
+    else:
+        beyond = np.roll(links[:, :, nu, x], -1, axis=1 + mu)
+    return su3.numbers_of(su3.product(tuple(links[:, :, mu, x]), tuple(beyond)))
+
+
+def plaquette(links: Links) -> float:
+    total = 0.0
+    for x in range(links.shape[3]):
+        for mu, nu in combinations(range(4), 2):
+            one, other = _two_steps(links, x, mu, nu), _two_steps(links, x, nu, mu)
+            total += su3.dot(one, other).real.sum(dtype=np.float64)
+    return float(total / (18 * links[0, 0, 0].size))
+
+
+def link_trace(links: Links) -> float:
+    total = sum(links[i, i].real.sum(dtype=np.float64) for i in range(3))
+    return float(total / (3 * links[0, 0].size))
+
+
+def su3_error(links: Links) -> float:
+    """How far the first two rows are from orthonormal, or the third from completing them."""
+    slabs = (su3.defects(tuple(links[:, :, :, x])) for x in range(links.shape[3]))
+    return float(np.max([abs(defect).max() for defects in slabs for defect in defects]))
+
+
+def first_non_finite(links: Links) -> str | None:
+    """Names a link that holds a NaN or an infinity, if there is one."""
+    for row, column, mu in np.ndindex(links.shape[:3]):
+        finite = np.isfinite(part := links[row, column, mu])
+        if not finite.all():
+            site = tuple(map(int, np.unravel_index(finite.argmin(), finite.shape)))
+            kind = "NaN" if np.isnan(part[site]) else "an infinity"
+            return f"the {'xyzt'[mu]} link at site {site} holds {kind}"
+    return None

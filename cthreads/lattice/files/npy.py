@@ -1,0 +1,53 @@
+"""NumPy's format. We write PyQUDA's `[4, T, Z, Y, X, 3, 3]`, and also read our own layout."""
+
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from cthreads.lattice.files.model import (
+    LINK_AXES,
+    Contents,
+    Encoding,
+    LatticeFileError,
+    Links,
+    check_size,
+    stored_encoding,
+)
+from cthreads.lattice.files.sites import size_of
+
+_TO_PYQUDA = (2, 6, 5, 4, 3, 0, 1)
+
+
+def recognises(start: bytes) -> bool:
+    return start.startswith(npy.MAGIC_PREFIX)
+
+
+def read(file: BinaryIO) -> Contents:
+    try:
+        is_short = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(file)
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        raise LatticeFileError(f"its header is damaged or truncated: {error}") from None
+    is_ours = shape[:3] == LINK_AXES
+    if len(shape) != 7 or not (is_ours or (shape[0], *shape[5:]) == (4, 3, 3)):
+        raise LatticeFileError(
+            f"it holds the shape {shape}, not [4, T, Z, Y, X, 3, 3] or [3, 3, 4, X, Y, Z, T]"
+        )
+    extents, encoding = shape[3:] if is_ours else shape[4:0:-1], stored_encoding(dtype)
+    check_size(extents, encoding, size_of(file) - file.tell())
+    links = np.empty((*LINK_AXES, *extents), dtype.newbyteorder("="))
+    in_file_order = links if is_ours else links.transpose(_TO_PYQUDA)
+    for part in in_file_order.T if is_fortran else in_file_order:
+        part[...] = np.fromfile(file, dtype, part.size).reshape(part.shape)
+    return Contents(links, encoding)
+
+
+def write(file: BinaryIO, links: Links, encoding: Encoding) -> None:
+    ordered = links.transpose(_TO_PYQUDA)
+    header = {"descr": encoding.dtype.str, "fortran_order": False, "shape": ordered.shape}
+    npy.write_array_header_1_0(file, header)
+    for direction in ordered:
+        file.write(np.ascontiguousarray(direction, encoding.dtype).view(np.uint8).data)

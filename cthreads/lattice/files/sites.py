@@ -1,0 +1,64 @@
+"""Links in the order `[t, z, y, x, mu, row, column]`, as MILC, ILDG and NERSC files hold them.
+
+Our arrays have the opposite order of sites. The file goes through a buffer of one z at a time:
+the whole field is never held twice, and each pass fills runs of t, which are adjacent in memory.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cthreads.lattice.files.checksums import Checksum
+from cthreads.lattice.files.model import LINK_AXES, Encoding, Extents, LatticeFileError, Links
+from cthreads.lattice.kernels import su3
+
+
+def size_of(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _slab(extents: Extents, encoding: Encoding) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A buffer for one z, as `[t, site, number]`, and its view as `[row, column, mu, x, y, t]`."""
+    nx, ny, _, nt = extents
+    # One spare site after each plane keeps the planes from sharing cache sets.
+    planes = np.empty((nt, ny * nx + 1, 12 * encoding.rows), encoding.dtype)[:, :-1]
+    return planes, planes.reshape(nt, ny, nx, 4, encoding.rows, 3).transpose(4, 5, 3, 2, 1, 0)
+
+
+def _visit(
+    file: BinaryIO, start: int, planes: NDArray[Any], z: int, nz: int, checksum: Checksum
+) -> Iterator[memoryview]:
+    """The bytes of each plane, with the file at their place. They are summed after their use."""
+    for t, plane in enumerate(planes):
+        file.seek(start + (t * nz + z) * plane.nbytes)
+        yield plane.view(np.uint8).data
+        checksum.add(plane, (t * nz + z) * len(plane))
+
+
+def read(file: Any, start: int, extents: Extents, encoding: Encoding, checksum: Checksum) -> Links:
+    links = np.empty((*LINK_AXES, *extents), encoding.dtype.newbyteorder("="))
+    planes, ordered = _slab(extents, encoding)
+    for z in range(extents[2]):
+        for plane in _visit(file, start, planes, z, extents[2], checksum):
+            if file.readinto(plane) != plane.nbytes:
+                raise LatticeFileError("truncated while it was being read")
+        for y in range(extents[1]):
+            links[: encoding.rows, ..., y, z, :] = ordered[..., y, :]
+    if encoding.rows == 2:
+        for x in range(extents[0]):
+            links[2, :, :, x] = su3.third_row(*links[:2, :, :, x])
+    return links
+
+
+def write(file: BinaryIO, links: Links, encoding: Encoding, checksum: Checksum) -> None:
+    """Writes from the file's position, and leaves that after the last site."""
+    start, extents = file.tell(), links.shape[3:]
+    planes, ordered = _slab(extents, encoding)
+    for z in range(extents[2]):
+        for y in range(extents[1]):
+            ordered[..., y, :] = links[: encoding.rows, ..., y, z, :]
+        for plane in _visit(file, start, planes, z, extents[2], checksum):
+            file.write(plane)

@@ -1,0 +1,155 @@
+"""Making and updating links: Gaussian fields, the heatbath, and over-relaxation.
+
+Updates follow Cabibbo and Marinari: a link is multiplied, in turn, by an element of each of three
+SU(2) subgroups. Such an element is a pair (a, b), which stands for [[a, b], [-b*, a*]].
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cthreads.algorithms import random
+from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.lattice.kernels import su3
+from cthreads.lattice.kernels.geometry import Lattice, Site
+from cthreads.lattice.kernels.links import (
+    BLOCK,
+    C,
+    Rows,
+    load,
+    position,
+    reunitarised,
+    store,
+    two_steps,
+)
+
+Pair = tuple[Any, ...]
+
+_IDENTITY = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
+_TAYLOR_TERMS = 18  # enough for float64 at a norm of 1
+# Above this weight Kennedy and Pendleton's proposals pass more often than Creutz's. So each attempt
+# has a chance above 0.7, and the chance that all fail is below 1e-33.
+_STRONG_WEIGHT, _ATTEMPTS = 2.0, 63
+DRAWS = 3 * (_ATTEMPTS + 1)
+"""The streams of random numbers that one update of a link may use."""
+
+
+def _gell_mann_sum(a: tuple[Any, ...]) -> su3.Matrix:
+    """The sum of a[k] times the Gell-Mann matrix k + 1."""
+    p, q, r, d = complex(a[0], a[1]), complex(a[3], a[4]), complex(a[5], a[6]), a[7] / math.sqrt(3)
+    return (
+        (d + a[2], p.conjugate(), q.conjugate()),
+        (p, d - a[2], r.conjugate()),
+        (q, r, -2 * d),
+    )
+
+
+@Gpu(block=BLOCK)
+def gaussian(
+    key: np.uint64, step: C, squarings: int, row0: NDArray[C], row1: NDArray[C], row2: NDArray[C]
+) -> None:
+    """exp(step * H) ** 2**squarings, where H has normal coefficients and step * H is small."""
+    at: int = GlobalIdx.x
+    mu: int = GlobalIdx.y
+    if at < row0.shape[2]:
+        a = (*random.normal4(key, at, 2 * mu), *random.normal4(key, at, 2 * mu + 1))
+        real = type(step.real)
+        exponent = su3.scale(step, _gell_mann_sum(tuple(map(real, a))))
+        u = su3.scale(type(step)(1), _IDENTITY)
+        for k in range(_TAYLOR_TERMS, 0, -1):
+            term = su3.scale(1 / real(k), su3.product(exponent, u))
+            u = su3.add(_IDENTITY, term)
+        for _ in range(squarings):
+            u = su3.product(u, u)
+        store((row0, row1, row2), mu, at, reunitarised(u))
+
+
+def _staples(rows: Rows, lattice: Lattice, site: Site, mu: int) -> su3.Matrix:
+    """The sum of the six paths of three links from x to x + mu."""
+    total, ahead = su3.scale(0j, _IDENTITY), lattice.shift(site, mu, 1)
+    for turn in range(1, 4):
+        nu = (mu + turn) % 4
+        down = su3.dagger(load(rows, nu, position(lattice, ahead)))
+        total = su3.add(total, su3.product(two_steps(rows, lattice, site, nu, mu), down))
+        below = lattice.shift(site, nu, -1)
+        down = su3.dagger(load(rows, nu, position(lattice, below)))
+        total = su3.add(total, su3.product(down, two_steps(rows, lattice, below, mu, nu)))
+    return total
+
+
+def _times(left: Pair, right: Pair) -> Pair:
+    (a, b), (c, d) = left, right
+    return a * c - b * d.conjugate(), a * d + b * c.conjugate()
+
+
+def _best_turn(u: su3.Matrix, staples: su3.Matrix) -> tuple[Pair, Any]:
+    """The element that most raises Re tr(U staples†) from rows 0 and 1, and half its maximum."""
+    a = (su3.dot(u[0], staples[0]) + su3.dot(staples[1], u[1])) / 2
+    b = (su3.dot(u[1], staples[0]) - su3.dot(staples[1], u[0])) / 2
+    length = math.sqrt(su3.norm2((a, b)))
+    return ((a / length, b / length) if length > 1e-15 else (1 + 0j, 0j)), length
+
+
+def _depth(weight: Any, key: np.uint64, at: int, stream: np.int64) -> Any:
+    """1 - x, for x in [-1, 1] with the density sqrt(1 - x**2) exp(weight * x)."""
+    depth = 0.0
+    for attempt in range(_ATTEMPTS):
+        r, s, t, chance = random.uniform4(key, at, stream + attempt)
+        if weight > _STRONG_WEIGHT:
+            depth = -(math.log(1 - r) + math.log(1 - s) * math.cos(math.tau * t) ** 2) / weight
+            bound = 1 - depth / 2
+        else:
+            depth = -math.log1p(r * math.expm1(-2 * weight)) / weight
+            bound = depth * (2 - depth)
+        if chance * chance < bound:
+            break
+    return depth
+
+
+def thermal_element(weight: Any, key: np.uint64, at: int, stream: np.int64) -> Pair:
+    """An element X with the density exp(weight * tr X / 2)."""
+    depth = _depth(max(np.float32(weight), 1e-10), key, at, stream + 1)
+    r, s, _, _ = random.uniform4(key, at, stream)
+    radius, height, angle = math.sqrt(depth * (2 - depth)), 2 * r - 1, math.tau * s
+    width = radius * math.sqrt(1 - height * height)
+    b = complex(width * math.cos(angle), width * math.sin(angle))
+    return complex(1 - depth, radius * height), b
+
+
+@Gpu(block=BLOCK)
+def update(
+    lattice: Lattice,
+    mu: int,
+    parity: int,
+    is_heatbath: bool,
+    beta: float,
+    key: np.uint64,
+    stream: np.int64,
+    row0: NDArray[C],
+    row1: NDArray[C],
+    row2: NDArray[C],
+) -> None:
+    """The links of one direction and parity, which share no plaquette.
+
+    The heatbath draws each turn from the Wilson action's weight. Over-relaxation goes as far
+    beyond the best turn as the link was before it, which leaves the action as it was.
+    """
+    if GlobalIdx.x < lattice.half:
+        rows, site = (row0, row1), lattice.site(GlobalIdx.x, parity)
+        at = position(lattice, site)
+        u, staples = load(rows, mu, at), _staples(rows, lattice, site, mu)
+        for hit in range(3):
+            best, length = _best_turn(u, staples)
+            extra = best
+            if is_heatbath:
+                weight = 2 / 3 * beta * np.float32(length)
+                drawn = thermal_element(weight, key, at, stream + hit * (DRAWS // 3))
+                extra = tuple(map(row0.dtype.type, drawn))
+            a, b = _times(extra, best)
+            first = tuple(a * u[0][k] + b * u[1][k] for k in range(3))
+            second = tuple(a.conjugate() * u[1][k] - b.conjugate() * u[0][k] for k in range(3))
+            # Cycling the rows brings up the next subgroup, and three cycles restore their order.
+            u, staples = (second, u[2], first), (staples[1], staples[2], staples[0])
+        store((row0, row1, row2), mu, at, reunitarised(u))
