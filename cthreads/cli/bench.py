@@ -1,0 +1,174 @@
+"""Measure the device's data movement, synchronisation and memory behaviour."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cthreads.bench.cases import Command
+    from cthreads.bench.jobs import Request
+    from cthreads.bench.options import Option
+
+SINGLE_FORMATS, SWEEP_FORMATS = ("human", "json", "csv"), ("human", "jsonl", "csv")
+STANDARD_OUTPUT = Path("-")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    from cthreads.bench.catalog import COMMANDS
+    from cthreads.bench.jobs import PREHEAT, REPS, options_of
+
+    actions = strictly(parser).add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, about: str, run: Callable[[Any], int]) -> argparse.ArgumentParser:
+        action = strictly(actions.add_parser(name, help=about, description=about))
+        action.set_defaults(run=run)
+        return action
+
+    for name, command in COMMANDS.items():
+        action = add(name, command.about, partial(_measure, command))
+        _add_measuring(action, options_of(command), command.is_sweep)
+
+    action = add("run", "Run the benchmarks of a plan.", _run_plan)
+    action.add_argument("plan", type=Path, metavar="PLAN", help="a TOML, YAML or JSON file")
+    _add_measuring(action, (REPS, PREHEAT), is_sweep=True)
+
+    action = add("report", "Plot saved records in one HTML page.", _report)
+    action.add_argument(
+        "records",
+        type=Path,
+        nargs="+",
+        metavar="RECORDS",
+        help="JSON, JSONL or CSV; later runs are compared with the first",
+    )
+    action.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default="report.html",
+        metavar="FILE",
+        help="the page (default: report.html)",
+    )
+    action.add_argument("--images", type=Path, metavar="FOLDER", help="also save PNG files here")
+    _add_threshold(action)
+
+    action = add("compare", "Fail if a run is slower than another, beyond noise.", _compare)
+    action.add_argument("base", type=Path, metavar="BASE", help="the earlier run's records")
+    action.add_argument("new", type=Path, metavar="NEW", help="the later run's")
+    _add_threshold(action)
+    add_formats(action, SWEEP_FORMATS)
+
+
+def strictly(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """The lab keeps status 2 for wrong results, and guesses no flag from its first letters."""
+    parser.allow_abbrev = False
+    parser.set_defaults(misuse=1)
+    return parser
+
+
+def add_formats(parser: argparse.ArgumentParser, formats: tuple[str, ...]) -> None:
+    group, json = parser.add_mutually_exclusive_group(), formats[1]
+    group.add_argument("--format", choices=formats, help="of standard output (default: human)")
+    group.add_argument(
+        "--json", action="store_const", dest="format", const=json, help=f"--format {json}"
+    )
+
+
+def _add_measuring(
+    parser: argparse.ArgumentParser, options: tuple[Option, ...], is_sweep: bool
+) -> None:
+    from cthreads.bench.jobs import as_flag
+
+    for option in options:
+        flags = map(as_flag, option.spellings)
+        value = "|".join(map(str, option.choices)) or "N"
+        default = f" (default: {option.default})" if isinstance(option.default, int | str) else ""
+        parser.add_argument(
+            *flags, metavar=value + ",..." * option.many, help=option.help + default
+        )
+    add_formats(parser, SWEEP_FORMATS if is_sweep else SINGLE_FORMATS)
+    parser.add_argument("--p99", action="store_true", default=None, help="add the 99th percentile")
+    parser.add_argument("--label", metavar="TEXT", help="names this run in its records")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="also save the records, as JSONL or, in a .csv file, as CSV",
+    )
+    parser.add_argument(
+        "--samples",
+        type=Path,
+        nargs="?",
+        const=STANDARD_OUTPUT,
+        metavar="FILE",
+        help="write each repetition as JSONL: to FILE, or else in place of the usual output",
+    )
+
+
+def _add_threshold(parser: argparse.ArgumentParser) -> None:
+    def percent(text: str) -> float:
+        if not 0 <= (value := float(text.removesuffix("%"))) < math.inf:
+            raise ValueError
+        return value / 100
+
+    about = "the least change that counts, even with no noise (default: 5)"
+    parser.add_argument("--threshold", type=percent, default="5", metavar="PERCENT", help=about)
+
+
+def _given(options: argparse.Namespace, names: list[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def _measure(command: Command, options: argparse.Namespace) -> int:
+    from cthreads.bench.jobs import Request, options_of
+
+    given = _given(options, [option.name for option in options_of(command)])
+    return _session([Request(command, given, bool(options.p99), options.label or "")], options, [])
+
+
+def _run_plan(options: argparse.Namespace) -> int:
+    from cthreads.bench.plans import SETTINGS, read_plan
+
+    return _session(
+        read_plan(options.plan, _given(options, list(SETTINGS))), options, [options.plan]
+    )
+
+
+def _session(requests: list[Request], options: argparse.Namespace, inputs: list[Path]) -> int:
+    from cthreads.bench import session
+    from cthreads.bench.files import refuse_to_overwrite
+    from cthreads.bench.options import Refused
+
+    format_, files = options.format or "human", []
+    if options.samples == STANDARD_OUTPUT:
+        if options.format in ("human", "csv"):
+            raise Refused(f"--samples is JSONL, so beside --format {format_} it needs a FILE")
+        format_ = "samples"
+    elif options.samples:
+        files.append((options.samples, "samples"))
+    if options.output:
+        files.append((options.output, "csv" if options.output.suffix.lower() == ".csv" else "json"))
+    refuse_to_overwrite([path for path, _ in files], inputs)
+    return session.run(requests, format_, dict(files))
+
+
+def _report(options: argparse.Namespace) -> int:
+    from cthreads.bench.files import refuse_to_overwrite
+    from cthreads.bench.report import write_report
+
+    refuse_to_overwrite([options.output], options.records)
+    write_report(options.records, options.output, options.images, options.threshold)
+    print(f"Wrote {options.output}", file=sys.stderr)
+    return 0
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from cthreads.bench.comparison import compare
+
+    return compare(options.base, options.new, options.threshold, options.format or "human")
