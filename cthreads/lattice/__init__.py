@@ -1,16 +1,23 @@
 """Lattice QCD with Wilson and clover fermions."""
 
+from cthreads.lattice.covariant import laplacian
+from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.fields import join_parity, split_parity
 from cthreads.lattice.files import LatticeFileError, load_field, load_gauge, save_field, save_gauge
 from cthreads.lattice.gauge import check_su3, gauss_gauge, heatbath, plaquette
+from cthreads.lattice.solving import NoConvergence, Solution
 from cthreads.lattice.sources import point_source, wall_source, z2_source
 
 __all__ = [
+    "Dirac",
     "LatticeFileError",
+    "NoConvergence",
+    "Solution",
     "check_su3",
     "gauss_gauge",
     "heatbath",
     "join_parity",
+    "laplacian",
     "load_field",
     "load_gauge",
     "plaquette",

@@ -5,13 +5,14 @@ site's next 16, and so on. So a subgroup moves 512 adjacent bytes with each acce
 numbers lie at constant distances from each other. Sites that pad the last tile hold zeros.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cthreads.lattice.kernels import su3
 
 Field = np.ndarray[Any, Any]
+Real = TypeVar("Real", np.float32, np.float64)
 
 TILE = 32
 
@@ -29,20 +30,23 @@ class Layout(NamedTuple):
     def shape(self, sites: int) -> tuple[int, int]:
         return -(-sites // TILE), self.numbers * TILE
 
-    def at(self, field: Field, index: int) -> Field:
-        """A site's numbers, as rows of 16 bytes."""
-        width = 2 if field.dtype == np.complex64 else 1
-        tile: Field = field[index // TILE].reshape(self.numbers // width, TILE, width)
-        return tile[:, index % TILE]
+    def part(self, field: Field, index: int, part: int) -> tuple[Field, int, int]:
+        """Rows that hold a part of a site, the place of its first number, and their width."""
+        width, tile = 2 if field.dtype == np.complex64 else 1, field[index // TILE]
+        if self.size % width:
+            rows = tile.reshape(self.numbers // width, TILE, width)
+            return rows[:, index % TILE], part * self.size, width
+        parts = tile.reshape(self.parts, self.size // width, TILE, width)
+        return parts[part, :, index % TILE], 0, width
 
     def load(self, field: Field, index: int, part: int = 0) -> su3.Vector:
-        own, first = self.at(field, index), part * self.size
-        return tuple(own[divmod(first + k, own.shape[1])] for k in range(self.size))
+        rows, first, width = self.part(field, index, part)
+        return tuple(rows[divmod(first + k, width)] for k in range(self.size))
 
     def store(self, field: Field, index: int, numbers: su3.Vector, part: int = 0) -> None:
-        own, first = self.at(field, index), part * self.size
+        rows, first, width = self.part(field, index, part)
         for k, number in enumerate(numbers):
-            own[divmod(first + k, own.shape[1])] = number
+            rows[divmod(first + k, width)] = number
 
 
 SPINOR = Layout(1, 12)

@@ -1,0 +1,142 @@
+"""The clover term A and its inverse. Each is two Hermitian blocks of 6 by 6, one a chirality."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.lattice.kernels import su3
+from cthreads.lattice.kernels.geometry import Lattice, Site
+from cthreads.lattice.kernels.layout import LINKS, Field, Layout, load_link
+from cthreads.lattice.kernels.su3 import Matrix, Vector
+
+SIDE = 6
+ABOVE = tuple(combinations(range(SIDE), 2))
+CLOVER = Layout(2, SIDE // 2 + len(ABOVE))
+"""A block is its real diagonal, two to a number, and then the entries above that."""
+
+_PLACE = tuple(
+    tuple(
+        i // 2 if i == j else SIDE // 2 + ABOVE.index((min(i, j), max(i, j))) for j in range(SIDE)
+    )
+    for i in range(SIDE)
+)
+
+
+def entry(block: Any, i: int, j: int) -> Any:
+    number = block[_PLACE[i][j]]
+    if i == j:
+        return number.imag if i % 2 else number.real
+    return number if i < j else number.conjugate()
+
+
+def _block_times(block: Vector, v: Vector) -> Vector:
+    return tuple(
+        su3.total(tuple(entry(block, i, j) * v[j] for j in range(SIDE))) for i in range(SIDE)
+    )
+
+
+def times(clover: Field, index: int, psi: Vector) -> Vector:
+    upper = _block_times(CLOVER.load(clover, index, 0), psi[:SIDE])
+    return upper + _block_times(CLOVER.load(clover, index, 1), psi[SIDE:])
+
+
+def _packed(element: Callable[[int, int], Any]) -> Vector:
+    diagonal = tuple(
+        complex(element(i, i).real, element(i + 1, i + 1).real) for i in range(0, SIDE, 2)
+    )
+    return diagonal + tuple(element(i, j) for i, j in ABOVE)
+
+
+def _leaves(lattice: Lattice, even: Field, odd: Field, site: Site, mu: int, nu: int) -> Matrix:
+    """Q: the circuit +mu, +nu, -mu, -nu from this site, begun with each of its four sides."""
+    zero, one = even.dtype.type(0), even.dtype.type(1)
+    total: Matrix = ((zero, zero, zero),) * 3
+    for first in range(4):
+        path: Matrix = (one, zero, zero), (zero, one, zero), (zero, zero, one)
+        for side in range(first, first + 4):
+            axis, step = nu if side & 1 else mu, -1 if side & 2 else 1
+            following = lattice.shift(site, axis, step)
+            base = site if step > 0 else following
+            if sum(base) & 1:
+                u = load_link(LINKS, odd, lattice.index(base), axis)
+            else:
+                u = load_link(LINKS, even, lattice.index(base), axis)
+            path, site = su3.product(path, u if step > 0 else su3.dagger(u)), following
+        total = su3.add(total, path)
+    return total
+
+
+@Gpu
+def add_plane(
+    lattice: Lattice,
+    parity: int,
+    mu: int,
+    nu: int,
+    spins: Field,
+    even: Field,
+    odd: Field,
+    clover: Field,
+) -> None:
+    """Add S (Q - Q^dagger), and with the first plane, the identity.
+
+    `spins` holds the two diagonal blocks of S, which is a multiple of gamma_mu gamma_nu.
+    """
+    if (index := GlobalIdx.x) >= lattice.half:
+        return
+    q = _leaves(lattice, even, odd, lattice.site(index, parity), mu, nu)
+    strength = su3.add(q, su3.scale(-1, su3.dagger(q)))
+    for chirality in range(2):
+        spin = spins.reshape(2, 2, 2)[chirality]
+
+        def element(i: int, j: int, spin: Field = spin) -> Any:
+            term = spin[i // 3, j // 3] * strength[i % 3][j % 3]
+            return term + (mu + nu == 1) if i == j else term
+
+        old = CLOVER.load(clover, index, chirality)
+        new = tuple(a + b for a, b in zip(old, _packed(element), strict=True))
+        CLOVER.store(clover, index, new, chirality)
+
+
+def _invert_in_place(a: Field, floor: Any) -> bool:
+    """Gauss-Jordan elimination with row pivoting. False if a squared pivot is not above `floor`."""
+    size, swaps = len(a), 0
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            best = i if su3.norm2((a[i, k],)) > su3.norm2((a[best, k],)) else best
+        pivot, swaps = a[best, k], swaps * SIDE + best
+        if not floor < (square := su3.norm2((pivot,))) < np.inf:
+            return False
+        a[best, k] = 1
+        for j in range(size):
+            a[best, j], a[k, j] = a[k, j], a[best, j] * (pivot.conjugate() / square)
+        for i in range(size):
+            if i != k:
+                factor, a[i, k] = a[i, k], 0
+                for j in range(size):
+                    a[i, j] -= factor * a[k, j]
+    for k in range(size - 1, -1, -1):
+        swaps, best = divmod(swaps, SIDE)
+        for i in range(size):
+            a[i, k], a[i, best] = a[i, best], a[i, k]
+    return True
+
+
+@Gpu
+def invert(
+    lattice: Lattice, parity: int, chirality: int, clover: Field, work: Field, inverse: Field
+) -> None:
+    """`work` is [6, 6, sites]: drivers are slow to compile private arrays with varying indices."""
+    if (index := GlobalIdx.x) >= lattice.half:
+        return
+    block, a = CLOVER.load(clover, index, chirality), work[:, :, index]
+    for i in tuple(range(SIDE)):
+        for j in tuple(range(SIDE)):
+            a[i, j] = entry(block, i, j)
+    if not _invert_in_place(a, (4 * SIDE * np.finfo(a.dtype).eps) ** 2 * max(su3.norm2(block), 1)):
+        x, y, z, t = lattice.site(index, parity)
+        raise ValueError(f"the clover term is singular at the site ({x}, {y}, {z}, {t})")
+    CLOVER.store(inverse, index, _packed(lambda i, j: a[i, j]), chirality)

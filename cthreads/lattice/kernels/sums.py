@@ -1,0 +1,70 @@
+"""Sums over a lattice, eight real numbers at a time.
+
+The kernel that has the terms leaves a row of `partials` for each of its workgroups. A kernel of one
+workgroup then adds the rows, in double precision if the device has it, and uses the totals at once.
+The order is fixed by the lattice's size, so results are reproducible.
+"""
+
+from typing import Any, NamedTuple
+
+from cthreads.gpu import BlockIdx, ThreadIdx, local, shared
+from cthreads.lattice.kernels import su3
+from cthreads.lattice.kernels.layout import Field
+from cthreads.lattice.kernels.su3 import Vector
+
+BLOCK = 128
+"""Sites in a workgroup."""
+WIDTH = 8
+GROUPS = BLOCK // WIDTH
+
+
+class Products(NamedTuple):
+    """The inner products of an operator's input x, its output y and a third vector, the probe."""
+
+    probe_x: Any
+    probe_y: Any
+    y_x: Any
+    x_x: Any
+    y_y: Any
+
+    @staticmethod
+    def of(sums: Vector) -> "Products":
+        probe_x, probe_y, y_x, squares = sums
+        return Products(probe_x, probe_y, y_x, squares.real, squares.imag)
+
+
+def products_of(x: Vector, y: Vector, probe: Vector) -> Vector:
+    """A site's terms of the `Products`, as four complex numbers."""
+    squares = type(x[0])(complex(su3.norm2(x), su3.norm2(y)))
+    return su3.dot(probe, x), su3.dot(probe, y), su3.dot(y, x), squares
+
+
+def _workgroup_sums(values: Vector) -> Field:
+    """Element [0, k] of the result is the sum of every invocation's k-th value."""
+    t, table = ThreadIdx.x, shared(type(values[0]), (BLOCK, WIDTH + 1))  # padded for the banks
+    for k, value in enumerate(values):
+        table[t, k] = value
+    group, k = divmod(t, WIDTH)
+    table[group, k] = su3.total(tuple(table[group + row, k] for row in range(0, BLOCK, GROUPS)))
+    if t < WIDTH:
+        table[0, t] = su3.total(tuple(table[:GROUPS, t]))
+    return table
+
+
+def leave(partials: Field, terms: Vector) -> None:
+    """Add four complex terms from each invocation into this workgroup's row."""
+    table = _workgroup_sums(
+        tuple(terms[k // 2].imag if k % 2 else terms[k // 2].real for k in range(WIDTH))
+    )
+    if ThreadIdx.x < WIDTH:
+        partials[BlockIdx.x, ThreadIdx.x] = table[0, ThreadIdx.x]
+
+
+def totals(partials: Field, real: type) -> Vector:
+    """The four complex sums, added in the type `real`. All of one workgroup must call it."""
+    own = local(real, WIDTH)
+    for row in range(ThreadIdx.x, len(partials), BLOCK):
+        for k in range(WIDTH):
+            own[k] += partials[row, k]
+    table = _workgroup_sums(tuple(own))
+    return tuple(complex(table[0, k], table[0, k + 1]) for k in range(0, WIDTH, 2))

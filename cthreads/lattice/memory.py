@@ -1,0 +1,52 @@
+"""Device memory, with a record of who owns it."""
+
+from collections import Counter
+from math import prod
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cthreads.algorithms.device import current
+from cthreads.gpu import GpuArena, GpuScratch, VulkanOutOfMemory
+
+
+class Memory:
+    """An arena of scratch arrays. Each is freed when it is collected, or with all by `release`."""
+
+    def __init__(self) -> None:
+        self.device = current()
+        self.arena = GpuArena()
+        self._owners = WeakKeyDictionary[GpuScratch, str]()
+
+    def zeros(self, owner: str, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        size = prod(shape) * np.dtype(dtype).itemsize
+        self.require(owner, size, size)
+        array = self.arena.scratch(shape, dtype)
+        self._owners[array] = owner
+        return array
+
+    def require(self, owner: str, size: int, largest: int) -> None:
+        """Refuse `size` more bytes, in arrays of up to `largest`, if they cannot fit."""
+        device, total = self.device, self.report()["total"] + size
+        if largest > device.max_array_bytes:
+            need = f"{largest:,} bytes in one array, past its limit of {device.max_array_bytes:,}"
+        elif total > device.memory:
+            need = f"{total:,} bytes in all, past its {device.memory:,}"
+        else:
+            return
+        raise VulkanOutOfMemory(
+            f"the lattice is too large for {device}: the {owner} would take {need}"
+        )
+
+    def report(self) -> dict[str, int]:
+        """Bytes by owner, and their total."""
+        sizes = Counter[str]()
+        for array, owner in list(self._owners.items()):
+            sizes[owner] += array.size * array.dtype.itemsize
+        return {**sizes, "total": sum(sizes.values())}
+
+    def release(self) -> None:
+        self._owners.clear()
+        self.arena.release()

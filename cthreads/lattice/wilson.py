@@ -1,0 +1,134 @@
+"""The Wilson-clover operator on device fields, in one precision. Its methods only enqueue work."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from cthreads.gpu import gpu
+from cthreads.lattice import transfer
+from cthreads.lattice.fields import Array
+from cthreads.lattice.kernels import clover, stencil
+from cthreads.lattice.kernels.clover import CLOVER
+from cthreads.lattice.kernels.geometry import EVEN, ODD, Lattice
+from cthreads.lattice.kernels.layout import LINKS, SPINOR, Layout
+from cthreads.lattice.kernels.spin import GAMMA
+from cthreads.lattice.memory import Memory
+from cthreads.lattice.space import Space, Vector
+from cthreads.lattice.transfer import Pair
+
+
+def _clover_terms(
+    memory: Memory, lattice: Lattice, links: Pair, coefficient: float
+) -> tuple[Pair, Pair]:
+    """A and its inverse."""
+    dtype, grid = links.even.dtype, lattice.half
+    term, inverse = (Pair.zeros(memory, "clover", lattice, CLOVER, dtype) for _ in range(2))
+    work = memory.zeros("clover", (clover.SIDE, clover.SIDE, lattice.half), dtype)
+    for p in EVEN, ODD:
+        for mu, nu in combinations(range(4), 2):
+            pair = -coefficient / 8 * GAMMA[mu] @ GAMMA[nu]
+            spins = np.array([pair[:2, :2], pair[2:, 2:]], dtype).ravel()
+            gpu(clover.add_plane, lattice, p, mu, nu, spins, *links, term[p], grid=grid)
+        for chirality in range(2):
+            gpu(clover.invert, lattice, p, chirality, term[p], work, inverse[p], grid=grid).join()
+    return term, inverse
+
+
+class Wilson:
+    """M = A - kappa H. As an `Operator`, it is the Schur complement on the odd sites."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        lattice: Lattice,
+        kappa: float,
+        t_boundary: int,
+        links: Pair,
+        layout: Layout,
+        terms: tuple[Pair, ...],
+    ) -> None:
+        """`terms` are A and its inverse, or empty if A is 1."""
+        self.lattice, self.kappa, self.t_boundary, self.terms = lattice, kappa, t_boundary, terms
+        self.links, self.layout = transfer.shortened(memory, lattice, links, layout)
+        self.space = Space(memory, lattice.half, links.even.dtype)
+        self._between = self.space.vector("spinors")
+        # Stand-ins for what a launch leaves unused. Passing one array twice would compile again.
+        self._no_clover, self._no_x, self._no_probe = (
+            memory.zeros("spinors", shape, self.space.dtype)
+            for shape in (CLOVER.shape(lattice.half), *[SPINOR.shape(lattice.half)] * 2)
+        )
+
+    @staticmethod
+    def of(
+        memory: Memory, U: Array, kappa: float, csw: float, t_boundary: int, dtype: Any
+    ) -> Wilson:
+        lattice = Lattice.of(U.shape[3:])
+        size = int(np.prod(LINKS.shape(lattice.half))) * np.dtype(dtype).itemsize
+        memory.require("links and clover term" if csw else "links", size * (6 if csw else 2), size)
+        links = transfer.upload_links(memory, U, dtype)
+        terms = _clover_terms(memory, lattice, links, kappa * csw) if csw else ()
+        return Wilson(memory, lattice, kappa, t_boundary, links, LINKS, terms)
+
+    def in_single_precision(self) -> Wilson:
+        memory, lattice = self.space.memory, self.lattice
+
+        def rounded(owner: str, field: Pair, layout: Layout) -> Pair:
+            return transfer.converted(memory, owner, lattice, field, layout, layout, np.complex64)
+
+        links = rounded("links", self.links, self.layout)
+        terms = tuple(rounded("clover", term, CLOVER) for term in self.terms)
+        return Wilson(memory, lattice, self.kappa, self.t_boundary, links, self.layout, terms)
+
+    def spinor(self, owner: str) -> Pair:
+        return Pair(self.space.vector(owner), self.space.vector(owner))
+
+    def hop(
+        self,
+        parity: int,
+        psi: Vector,
+        y: Vector,
+        factor: float = 1.0,
+        *,
+        x: Vector = None,
+        times: bool = False,
+        divided: bool = False,
+        dagger: bool = False,
+        probe: Vector = None,
+    ) -> None:
+        """y = x + factor H psi on one parity, with x `times` A, or the whole `divided` by A."""
+        term = self.terms[divided][parity] if self.terms else self._no_clover
+        form = stencil.Form(
+            parity,
+            sign=-1 if dagger else 1,
+            t_boundary=self.t_boundary,
+            has_x=x is not None,
+            clover_on_x=times and bool(self.terms),
+            clover_on_sum=divided and bool(self.terms),
+            has_products=probe is not None,
+        )
+        x, probe = self._no_x if x is None else x, self._no_probe if probe is None else probe
+        fields = self.links[parity], self.links[1 - parity], term, psi, x, y, probe
+        kernel = stencil.for_links(self.layout)
+        self.space.sum(kernel, self.lattice, form, self.space.real(factor), *fields)
+
+    def multiply(self, psi: Pair, out: Pair, *, dagger: bool = False) -> None:
+        """out = M psi."""
+        for p in EVEN, ODD:
+            self.hop(p, psi[1 - p], out[p], -self.kappa, x=psi[p], times=True, dagger=dagger)
+
+    def apply(self, x: Vector, y: Vector, *, dagger: bool = False, probe: Vector = None) -> None:
+        """y = (A_oo - kappa^2 H_oe A_ee^-1 H_eo) x."""
+        self.hop(EVEN, x, self._between, self.kappa, divided=True, dagger=dagger)
+        self.hop(ODD, self._between, y, -self.kappa, x=x, times=True, dagger=dagger, probe=probe)
+
+    def prepare(self, b: Pair, out: Vector) -> None:
+        """out = b_o + kappa H_oe A_ee^-1 b_e."""
+        self.hop(EVEN, b.odd, self._between, 0.0, x=b.even, divided=True)
+        self.hop(ODD, self._between, out, self.kappa, x=b.odd)
+
+    def reconstruct(self, b: Pair, x: Pair) -> None:
+        """x_e = A_ee^-1 (b_e + kappa H_eo x_o)."""
+        self.hop(EVEN, x.odd, x.even, self.kappa, x=b.even, divided=True)

@@ -1,0 +1,10 @@
+import pytest
+
+from cthreads.lattice import Dirac
+from tests.lattice.problem import CSW, KAPPA, TOLERANCE, U
+
+
+@pytest.fixture(scope="module", params=TOLERANCE)
+def dirac(request):
+    with Dirac(U, kappa=KAPPA, csw=CSW, t_boundary=-1, dtype=request.param) as made:
+        yield made

@@ -1,0 +1,16 @@
+"""One small clover problem, with unequal extents and a last tile that is partly filled."""
+
+import numpy as np
+
+from tests.lattice import reference
+
+SHAPE, KAPPA, CSW = (6, 2, 6, 4), 0.125, 1.3
+U = reference.random_links(SHAPE, sigma=0.4)
+PSI, PHI = (reference.gaussian((4, 3, *SHAPE), seed) for seed in (1, 2))
+M = reference.dirac(U, KAPPA, CSW, t_boundary=-1)
+TOLERANCE = {"complex64": 1e-5, "complex128": 1e-12}
+
+
+def assert_matches(got, want, dtype=np.complex64):
+    assert got.dtype == dtype
+    assert reference.distance(got, want) < TOLERANCE[got.dtype.name]
