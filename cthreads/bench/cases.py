@@ -37,6 +37,8 @@ class Trial(NamedTuple):
     """Does one iteration, given its number."""
     outcome: Callable[[], tuple[Any, Any]]
     """What the iterations gave, and what NumPy says they should have. The two must be equal."""
+    before: Callable[[], object] = lambda: None
+    """Runs before each repetition, and is not timed."""
 
 
 class Case(ABC):

@@ -37,7 +37,10 @@ def measure(case: Case, reps: int = 1, preheat: float = 0.0) -> Measurement:
         timer.run(1)  # compiles, even if there is to be no warm-up
         _preheat(timer.run, case.iters, preheat)
         timer.run(case.warmup)
-        samples = [_figures(case, timer.time(case.iters)) for _ in range(reps)]
+        samples = []
+        for _ in range(reps):
+            trial.before()
+            samples.append(figures_of(case, timer.time(case.iters)))
         bench.arena.sync()
         return Measurement(samples, _mistake(*trial.outcome()))
 
@@ -106,7 +109,7 @@ def _wall_seconds(run: Callable[[int], None], count: int) -> float:
     return perf_counter() - start
 
 
-def _figures(case: Case, timing: Timing) -> Figures:
+def figures_of(case: Case, timing: Timing) -> Figures:
     if case.uses_device and not timing.device:
         raise Refused(f"{case.BENCH} ended within one tick of the device's clock: raise its iters")
     return {

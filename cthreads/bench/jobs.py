@@ -66,6 +66,8 @@ class Request:
         self._spell, self._place = spell, place or command.name
         self._options = {option.name: option for option in options_of(command)}
         self._values: dict[str, list[Any]] = {}
+        if label.encode(errors="replace").decode() != label:
+            raise self._refused(Refused(f"{label!r} is not UTF-8"), spell("label"))
         for name, value in given.items():
             option = next((o for o in self._options.values() if name in o.spellings), None)
             if option is None:

@@ -11,7 +11,9 @@ from cthreads.bench.options import GIB, KIB, MIB
 
 
 def number(value: float) -> str:
-    """About four digits, with no exponent."""
+    """About four digits, with no exponent unless it would outgrow its column."""
+    if 0 < abs(value) < 1e-6:
+        return f"{value:.3e}"
     for prefix, size in ("T", 1e12), ("G", 1e9), ("M", 1e6):
         if abs(value) >= size:
             return f"{number(value / size)} {prefix}"

@@ -56,5 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader has gone; keep Python's last flush from failing too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:  # a full disk, or a file that may not be written
+        print(f"cthreads: error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130

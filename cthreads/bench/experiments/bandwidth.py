@@ -5,27 +5,12 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
-from cthreads.bench.cases import (
-    MAX_BATCH,
-    Case,
-    Command,
-    Metric,
-    Timing,
-    Trial,
-    require_memory,
-)
-from cthreads.bench.options import (
-    GIB,
-    MIB,
-    MODE,
-    Option,
-    listed,
-    repetition,
-)
+from cthreads.bench.cases import MAX_BATCH, Case, Command, Metric, Timing, Trial, require_memory
+from cthreads.bench.options import GIB, MIB, MODE, Option, listed, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.workbench import Workbench
-    from cthreads.gpu import DeviceInfo
+    from cthreads.gpu import DeviceInfo, GpuJob
 
 COLD_BYTES = 256 * MIB
 """A cold copy moves on through this much source, and as much target: more than any cache."""
@@ -52,31 +37,37 @@ class Bandwidth(Case):
         from cthreads.gpu import gpu
 
         room = min(COLD_BYTES, bench.device.max_array_bytes) if self.cache == "cold" else 0
-        rows, words = (
-            max(1, min(room // self.size_bytes, self.iters, MAX_BATCH)),
-            self.size_bytes // 4,
-        )
+        rows, words = max(1, min(room // self.size_bytes, MAX_BATCH)), self.size_bytes // 4
         source, target = bench.resident(bench.noise((rows, words))), bench.output((rows, words))
-        return Trial(
-            step=lambda number: gpu(copy_row, number % rows, source, target, grid=words),
-            outcome=lambda: (target, source),
-        )
+
+        def copy(number: int) -> GpuJob:
+            return gpu(copy_row, number % rows, source, target, grid=words)
+
+        def evict() -> None:
+            """A repetition too short to go round would leave its rows in the cache for the next."""
+            for row in range(self.iters, rows):
+                copy(row).join(download=False)
+
+        return Trial(copy, lambda: (target, source), before=evict)
 
     def rates(self, timing: Timing) -> dict[str, float]:
         return {"gib_per_second": 2 * self.size_bytes * self.iters / timing.device / GIB}
 
 
 SIZE = Option("size_mib", 64, "MiB in one copy", field="size_bytes", unit=MIB)
-REST = (
-    *repetition(200, 2, "copies"),
-    Option("cache", "cold", "copy other memory each time, or the same", ("cold", "warm")),
-)
+CACHE = Option("cache", "cold", "copy other memory each time, or the same", ("cold", "warm"))
+COPIES = repetition(200, 2, "copies")
 COMMANDS = (
-    Command("bandwidth", "Copy an array on the device.", Bandwidth, (SIZE, MODE, *REST)),
+    Command("bandwidth", "Copy an array on the device.", Bandwidth, (SIZE, MODE, CACHE, *COPIES)),
     Command(
         "bandwidth-sweep",
         "Copy arrays of several sizes.",
         Bandwidth,
-        (listed(SIZE, "sizes_mib", "1,4,16,64"), listed(MODE, "mode", "private"), *REST),
+        (
+            listed(SIZE, "sizes_mib", "1,4,16,64"),
+            listed(MODE, "mode", "private"),
+            listed(CACHE, "cache", "cold"),
+            *COPIES,
+        ),
     ),
 )

@@ -7,19 +7,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Self
 
-from cthreads.bench.cases import (
-    Case,
-    Command,
-    Metric,
-    Timing,
-    Trial,
-    require_workgroup,
-)
-from cthreads.bench.options import (
-    MIB,
-    Option,
-    repetition,
-)
+from cthreads.bench.cases import Case, Command, Metric, Timing, Trial, require_workgroup
+from cthreads.bench.options import MIB, Option, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.spread import Spread

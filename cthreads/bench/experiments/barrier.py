@@ -15,13 +15,7 @@ from cthreads.bench.cases import (
     require_memory,
     require_workgroup,
 )
-from cthreads.bench.options import (
-    MIB,
-    WORKGROUP_SIZES,
-    Option,
-    Refused,
-    repetition,
-)
+from cthreads.bench.options import MIB, WORKGROUP_SIZES, Option, Refused, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.workbench import Workbench

@@ -5,17 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cthreads.bench.cases import (
-    Case,
-    Command,
-    Metric,
-    Timing,
-    Trial,
-)
-from cthreads.bench.options import (
-    Option,
-    repetition,
-)
+from cthreads.bench.cases import Case, Command, Metric, Timing, Trial
+from cthreads.bench.options import Option, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.workbench import Workbench

@@ -15,12 +15,7 @@ from cthreads.bench.cases import (
     require_memory,
     require_workgroup,
 )
-from cthreads.bench.options import (
-    Option,
-    Refused,
-    listed,
-    repetition,
-)
+from cthreads.bench.options import Option, Refused, listed, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.workbench import Workbench

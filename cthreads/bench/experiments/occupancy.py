@@ -15,14 +15,7 @@ from cthreads.bench.cases import (
     require_memory,
     require_workgroup,
 )
-from cthreads.bench.options import (
-    GIB,
-    KIB,
-    MIB,
-    WORKGROUP_SIZES,
-    Option,
-    repetition,
-)
+from cthreads.bench.options import GIB, KIB, MIB, WORKGROUP_SIZES, Option, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.spread import Spread

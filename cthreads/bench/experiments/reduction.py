@@ -5,15 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cthreads.bench.cases import (
-    Command,
-    Trial,
-)
+from cthreads.bench.cases import Command, Trial
 from cthreads.bench.experiments.scan import VARIANT, N, Scan
-from cthreads.bench.options import (
-    listed,
-    repetition,
-)
+from cthreads.bench.options import listed, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.workbench import Workbench

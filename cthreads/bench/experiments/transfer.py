@@ -6,22 +6,8 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from cthreads.bench.cases import (
-    Case,
-    Command,
-    Metric,
-    Timing,
-    Trial,
-    require_memory,
-)
-from cthreads.bench.options import (
-    KIB,
-    MODE,
-    Option,
-    Refused,
-    listed,
-    repetition,
-)
+from cthreads.bench.cases import Case, Command, Metric, Timing, Trial, require_memory
+from cthreads.bench.options import KIB, MODE, Option, Refused, listed, repetition
 
 if TYPE_CHECKING:
     from cthreads.bench.workbench import Workbench
