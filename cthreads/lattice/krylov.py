@@ -70,12 +70,16 @@ class Krylov(ABC):
         while True:
             done = len(history)
             self._launch(done, min(self._batch(history, reduction), limit - done))
-            self._arena.sync()
+            self.wait()
             for k in range(done, state["iterations"]):
                 history.append(sqrt(state["history"][k % kernels.HISTORY] / state["first"]))
             if state["status"] != kernels.RUNNING:
                 self.end(len(history))
                 return Run(int(state["status"]), history)
+
+    def wait(self) -> None:
+        """For the work that has been enqueued, so that `state` is up to date."""
+        self._arena.sync()
 
     def _launch(self, first: int, count: int) -> None:
         if self.period == 1:

@@ -24,6 +24,11 @@ def clear(x: Field) -> None:
     x[here()] = 0
 
 
+@Elementwise
+def copy(x: Field, y: Field) -> None:
+    y[here()] = x[here()]
+
+
 @Gpu
 def combine(a: Real, x: Field, b: Real, y: Field) -> None:
     """y = a x + b y, two numbers at a time. The vectors may differ in precision."""
