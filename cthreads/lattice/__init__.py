@@ -1,5 +1,6 @@
 """Lattice QCD with Wilson and clover fermions."""
 
+from cthreads.lattice.correlators import effective_mass, jackknife, pion_correlator, propagator
 from cthreads.lattice.covariant import laplacian
 from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.fields import join_parity, split_parity
@@ -14,14 +15,18 @@ __all__ = [
     "NoConvergence",
     "Solution",
     "check_su3",
+    "effective_mass",
     "gauss_gauge",
     "heatbath",
+    "jackknife",
     "join_parity",
     "laplacian",
     "load_field",
     "load_gauge",
+    "pion_correlator",
     "plaquette",
     "point_source",
+    "propagator",
     "save_field",
     "save_gauge",
     "split_parity",

@@ -37,6 +37,14 @@ def numpy_plaquette(links):
     return np.trace(loops, axis1=-2, axis2=-1).real.mean() / 3
 
 
+def free_pion(shape, kappa):
+    """From 1 / M(p) = (a - i gamma . b) / (a**2 + b**2), with antiperiodic time."""
+    p = 2 * np.pi * (np.indices(shape).T + [0, 0, 0, 0.5]) / shape
+    a, b = 1 - 2 * kappa * np.cos(p.T).sum(0), 2 * kappa * np.sin(p.T)
+    parts = np.fft.ifftn(np.array([a, *b]) / (a**2 + (b**2).sum(0)), axes=(1, 2, 3, 4))
+    return 12 * (abs(parts) ** 2).sum((0, 1, 2, 3))
+
+
 def site_bytes(links, real, rows=3):
     """Each site's bytes, x fastest. `real` is a struct code, such as ">f"."""
     return [

@@ -1,0 +1,86 @@
+"""Sources, and the propagator and pion against a dense inverse and the free theory."""
+
+import numpy as np
+import pytest
+
+from cthreads import lattice
+from tests.lattice import reference
+from tests.lattice.gauge_files import free_pion
+
+SHAPE = (2, 4, 2, 6)
+
+
+def test_a_point_source_has_one_entry():
+    source = lattice.point_source(SHAPE, (1, 3, 0, 5), 2, 1)
+    assert (source.shape, source.dtype, source.sum()) == ((4, 3, *SHAPE), np.complex64, 1)
+    assert np.argwhere(source).tolist() == [[2, 1, 1, 3, 0, 5]]
+
+
+def test_a_wall_source_fills_one_component_of_a_slice():
+    source = lattice.wall_source(SHAPE, 4, 3, 2, dtype=np.complex128)
+    assert (source[3, 2, ..., 4] == 1).all()
+    assert (np.count_nonzero(source), source.dtype) == (16, np.complex128)
+
+
+def test_z2_sources_are_uncorrelated_signs():
+    noise = np.array([lattice.z2_source((2, 2, 2, 2), seed).ravel() for seed in range(1000)])
+    assert set(noise.ravel()) == {1, -1}
+    assert abs(noise.mean(0)).max() < 0.2
+    assert abs(noise.T @ noise / len(noise) - np.eye(192)).max() < 0.2
+    np.testing.assert_array_equal(lattice.z2_source((2, 2, 2, 2), 5).ravel(), noise[5])
+    assert (abs(lattice.z2_source(SHAPE, t=2)) == (np.arange(6) == 2)).all()
+
+
+@pytest.mark.parametrize("source", ["point", "wall"])
+def test_each_column_of_the_propagator_solves_its_source(source):
+    U, done = lattice.gauss_gauge(SHAPE, 0.3), []
+    with lattice.Dirac(U, kappa=0.11) as dirac:
+        S = lattice.propagator(dirac, (1, 2, 0, 3), source, progress=lambda k, _: done.append(k))
+    support = np.zeros(SHAPE)
+    support[(1, 2, 0, 3) if source == "point" else (..., 3)] = 1
+    for spin, color in np.ndindex(4, 3):
+        rest = reference.dirac(U, 0.11)(S[:, :, spin, color])
+        rest[spin, color] -= support
+        assert np.linalg.norm(rest) < 2e-6 * np.linalg.norm(support)
+    assert done == list(range(1, 13))
+
+
+def test_the_free_pion_is_that_of_momentum_space():
+    with lattice.Dirac(lattice.gauss_gauge(SHAPE, 0), kappa=0.1, t_boundary=-1) as dirac:
+        C = lattice.pion_correlator(lattice.propagator(dirac, (1, 0, 1, 4)), t0=4)
+    np.testing.assert_allclose(C, free_pion(SHAPE, 0.1), rtol=1e-4)
+
+
+def test_the_effective_mass_of_one_state_is_its_mass():
+    masses = np.array([[0.3], [1.2]])
+    found = lattice.effective_mass(np.cosh(masses * (np.arange(16) - 8)))
+    np.testing.assert_allclose(found[:, 1:], np.repeat(masses, 15, 1))
+    assert np.isnan(found[:, 0]).all()
+    assert np.isnan(lattice.effective_mass([1, 0, 3, 1])[:3]).all()
+
+
+def test_the_jackknife_of_a_mean_is_its_standard_error():
+    samples = np.random.default_rng(0).normal(size=(30, 2))
+    value, error = lattice.jackknife(lambda mean: 3 * mean, samples)
+    np.testing.assert_allclose(value, 3 * samples.mean(0))
+    np.testing.assert_allclose(error, 3 * samples.std(0, ddof=1) / np.sqrt(30))
+    assert np.isnan(lattice.jackknife(abs, samples[:1])[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: lattice.point_source(SHAPE, (0, 4, 0, 0)), "site's y must be from 0 to 3, not 4"),
+        (lambda: lattice.point_source(SHAPE, (0, 0, 0)), "four coordinates"),
+        (lambda: lattice.point_source(SHAPE, spin=4), "spin must be from 0 to 3"),
+        (lambda: lattice.wall_source(SHAPE, -1), "t must be from 0 to 5"),
+        (lambda: lattice.z2_source((2, 2, 2, 3)), "T = 3"),
+        (lambda: lattice.pion_correlator(np.ones(SHAPE)), "must have shape"),
+        (lambda: lattice.pion_correlator(np.full((4, 3, *SHAPE), np.nan)), "NaN"),
+        (lambda: lattice.effective_mass([1j, 2j]), "must be real"),
+        (lambda: lattice.jackknife(abs, []), "at least one sample"),
+    ],
+)
+def test_bad_input_is_named(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()
