@@ -6,7 +6,7 @@ from cthreads.gpu import gpu
 from cthreads.lattice.kernels import gmres as kernels
 from cthreads.lattice.kernels.gmres import GROUP
 from cthreads.lattice.krylov import Krylov
-from cthreads.lattice.space import Operator, Vector
+from cthreads.lattice.space import Operator, Space, Vector
 
 Preconditioner = Callable[[Vector, Vector], None]
 """Enqueues z = about A^-1 v, given v and z. It is recorded in a graph, and need not be linear."""
@@ -34,10 +34,7 @@ class FGMRES(Krylov):
         if self._precondition:
             self._precondition(self._v[index], self._z[index])
         self.operator.apply(self._z[index], w)
-        for first, count, group in _groups(self._v, index + 1):
-            space.sum(kernels.overlaps, count, w, *group)
-            space.reduce(kernels.keep_overlaps, columns, index, first)
-            space.each(kernels.subtract, index, first, count, columns, *group, w)
+        orthogonalise(space, w, self._v, index + 1, columns, index)
         space.products(w, self._v[index])
         space.reduce(kernels.rotate, columns, self.state, index)
         if index + 1 < self.period:
@@ -48,6 +45,16 @@ class FGMRES(Krylov):
         for first, size, group in _groups(self._z, count):
             row = self.period  # the right-hand side
             self.space.each(kernels.subtract, row, first, size, self._columns, *group, self.x)
+
+
+def orthogonalise(
+    space: Space, w: Vector, basis: list[Vector], size: int, columns: Vector, row: int
+) -> None:
+    """Against the first `size` of a basis of whole groups. The overlaps go in that row."""
+    for first, count, group in _groups(basis, size):
+        space.sum(kernels.overlaps, count, w, *group)
+        space.reduce(kernels.keep_overlaps, columns, row, first)
+        space.each(kernels.subtract, row, first, count, columns, *group, w)
 
 
 def _groups(basis: list[Vector], count: int) -> Iterator[tuple[int, int, list[Vector]]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cthreads.gpu import gpu
 from cthreads.lattice import transfer
+from cthreads.lattice.even_odd import EvenOdd
 from cthreads.lattice.fields import Array
 from cthreads.lattice.kernels import clover, stencil
 from cthreads.lattice.kernels.clover import CLOVER
@@ -37,9 +38,7 @@ def _clover_terms(
     return term, inverse
 
 
-class Wilson:
-    """M = A - kappa H. As an `Operator`, it is the Schur complement on the odd sites."""
-
+class Wilson(EvenOdd):
     def __init__(
         self,
         memory: Memory,
@@ -82,9 +81,6 @@ class Wilson:
         terms = tuple(rounded("clover", term, CLOVER) for term in self.terms)
         return Wilson(memory, lattice, self.kappa, self.t_boundary, links, self.layout, terms)
 
-    def spinor(self, owner: str) -> Pair:
-        return Pair(self.space.vector(owner), self.space.vector(owner))
-
     def hop(
         self,
         parity: int,
@@ -98,7 +94,6 @@ class Wilson:
         dagger: bool = False,
         probe: Vector = None,
     ) -> None:
-        """y = x + factor H psi on one parity, with x `times` A, or the whole `divided` by A."""
         term = self.terms[divided][parity] if self.terms else self._no_clover
         form = stencil.Form(
             parity,
@@ -113,22 +108,3 @@ class Wilson:
         fields = self.links[parity], self.links[1 - parity], term, psi, x, y, probe
         kernel = stencil.for_links(self.layout)
         self.space.sum(kernel, self.lattice, form, self.space.real(factor), *fields)
-
-    def multiply(self, psi: Pair, out: Pair, *, dagger: bool = False) -> None:
-        """out = M psi."""
-        for p in EVEN, ODD:
-            self.hop(p, psi[1 - p], out[p], -self.kappa, x=psi[p], times=True, dagger=dagger)
-
-    def apply(self, x: Vector, y: Vector, *, dagger: bool = False, probe: Vector = None) -> None:
-        """y = (A_oo - kappa^2 H_oe A_ee^-1 H_eo) x."""
-        self.hop(EVEN, x, self._between, self.kappa, divided=True, dagger=dagger)
-        self.hop(ODD, self._between, y, -self.kappa, x=x, times=True, dagger=dagger, probe=probe)
-
-    def prepare(self, b: Pair, out: Vector) -> None:
-        """out = b_o + kappa H_oe A_ee^-1 b_e."""
-        self.hop(EVEN, b.odd, self._between, 0.0, x=b.even, divided=True)
-        self.hop(ODD, self._between, out, self.kappa, x=b.odd)
-
-    def reconstruct(self, b: Pair, x: Pair) -> None:
-        """x_e = A_ee^-1 (b_e + kappa H_eo x_o)."""
-        self.hop(EVEN, x.odd, x.even, self.kappa, x=b.even, divided=True)

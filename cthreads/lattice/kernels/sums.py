@@ -39,7 +39,7 @@ def products_of(x: Vector, y: Vector, probe: Vector) -> Vector:
     return su3.dot(probe, x), su3.dot(probe, y), su3.dot(y, x), squares
 
 
-def _workgroup_sums(values: Vector) -> Field:
+def workgroup_sums(values: Vector) -> Field:
     """Element [0, k] of the result is the sum of every invocation's k-th value."""
     t, table = ThreadIdx.x, shared(type(values[0]), (BLOCK, WIDTH + 1))  # padded for the banks
     for k, value in enumerate(values):
@@ -53,7 +53,7 @@ def _workgroup_sums(values: Vector) -> Field:
 
 def leave(partials: Field, terms: Vector) -> None:
     """Add four complex terms from each invocation into this workgroup's row."""
-    table = _workgroup_sums(
+    table = workgroup_sums(
         tuple(terms[k // 2].imag if k % 2 else terms[k // 2].real for k in range(WIDTH))
     )
     if ThreadIdx.x < WIDTH:
@@ -66,5 +66,5 @@ def totals(partials: Field, real: type) -> Vector:
     for row in range(ThreadIdx.x, len(partials), BLOCK):
         for k in range(WIDTH):
             own[k] += partials[row, k]
-    table = _workgroup_sums(tuple(own))
+    table = workgroup_sums(tuple(own))
     return tuple(complex(table[0, k], table[0, k + 1]) for k in range(0, WIDTH, 2))
