@@ -17,6 +17,10 @@ from cthreads.gpu import GpuGraph, profile
 
 MAX_PROFILED = 10_000
 """Calls in one profile, which keeps an event for each."""
+BUSY_SECONDS = 0.005
+"""A batch this long leaves the device next to no time idle."""
+RISING = 1.03
+MAX_STRETCHES = 20
 
 Figures = dict[str, float | None]
 """One repetition's, by name. Those that do not apply are None."""
@@ -35,7 +39,7 @@ def measure(case: Case, reps: int = 1, preheat: float = 0.0) -> Measurement:
         trial = case.trial(bench)
         timer = _Calls(trial.step, case.uses_device) if case.ON_HOST else _Graphs(trial.step)
         timer.run(1)  # compiles, even if there is to be no warm-up
-        _preheat(timer.run, case.iters, preheat)
+        _preheat(timer.run, preheat)
         timer.run(case.warmup)
         samples = []
         for _ in range(reps):
@@ -45,12 +49,22 @@ def measure(case: Case, reps: int = 1, preheat: float = 0.0) -> Measurement:
         return Measurement(samples, _mistake(*trial.outcome()))
 
 
-def _preheat(run: Callable[[int], None], most: int, seconds: float) -> None:
-    """An idle GPU runs at a fraction of its clock, for longer than a few iterations last."""
-    end, count = perf_counter() + seconds, 1
-    while perf_counter() < end:
-        run(count)
-        count = min(2 * count, most)
+def _preheat(run: Callable[[int], None], seconds: float) -> None:
+    """An idle GPU runs at a fraction of its clock, which rises in steps while it is kept busy.
+
+    So work in stretches of half the time, until one is no faster than the one before.
+    """
+    count, earlier = 1, 0.0
+    for _ in range(MAX_STRETCHES):
+        end, rate = perf_counter() + seconds / 2, 0.0
+        while perf_counter() < end:
+            taken = _wall_seconds(run, count)
+            rate = max(rate, count / taken)
+            if taken < BUSY_SECONDS:
+                count *= 2
+        if rate <= earlier * RISING:
+            return
+        earlier = rate
 
 
 class _Graphs:

@@ -21,7 +21,7 @@ REPS = Option("reps", 1, "repetitions; more than one gives percentiles", most=1_
 PREHEAT = Option(
     "preheat_ms",
     lambda device: "0" if device.software else "300",
-    "work before each case, to raise the clock (default: 300, or 0 on a software driver)",
+    "least work before each case, to raise the clock (default: 300, or 0 on a software driver)",
     least=0,
 )
 

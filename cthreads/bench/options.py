@@ -78,6 +78,8 @@ class Option:
         return list(values)
 
     def _one(self, given: object) -> Any:
+        if isinstance(given, float) and given.is_integer():
+            given = int(given)
         text = str(given).strip() if isinstance(given, str | int) else ""
         shown = reprlib.repr(given)
         if self.choices:

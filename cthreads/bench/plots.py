@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -70,11 +71,15 @@ def _curves(axes: Axes, runs: Runs, cases: list[Case]) -> dict[str, Line2D]:
         axes.set_yscale("log")
     else:
         axes.set_ylim(bottom=0)
-    if max(medians) > 1e6:
-        axes.yaxis.set_major_formatter(EngFormatter())
+    _number_plainly(axes.yaxis, max(medians))
     axes.set(xlabel=axis, ylabel=cases[0].HEADLINE.unit)
     axes.grid()
     return keys
+
+
+def _number_plainly(axis: Axis, largest: float) -> None:
+    """A logarithmic axis would use formulas, which are off so that users' text stays text."""
+    axis.set_major_formatter(EngFormatter() if largest > 1e6 else "{x:g}")
 
 
 def _curve(axes: Axes, points: list[Point], colour: str, look: dict[str, Any]) -> None:
@@ -101,8 +106,7 @@ def _bars(axes: Axes, runs: Runs, cases: list[Case]) -> dict[str, Patch]:
         axes.hlines(y, [s.p25 for s in spreads], [s.p75 for s in spreads], "k", lw=2.5)
     axes.set_yticks(range(len(cases)), [described(case, varying(cases)) for case in cases])
     axes.set(xlabel=cases[0].HEADLINE.unit, ylim=(len(cases) - 0.4, -0.6))
-    if max(point.spread.p50 for points in runs.values() for point in points) > 1e6:
-        axes.xaxis.set_major_formatter(EngFormatter())
+    _number_plainly(axes.xaxis, max(p.spread.p50 for points in runs.values() for p in points))
     axes.grid(axis="x")
     axes.figure.set_figheight(min(0.8 + len(cases) * (0.1 + 0.1 * len(runs)), 60))  # type: ignore[union-attr]
     return {f"run {r}": Patch(color=f"C{k}") for k, r in enumerate(runs) if len(runs) > 1}

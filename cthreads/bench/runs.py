@@ -129,9 +129,14 @@ def _csv(text: str) -> Iterator[tuple[int, Any]]:
     for cells in rows:
         if not any(cell.strip() for cell in cells):
             continue
-        if not names or cells[0].strip() == "bench":
-            names = [cell.strip().replace(CSV_SPELLING[1], CSV_SPELLING[0]) for cell in cells]
+        words = [cell.strip().lower().replace(CSV_SPELLING[1], CSV_SPELLING[0]) for cell in cells]
+        if {"bench", "schema_version"} <= set(words):
+            names = words
             continue
+        if not names:
+            raise ValueError(
+                f"line {rows.line_num} is neither JSON nor a header with bench and schema_version"
+            )
         if len(cells) != len(names):
             raise ValueError(
                 f"line {rows.line_num} has {len(cells)} cells, but the header has {len(names)}"

@@ -7,6 +7,7 @@ A mistaken command line ends with status 2, unless its parser has a default name
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -47,6 +48,8 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser(words).parse_args(words)
     try:
         return int(options.run(options))

@@ -153,6 +153,13 @@ def test_a_label_cannot_steer_the_terminal(cthreads):
     assert r"a\x1b[2J" in cthreads("bench scan --label", "a\x1b[2J").out
 
 
+def test_a_label_beyond_the_locale_is_escaped(cthreads, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        assert cthreads("bench scan --label größe").status == 0
+    assert rb"gr\xf6\xdfe" in terminal.buffer.getvalue()
+
+
 def test_warm_up_is_not_timed_and_each_repetition_is(monkeypatch):
     steps = []
     monkeypatch.setattr(Latency, "trial", lambda *_: Trial(steps.append, lambda: (0, 0)))
@@ -160,6 +167,20 @@ def test_warm_up_is_not_timed_and_each_repetition_is(monkeypatch):
     samples = harness.measure(Latency("empty", iters=3, warmup=2), reps=2).samples
     assert steps == [0, 0, 1, 0, 1, 2, 0, 1, 2]
     assert [sample["wall_seconds"] for sample in samples] == [3, 3]
+
+
+@pytest.mark.parametrize(("full_speed_at", "least", "most"), [(0, 0.3, 0.5), (0.9, 1, 1.4)])
+def test_preheating_lasts_until_the_clock_has_risen(monkeypatch, full_speed_at, least, most):
+    now = 0.0
+
+    def step(number):
+        nonlocal now
+        now += 1e-3 * 1.2 ** max(0, (full_speed_at - now) // 0.1)
+
+    monkeypatch.setattr(Latency, "trial", lambda *_: Trial(step, lambda: (0, 0)))
+    monkeypatch.setattr(harness, "perf_counter", lambda: now)
+    (sample,) = harness.measure(Latency("empty", iters=1, warmup=0), preheat=0.3).samples
+    assert sample["avg_us"] == pytest.approx(1000) and least <= now <= most
 
 
 @pytest.mark.parametrize("iters", [1, 256, 515])

@@ -31,7 +31,7 @@ benchmarks:
 """,
     "plan.json": """\
 {"reps": 3, "label": "no", "benchmarks": [
-  {"bench": "scan-sweep", "ns": [10, "2000"]},
+  {"bench": "scan-sweep", "ns": ["10", 2e3]},
   {"bench": "transfer", "size_kib": 8, "reps": 2, "p99": true}
 ]}
 """,

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import math
+import re
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
@@ -105,7 +106,8 @@ def test_a_wrong_result_fails_however_fast(cthreads, case):
         ({"ok": "perhaps"}, "ok must be true or false"),
         ('{"bench": "sc', "new, line 1: not JSON"),
         ("[1]", "not a record of the lab"),
-        ("bench,n\nscan", "line 2 has 1 cells"),
+        ("Bench,Schema_Version\nscan", "line 2 has 1 cells"),
+        ("// my run\n{}", "line 1 is neither JSON nor a header"),
         ("\n", "new has no records"),
     ],
 )
@@ -141,9 +143,9 @@ class Page(HTMLParser):
         self.texts.append(data)
 
     @property
-    def plots(self):
+    def drawings(self):
         sources = [link.partition(",")[2] for link in self.links if link.startswith("data:")]
-        return [ElementTree.fromstring(base64.b64decode(source)) for source in sources]
+        return [base64.b64decode(source) for source in sources]
 
 
 def test_a_report_plots_every_benchmark_in_one_file(cthreads, measured):
@@ -152,7 +154,7 @@ def test_a_report_plots_every_benchmark_in_one_file(cthreads, measured):
     assert cthreads("bench run plan.json --reps 3 -o run.csv").status == 0
     assert cthreads("bench report run.csv").status == 0
     page = Page()
-    assert [plot.tag for plot in page.plots] == ["{http://www.w3.org/2000/svg}svg"] * len(CASES)
+    assert [ElementTree.fromstring(svg).tag[-3:] for svg in page.drawings] == ["svg"] * len(CASES)
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert not page.tags & {"script", "link"}
 
@@ -166,6 +168,13 @@ def test_a_report_compares_runs_and_keeps_their_text_as_text(cthreads):
     assert {label, device, mode, "1 slower.", "-50.0%", "15.0%"} <= set(page.texts)
     assert not page.tags & {"script", "b"} and "x" not in page.links
     assert Path("plots/bandwidth.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_logarithmic_axis_has_plain_numbers(cthreads):
+    save("run", samples([5]) + samples([5000], size_bytes=1 << 30))
+    assert cthreads("bench report run").status == 0
+    (svg,) = Page().drawings
+    assert {b"10", b"100", b"1000", b"1 GiB"} <= set(re.findall(rb"<!-- (.*) -->", svg))
 
 
 def test_a_report_does_not_write_over_its_records(cthreads):
