@@ -3,6 +3,7 @@
 from cthreads.lattice.correlators import effective_mass, jackknife, pion_correlator, propagator
 from cthreads.lattice.covariant import laplacian
 from cthreads.lattice.dirac import Dirac
+from cthreads.lattice.distributed import DistributedDirac, ProcessGrid, RankError
 from cthreads.lattice.fields import join_parity, split_parity
 from cthreads.lattice.files import LatticeFileError, load_field, load_gauge, save_field, save_gauge
 from cthreads.lattice.gauge import check_su3, gauss_gauge, heatbath, plaquette
@@ -11,8 +12,11 @@ from cthreads.lattice.sources import point_source, wall_source, z2_source
 
 __all__ = [
     "Dirac",
+    "DistributedDirac",
     "LatticeFileError",
     "NoConvergence",
+    "ProcessGrid",
+    "RankError",
     "Solution",
     "check_su3",
     "effective_mass",

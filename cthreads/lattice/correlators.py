@@ -19,6 +19,8 @@ def columns(dirac: Dirac, site: Sequence[int], source: str, **options: Any) -> I
     """The solution for each spin and colour of the source, one at a time."""
     if source not in ("point", "wall"):
         raise ValueError(f"a propagator's source is 'point' or 'wall', not {source!r}")
+    if dirac.ranks > 1:
+        raise ValueError("propagator() is for one rank: solve for each grid.block(source) instead")
     site = checked_site(site, dirac.shape)
     for spin, color in COMPONENTS:
         if source == "point":

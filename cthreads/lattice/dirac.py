@@ -45,14 +45,16 @@ class Dirac:
         self._lock, self._memory = threading.RLock(), Memory()
         self._resident: Resident | None = None
         try:
-            wilson = Wilson.of(
-                self._memory, links, self._kappa, self._csw, self._t_boundary, self._dtype
-            )
-            self._resident = Resident(wilson)
+            self._resident = Resident(self._operator(links))
         except BaseException:
             self.close()
             raise
 
+    def _operator(self, links: Array) -> Wilson:
+        return Wilson.of(self._memory, links, self._kappa, self._csw, self._t_boundary, self._dtype)
+
+    ranks = 1
+    """How many processes share the lattice."""
     shape = property(operator.attrgetter("_shape"), doc="(X, Y, Z, T)")
     kappa = property(operator.attrgetter("_kappa"))
     csw = property(operator.attrgetter("_csw"))

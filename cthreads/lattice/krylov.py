@@ -58,7 +58,7 @@ class Krylov(ABC):
     def graph(self, index: int) -> GpuGraph:
         index %= self.period
         if index not in self._graphs:
-            with GpuGraph() as graph:
+            with self.space.graph() as graph:
                 self.iterate(index)
             self._graphs[index] = graph
         return self._graphs[index]

@@ -73,7 +73,7 @@ class Resident:
         peak = max(
             abs(float(end(part))) for part in (host.real, host.imag) for end in (np.min, np.max)
         )
-        limits = np.finfo(self.space.dtype)
+        peak, limits = self.space.largest(peak), np.finfo(self.space.dtype)
         if peak and not float(limits.tiny / limits.eps) < peak < float(limits.max * limits.eps):
             raise ValueError(
                 f"{name} has entries of up to {peak:.3g}, out of range for {self.space.dtype}"

@@ -51,7 +51,7 @@ class System:
 
     @cached_property
     def _update(self) -> GpuGraph:
-        with GpuGraph() as graph:
+        with self.space.graph() as graph:
             self.operator.reconstruct(self.b, self.x)
             self.operator.multiply(self.x, self.r)
             for b, r in zip(self.b, self.r, strict=True):

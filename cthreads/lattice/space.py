@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cthreads.gpu import GpuArena, gpu
+from cthreads.gpu import GpuArena, GpuGraph, gpu
 from cthreads.lattice.kernels import sums, vectors
 from cthreads.lattice.kernels.layout import SPINOR, TILE
 from cthreads.lattice.memory import Memory
@@ -37,6 +37,13 @@ class Space:
 
     def vector(self, owner: str) -> Vector:
         return self.memory.zeros(owner, self._shape, self.dtype)
+
+    def graph(self) -> GpuGraph:
+        """A space that spans several ranks has its own kind, and its own `reduce` and `largest`."""
+        return GpuGraph()
+
+    def largest(self, value: float) -> float:
+        return value
 
     def each(self, kernel: Any, *args: object) -> None:
         """Launch a kernel with an invocation for each element."""

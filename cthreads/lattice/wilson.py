@@ -21,18 +21,22 @@ from cthreads.lattice.space import Space, Vector
 from cthreads.lattice.transfer import Pair
 
 
-def _clover_terms(
-    memory: Memory, lattice: Lattice, links: Pair, coefficient: float
-) -> tuple[Pair, Pair]:
-    """A and its inverse."""
+def clover_term(memory: Memory, lattice: Lattice, links: Pair, coefficient: float) -> Pair:
     dtype, grid = links.even.dtype, lattice.half
-    term, inverse = (Pair.zeros(memory, "clover", lattice, CLOVER, dtype) for _ in range(2))
-    work = memory.zeros("clover", (clover.SIDE, clover.SIDE, lattice.half), dtype)
+    term = Pair.zeros(memory, "clover", lattice, CLOVER, dtype)
     for p in EVEN, ODD:
         for mu, nu in combinations(range(4), 2):
             pair = -coefficient / 8 * GAMMA[mu] @ GAMMA[nu]
             spins = np.array([pair[:2, :2], pair[2:, 2:]], dtype).ravel()
             gpu(clover.add_plane, lattice, p, mu, nu, spins, *links, term[p], grid=grid)
+    return term
+
+
+def with_inverse(memory: Memory, lattice: Lattice, term: Pair) -> tuple[Pair, Pair]:
+    dtype, grid = term.even.dtype, lattice.half
+    inverse = Pair.zeros(memory, "clover", lattice, CLOVER, dtype)
+    work = memory.zeros("clover", (clover.SIDE, clover.SIDE, lattice.half), dtype)
+    for p in EVEN, ODD:
         for chirality in range(2):
             gpu(clover.invert, lattice, p, chirality, term[p], work, inverse[p], grid=grid).join()
     return term, inverse
@@ -68,7 +72,8 @@ class Wilson(EvenOdd):
         size = int(np.prod(LINKS.shape(lattice.half))) * np.dtype(dtype).itemsize
         memory.require("links and clover term" if csw else "links", size * (6 if csw else 2), size)
         links = transfer.upload_links(memory, U, dtype)
-        terms = _clover_terms(memory, lattice, links, kappa * csw) if csw else ()
+        term = clover_term(memory, lattice, links, kappa * csw) if csw else None
+        terms = with_inverse(memory, lattice, term) if term else ()
         return Wilson(memory, lattice, kappa, t_boundary, links, LINKS, terms)
 
     def in_single_precision(self) -> Wilson:

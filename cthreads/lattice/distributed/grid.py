@@ -1,0 +1,169 @@
+"""`ProcessGrid`: which rank holds which block of a lattice, and moving host arrays among them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cthreads.gpu import DeviceInfo, devices, init
+from cthreads.lattice.covariant import laplacian
+from cthreads.lattice.distributed.ranks import Ranks, Settings, library
+from cthreads.lattice.fields import Array, as_links, as_numbers, checked_extents, require_finite
+from cthreads.lattice.options import count
+
+Extents = tuple[int, ...]
+
+
+def _fitting_grids(shape: Extents, size: int) -> Iterator[Extents]:
+    cuts = ([n for n in range(length // 2, 0, -1) if length % (2 * n) == 0] for length in shape)
+    return (grid for grid in product(*cuts) if prod(grid) == size)
+
+
+def halo_sites(block: Extents, grid: Extents) -> int:
+    """How many sites of both parities a block sends."""
+    return sum(2 * prod(block) // length for length, n in zip(block, grid, strict=True) if n > 1)
+
+
+def divided(shape: Extents, grid: Extents) -> Extents:
+    return tuple(length // n for length, n in zip(shape, grid, strict=True))
+
+
+def choose_grid(shape: Extents, size: int, wanted: Sequence[int] | None = None) -> Extents:
+    """`wanted` if it fits, or else without one, the grid with the least halo on the fewest axes."""
+    grids = sorted(
+        _fitting_grids(shape, size),
+        key=lambda grid: (halo_sites(divided(shape, grid), grid), -grid.count(1)),
+    )
+    if not grids:
+        raise ValueError(f"{size} ranks cannot split {shape} into equal blocks of even extents")
+    if wanted is None:
+        return grids[0]
+    if (grid := tuple(count(n, "an entry of grid") for n in wanted)) not in grids:
+        raise ValueError(
+            f"the grid {grid} does not split {shape} into {size} equal blocks of even extents; "
+            f"these do: {', '.join(map(str, grids[:4]))}"
+        )
+    return grid
+
+
+class ProcessGrid:
+    """A lattice of the extents `shape`, in one block for each rank of `comm`.
+
+    `grid` is the number of blocks along x, y, z and t. All ranks must make it together, and call
+    its methods together, apart from `block`.
+    """
+
+    def __init__(
+        self, shape: Sequence[int], grid: Sequence[int] | None = None, comm: Any = None
+    ) -> None:
+        mpi = library()
+        self._ranks = Ranks(mpi.COMM_WORLD if comm is None else comm)
+        self.rank, self.size = self._ranks.rank, self._ranks.size
+
+        def settings() -> Settings:
+            self.shape: Extents = checked_extents(shape)
+            self.grid: Extents = choose_grid(self.shape, self.size, grid)
+            return {"shape": self.shape, "grid": self.grid}
+
+        with self._ranks.together("ProcessGrid", settings):
+            self.local_shape = divided(self.shape, self.grid)
+            self._axes = tuple(mu for mu in range(4) if self.grid[mu] > 1)
+            self._place = np.array(np.unravel_index(self.rank, self.grid))
+            self.origin: Extents = tuple((self._place * self.local_shape).tolist())
+            self._ranks.neighbours = [
+                [int(np.ravel_multi_index(self._place + s, self.grid, "wrap")) for s in (-mu, mu)]
+                for mu in np.eye(4, dtype=int)
+            ]
+        machine = self._ranks.control.Split_type(mpi.COMM_TYPE_SHARED)
+        self._rank_on_machine = int(machine.Get_rank())
+        machine.Free()
+
+    def __repr__(self) -> str:
+        return f"<ProcessGrid of {self.grid} on {self.shape}, rank {self.rank}>"
+
+    @property
+    def device(self) -> DeviceInfo:
+        """For `use_device`: a machine's ranks take turns among its devices of the best kind."""
+        if not (found := devices()):
+            init()  # says why there is none
+        best = [info for info in found if info.kind == found[0].kind]
+        return best[self._rank_on_machine % len(best)]
+
+    def _field(self, f: ArrayLike, name: str, extents: Extents) -> Array:
+        if (array := as_numbers(f, name)).shape[-4:] != extents:
+            whose = "the whole lattice" if extents == self.shape else "this rank's block"
+            raise ValueError(
+                f"{name} must end in the extents of {whose}, {list(extents)}, "
+                f"but has shape {list(array.shape)}"
+            )
+        return array
+
+    def _slices(self, rank: int) -> tuple[Any, ...]:
+        places = zip(np.unravel_index(rank, self.grid), self.local_shape, strict=True)
+        return ..., *(slice(at * length, (at + 1) * length) for at, length in places)
+
+    def block(self, f: ArrayLike) -> Array:
+        """A view of this rank's part of a whole field, [..., X, Y, Z, T]."""
+        return np.asarray(self._field(f, "f", self.shape)[self._slices(self.rank)])
+
+    def scatter(self, f: ArrayLike | None, root: int = 0) -> Array:
+        """This rank's block of the whole field that `root` has. The others' `f` is not read."""
+        control, blocks = self._ranks.control, None
+        with self._ranks.together("scatter", lambda: {"root": count(root, "root", self.size)}):
+            if self.rank == root:
+                whole = self._field(np.asarray(f), "f", self.shape)
+                blocks = np.array([whole[self._slices(rank)] for rank in range(self.size)])
+        form = control.bcast(None if blocks is None else (blocks.shape[1:], blocks.dtype), root)
+        own: Array = np.empty(*form)
+        control.Scatter(blocks, own, root)
+        return own
+
+    def gather(self, f: ArrayLike, root: int = 0) -> Array | None:
+        """The whole field on `root`, from each rank's block. The others get None."""
+
+        def settings() -> Settings:
+            array = self._field(f, "f", self.local_shape)
+            return {"root": count(root, "root", self.size), "f": described(array)}
+
+        blocks = whole = None
+        with self._ranks.together("gather", settings):
+            own = np.array([f])[0]
+            if self.rank == root:
+                blocks = np.empty((self.size, *own.shape), own.dtype)
+                whole = np.empty((*own.shape[:-4], *self.shape), own.dtype)
+        self._ranks.control.Gather(own, blocks, root)
+        if blocks is not None and whole is not None:
+            for rank, block in enumerate(blocks):
+                whole[self._slices(rank)] = block
+        return whole
+
+    def laplacian(self, U: ArrayLike, f: ArrayLike) -> Array:
+        """`cthreads.lattice.laplacian`, on this rank's blocks of U and f."""
+
+        def settings() -> Settings:
+            fields = {"U": as_links(U), "f": f}
+            return {k: described(self._field(v, k, self.local_shape)) for k, v in fields.items()}
+
+        with self._ranks.together("laplacian", settings):
+            padded = self._padded(np.asarray(U), "U"), self._padded(np.asarray(f), "f")
+            return np.ascontiguousarray(laplacian(*padded)[self._inside()])
+
+    def _padded(self, f: Array, name: str) -> Array:
+        """With one layer of the neighbours' sites all round, those at its edges included."""
+        require_finite(f, name)
+        for mu in self._axes:
+            faces = np.ascontiguousarray([f.take([end], mu - 4) for end in (0, -1)])
+            self._ranks.exchange({mu: (faces, arrived := np.empty_like(faces))})
+            f = np.concatenate([arrived[0], f, arrived[1]], mu - 4)
+        return f
+
+    def _inside(self) -> tuple[Any, ...]:
+        """The index that undoes `_padded`."""
+        return ..., *(slice(1, -1) if mu in self._axes else slice(None) for mu in range(4))
+
+
+def described(array: Array) -> str:
+    return f"{array.dtype.name}{list(array.shape)}"

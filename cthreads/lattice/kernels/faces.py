@@ -1,0 +1,72 @@
+"""The hops that cross between two ranks' blocks.
+
+Along an axis, side 0 is the block's first layer and side 1 its last. `sites` is [side, n]: where
+one parity's sites of each layer are in a field. `halves` is [side, 6, n]: two spins for each.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.lattice.kernels import clover, spin, su3, sums
+from cthreads.lattice.kernels.clover import CLOVER
+from cthreads.lattice.kernels.geometry import Lattice
+from cthreads.lattice.kernels.layout import SPINOR, Field, Real
+from cthreads.lattice.kernels.su3 import Vector
+from cthreads.lattice.kernels.vectors import sum_sites
+
+HALF = SPINOR.size // 2
+
+
+@cache
+def pack(mu: int) -> Callable[..., None]:
+    @Gpu
+    def pack(sign: Real, sites: Field, psi: Field, halves: Field) -> None:
+        """Project psi as the neighbour beyond each side will. A `sign` of -1 gives the adjoint."""
+        k, side = GlobalIdx.x, GlobalIdx.y
+        if k < sites.shape[1]:
+            own = su3.rows_of(SPINOR.load(psi, sites[side, k]))
+            halves[side, :, k] = su3.numbers_of(spin.project(own, mu, sign if side else -sign))
+
+    return pack
+
+
+@cache
+def add(mu: int) -> Callable[..., None]:
+    @Gpu
+    def add(
+        sign: Real, factor: Real, sites: Field, links: Field, halves: Field, term: Field, y: Field
+    ) -> None:
+        """Add what has arrived to y: times `links`, `factor` and, unless it is empty, `term`."""
+        k, side = GlobalIdx.x, GlobalIdx.y
+        if k < sites.shape[1]:
+            i, zeros = sites[side, k], su3.rows_of((y.dtype.type(0),) * SPINOR.size)
+            u = su3.rows_of(tuple(links[side, n, k] for n in range(9)))
+            upper, lower = su3.rows_of(tuple(halves[side, n, k] for n in range(HALF)))
+            moved = su3.scale(factor, (su3.times(u, upper), su3.times(u, lower)))
+            hop = su3.numbers_of(spin.add_projected(zeros, moved, mu, -sign if side else sign))
+            if len(term):
+                hop = clover.times(term, i, hop)
+            SPINOR.store(y, i, tuple(a + b for a, b in zip(SPINOR.load(y, i), hop, strict=True)))
+
+    return add
+
+
+@Gpu(block=sums.BLOCK)
+def products(x: Field, y: Field, probe: Field, partials: Field) -> None:
+    """The stencil cannot make these itself, as it has only part of y."""
+
+    def terms_at(i: int) -> Vector:
+        return sums.products_of(SPINOR.load(x, i), SPINOR.load(y, i), SPINOR.load(probe, i))
+
+    sum_sites(x, partials, terms_at)
+
+
+@Gpu
+def crop(outer: Lattice, inner: Lattice, parity: int, source: Field, target: Field) -> None:
+    """Copy the middle of a clover field. `parity` is the target's."""
+    i, part = GlobalIdx.x, GlobalIdx.y % CLOVER.parts
+    if i < inner.half:
+        site = inner.site(i, parity)
+        there = tuple(site[mu] + (outer.shape[mu] - inner.shape[mu]) // 2 for mu in range(4))
+        CLOVER.store(target, i, CLOVER.load(source, outer.index(there), part), part)
