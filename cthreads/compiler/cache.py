@@ -10,13 +10,16 @@ import hashlib
 import os
 import sys
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from cthreads import abi
 
 _DIGEST_BYTES = 32
+_POLLS, _POLL_SECONDS = 1500, 0.02
 _COMPILER = ("abi", "lang", "ir", "frontend", "passes", "codegen", "compiler")
 
 
@@ -61,6 +64,26 @@ def load(key: str) -> abi.Program | None:
             description, _, spirv = payload.partition(b"\n")
             return abi.program_from(description, spirv)
     return None
+
+
+@contextmanager
+def turn(key: str) -> Iterator[None]:
+    """Wait while another process compiles this entry, as all the ranks of an MPI job would.
+
+    The lock is on one byte of a shared file. Without locks, or after half a minute, it goes ahead.
+    """
+    with ExitStack() as held:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = held.enter_context(open(cache_root() / "turns", "ab"))
+            for _ in range(_POLLS):
+                with suppress(BlockingIOError, PermissionError):
+                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(key[:7], 16))
+                    break
+                time.sleep(_POLL_SECONDS)
+        yield
 
 
 def store(key: str, program: abi.Program) -> None:

@@ -90,13 +90,16 @@ class Build:
         key = cache.key_for(self.snapshot.digest, signature, target, refused)
         if not force and (program := cache.load(key)):
             return program, False
-        from cthreads.compiler import pipeline
+        with cache.turn(key):
+            if not force and (program := cache.load(key)):
+                return program, False
+            from cthreads.compiler import pipeline
 
-        program = pipeline.compile_program(
-            self.definition, signature, target, assume=denied is not None, denied=denied or ()
-        )
-        if self.snapshot.is_current():  # else another thread rebound something under us
-            cache.store(key, program)
+            program = pipeline.compile_program(
+                self.definition, signature, target, assume=denied is not None, denied=denied or ()
+            )
+            if self.snapshot.is_current():  # else another thread rebound something under us
+                cache.store(key, program)
         return program, True
 
     def prepare(self, target: abi.Target, force: bool = False) -> tuple[abi.Program, bool] | None:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -159,6 +160,9 @@ class Project:
         (self.folder / "main.py").write_text(PROGRAM.format(literal=literal))
         helper = f"SCALE = {scale}\n\ndef helper(v):\n    return v * {factor}\n"
         (self.folder / "settings.py").write_text(helper)
+        return self.start(hash_seed)
+
+    def start(self, hash_seed):
         environment = {"CTHREADS_CACHE_DIR": str(self.cache), "PYTHONHASHSEED": str(hash_seed)}
         done = subprocess.run(
             [sys.executable, "-B", self.folder / "main.py"],
@@ -182,6 +186,15 @@ def test_the_cache_follows_every_change_between_runs(tmp_path):
     assert project.run(scale=20) == (21, True)
     assert project.run(factor=3) == (31, True)
     assert sorted(os.listdir(project.folder)) == ["main.py", "settings.py"]
+
+
+def test_only_one_of_several_processes_compiles(tmp_path):
+    project = Project(tmp_path)
+    project.run()
+    for path in project.entries():
+        path.unlink()
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(pool.map(project.start, range(3))) == [(11, False), (11, False), (11, True)]
 
 
 def test_a_damaged_entry_is_rebuilt_byte_for_byte(tmp_path):
