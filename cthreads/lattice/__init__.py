@@ -7,6 +7,7 @@ from cthreads.lattice.distributed import DistributedDirac, ProcessGrid, RankErro
 from cthreads.lattice.fields import join_parity, split_parity
 from cthreads.lattice.files import LatticeFileError, load_field, load_gauge, save_field, save_gauge
 from cthreads.lattice.gauge import check_su3, gauss_gauge, heatbath, plaquette
+from cthreads.lattice.multigrid import Multigrid
 from cthreads.lattice.solving import NoConvergence, Solution
 from cthreads.lattice.sources import point_source, wall_source, z2_source
 
@@ -14,6 +15,7 @@ __all__ = [
     "Dirac",
     "DistributedDirac",
     "LatticeFileError",
+    "Multigrid",
     "NoConvergence",
     "ProcessGrid",
     "RankError",

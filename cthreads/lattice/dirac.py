@@ -16,6 +16,7 @@ from cthreads.lattice import options, parameters
 from cthreads.lattice.fields import Array, as_links
 from cthreads.lattice.kernels.geometry import EVEN, ODD
 from cthreads.lattice.memory import Memory
+from cthreads.lattice.multigrid import Multigrid
 from cthreads.lattice.resident import METHODS, Resident
 from cthreads.lattice.solving import Solution
 from cthreads.lattice.wilson import Wilson
@@ -44,6 +45,9 @@ class Dirac:
         self._shape: tuple[int, ...] = links.shape[3:]
         self._lock, self._memory = threading.RLock(), Memory()
         self._resident: Resident | None = None
+        self._multigrid: Multigrid | None = None
+        """The one that last turned to this operator, if it still does."""
+        self._own_multigrid: Multigrid | None = None
         try:
             self._resident = Resident(self._operator(links))
         except BaseException:
@@ -73,6 +77,8 @@ class Dirac:
         return f"<Dirac on {size}, kappa={self._kappa:g}, csw={self._csw:g}, {self._dtype}{state}>"
 
     def close(self) -> None:
+        if self._own_multigrid:  # its lock comes before ours
+            self._own_multigrid.close()
         with self._lock:
             if self._resident is not None:
                 self._resident.close()
@@ -154,16 +160,27 @@ class Dirac:
         *,
         mixed: bool = True,
     ) -> Solution:
-        """An x with |b - M x| <= tol |b|, by "bicgstab", "cg" or "fgmres"; or `NoConvergence`.
+        """An x with |b - M x| <= tol |b|, or `NoConvergence`.
 
+        The methods are "bicgstab", "cg", "fgmres" and "multigrid". The last uses this operator's
+        open `Multigrid`, or sets up and keeps a default one.
         With `mixed`, a complex128 operator iterates in complex64 for as long as that helps.
         """
-        if not isinstance(method, str) or method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+        names = *METHODS, "multigrid"
+        if not isinstance(method, str) or method not in names:
+            raise ValueError(f"method must be one of {', '.join(names)}, not {method!r}")
+        if method == "multigrid":
+            with self._open():
+                if (multigrid := self._multigrid) is None:
+                    multigrid = self._own_multigrid or Multigrid(self, mixed=mixed)
+                    self._own_multigrid = multigrid
+            return multigrid.solve(b, tol, x0, max_iter)
         with self._open() as fields:
             return fields.solve(b, method, partial(fields.solver, method), tol, x0, max_iter, mixed)
 
     def memory_report(self) -> dict[str, int]:
         """The bytes on the device by their use, and their "total"."""
+        own = self._own_multigrid.memory_report()["resident"] if self._own_multigrid else 0
         with self._lock:
-            return self._memory.report()
+            *uses, (_, total) = self._memory.report().items()
+        return {**dict(uses), **({"multigrid": own} if own else {}), "total": total + own}

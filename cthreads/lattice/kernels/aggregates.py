@@ -1,0 +1,142 @@
+"""The prolongator P, which is block diagonal: a block is one chirality of one aggregate of sites.
+
+`basis[block, n, parity]` is the n-th column of a block on the sites of one parity, and
+`places[block, parity]` says where each of those numbers lies in a vector, or is -1 for padding.
+A coarse vector holds a number for each column, in the order of [block, n].
+"""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from cthreads.algorithms.random import normal4
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local
+from cthreads.lattice.kernels import su3
+from cthreads.lattice.kernels.layout import Field
+from cthreads.lattice.kernels.sums import BLOCK, WIDTH, workgroup_sums
+from cthreads.lattice.kernels.vectors import ROW, Elementwise, here
+
+DEPENDENT = 1e-10
+"""A column is replaced by noise if its squared norm shrinks so far in Gram-Schmidt."""
+
+
+def read(vector: Field, place: int) -> Any:
+    is_inside = 0 <= place < len(vector) * ROW
+    return vector[divmod(place, ROW)] if is_inside else vector.dtype.type(0)
+
+
+def write(vector: Field, place: int, value: Any) -> None:
+    if 0 <= place < len(vector) * ROW:
+        vector[divmod(place, ROW)] = value
+
+
+def noise(key: np.uint64, index: Any, stream: Any) -> Any:
+    real, imaginary, _, _ = normal4(key, index, stream)
+    return complex(real, imaginary)
+
+
+@Gpu
+def randomise(key: np.uint64, stream: int, places: Field, vector: Field) -> None:
+    """Fill the odd sites that `places` lists."""
+    k, block = GlobalIdx.x, GlobalIdx.y
+    if k < places.shape[2]:
+        place = places[block, 1, k]
+        write(vector, place, noise(key, place, stream))
+
+
+@Elementwise
+def unit(component: int, size: int, count: int, vector: Field) -> None:
+    """A coarse vector of `count` numbers, in which each site's `size` are a unit vector."""
+    row, column = here()
+    place = row * ROW + column
+    vector[row, column] = place < count and place % size == component
+
+
+@Gpu(block=BLOCK)
+def restrict(
+    first: int, parity: int, adds: bool, basis: Field, places: Field, fine: Field, coarse: Field
+) -> None:
+    """A workgroup takes `WIDTH` columns of a block. It does not read them where `fine` is zero."""
+    block, count, column = BlockIdx.y, basis.shape[1], BlockIdx.x * WIDTH
+    columns, where = basis[block, :, parity], places[block, parity]
+    own = local(fine.dtype.type, WIDTH)
+    for k in range(ThreadIdx.x, len(where) // 2, BLOCK):
+        pair = read(fine, where[2 * k]), read(fine, where[2 * k + 1])
+        if pair[0] or pair[1]:
+            for j in range(WIDTH):
+                p = columns[min(column + j, count - 1)]
+                own[j] += su3.dot((p[2 * k], p[2 * k + 1]), pair)
+    table = workgroup_sums(tuple(own))
+    if ThreadIdx.x < WIDTH and column + ThreadIdx.x < count:
+        place = (first + block) * count + column + ThreadIdx.x
+        write(coarse, place, table[0, ThreadIdx.x] + (read(coarse, place) if adds else 0))
+
+
+@Gpu(block=BLOCK)
+def prolong(
+    first: int, parity: int, basis: Field, places: Field, coarse: Field, fine: Field
+) -> None:
+    k, block, count = GlobalIdx.x, GlobalIdx.y, basis.shape[1]
+    if k < places.shape[2] // 2:
+        a = b = fine.dtype.type(0)
+        for n in range(count):
+            if weight := read(coarse, (first + block) * count + n):
+                p = basis[block, n, parity]
+                a, b = a + weight * p[2 * k], b + weight * p[2 * k + 1]
+        write(fine, places[block, parity, 2 * k], a)
+        write(fine, places[block, parity, 2 * k + 1], b)
+
+
+@Gpu(block=BLOCK)
+def set_column(n: int, parity: int, fine: Field, places: Field, basis: Field) -> None:
+    k, block = GlobalIdx.x, GlobalIdx.y
+    if k < places.shape[2]:
+        basis[block, n, parity, k] = read(fine, places[block, parity, k])
+
+
+def _overlaps(columns: Field, first: int, n: int) -> su3.Vector:
+    """Of column n with `WIDTH` columns from `first` on, none of which lies beyond it."""
+    own = local(columns.dtype.type, WIDTH)
+    for k in range(ThreadIdx.x, columns.shape[2], BLOCK):
+        for parity in range(2):
+            for j in range(WIDTH):
+                own[j] += columns[min(first + j, n), parity, k].conjugate() * columns[n, parity, k]
+    return tuple(workgroup_sums(tuple(own))[0, :WIDTH])
+
+
+@Gpu(block=BLOCK)
+def project(first: int, n: int, basis: Field) -> None:
+    """Take from column n its parts along up to `WIDTH` earlier ones."""
+    columns = basis[BlockIdx.y]
+    overlaps = _overlaps(columns, first, n)
+    for k in range(ThreadIdx.x, columns.shape[2], BLOCK):
+        for parity in range(2):
+            columns[n, parity, k] -= su3.total(
+                tuple(
+                    (overlap if first + j < n else 0) * columns[min(first + j, n), parity, k]
+                    for j, overlap in enumerate(overlaps)
+                )
+            )
+
+
+@Gpu(block=BLOCK)
+def normalise(key: np.uint64, n: int, least: float, places: Field, basis: Field) -> None:
+    """If its squared norm is not above `least`, the column becomes noise of about norm 1."""
+    block, columns = BlockIdx.y, basis[BlockIdx.y]
+    square = _overlaps(columns, n, n)[0].real
+    for k in range(ThreadIdx.x, columns.shape[2], BLOCK):
+        for parity in range(2):
+            if least < square < np.inf:
+                columns[n, parity, k] *= 1 / sqrt(square)
+            else:
+                place, size = places[block, parity, k], sqrt(4 * columns.shape[2])
+                columns[n, parity, k] = noise(key, place, 2 * n + parity) / size * (place >= 0)
+
+
+@Gpu
+def copy(source: Field, target: Field) -> None:
+    """Of three axes."""
+    if GlobalIdx.x < source.shape[2]:
+        at = GlobalIdx.z, GlobalIdx.y, GlobalIdx.x
+        target[at] = source[at]

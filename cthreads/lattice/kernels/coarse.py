@@ -1,0 +1,191 @@
+"""Coarse operators, M = A - kappa H, with a dense matrix for each site and each of its 8 links.
+
+A vector is in the order of [site, component]. A matrix is [column // 4, row, column % 4, real and
+imaginary], so that the invocations for neighbouring rows read neighbouring memory. It may be
+rounded to float16. `links[site]` holds H's matrices in the order +x, -x, +y, ..., -t.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from cthreads import Threadable
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, shared
+from cthreads.lattice.kernels import spin, su3
+from cthreads.lattice.kernels.aggregates import read, write
+from cthreads.lattice.kernels.geometry import TIME, Lattice, Site
+from cthreads.lattice.kernels.layout import SPINOR, Field, Layout, Real, load_link
+
+RUN = 4
+"""The columns that lie together."""
+AXES = 4
+ALL = -1
+
+
+def runs(size: int) -> int:
+    return -(-size // RUN)
+
+
+def matrix_length(size: int) -> int:
+    return runs(size) * size * RUN * 2
+
+
+def _offset(size: int, matrix: int, i: int, j: int) -> int:
+    return matrix * matrix_length(size) + ((j // RUN * size + i) * RUN + j % RUN) * 2
+
+
+def entry(matrices: Field, size: int, matrix: int, i: int, j: int) -> Any:
+    at = _offset(size, matrix, i, j)
+    return complex(matrices[at], matrices[at + 1])
+
+
+def set_entry(matrices: Field, size: int, matrix: int, i: int, j: int, value: Any) -> None:
+    at = _offset(size, matrix, i, j)
+    matrices[at], matrices[at + 1] = value.real, value.imag
+
+
+def neighbour(lattice: Lattice, site: Site, link: int) -> int:
+    return lattice.index(lattice.shift(site, link >> 1, -1 if link & 1 else 1))
+
+
+@Threadable
+class Form:
+    """Which case of y = C (C x + factor H psi) a launch computes, as for the Wilson stencil."""
+
+    parity: int
+    has_x: bool
+    term_on_x: bool
+    term_on_sum: bool
+    face: int = ALL
+    """An axis, to keep only the links that leave an aggregate forwards along it."""
+    width: int = 1
+    """Of an aggregate, along that axis."""
+
+
+def _run_times(numbers: Field, v: Field) -> Any:
+    real = type(v[0].real)
+    return su3.total(
+        tuple(complex(real(numbers[2 * k]), real(numbers[2 * k + 1])) * v[k] for k in range(RUN))
+    )
+
+
+@cache
+def stencil(size: int) -> Callable[..., None]:
+    """A workgroup takes a site. An invocation takes one row of the two links along one axis."""
+    count = runs(size)
+
+    @Gpu(block=(size, AXES))
+    def coarse_stencil(
+        lattice: Lattice,
+        form: Form,
+        factor: Real,
+        links: Field,
+        term: Field,
+        psi: Field,
+        x: Field,
+        y: Field,
+    ) -> None:
+        index, i, mu, number = BlockIdx.x, ThreadIdx.x, ThreadIdx.y, y.dtype.type
+        near, own = shared(number, (AXES, 2, count, RUN)), shared(number, (count, RUN))
+        parts, site = shared(number, (AXES, size)), lattice.site(index, form.parity)
+        hops = links[index].reshape(AXES, 2, count, size, 2 * RUN)[mu]
+        square = term[index].reshape(count, size, 2 * RUN)
+
+        def term_part() -> Any:
+            part = number(0)
+            for k in range(mu, count, AXES):
+                part += _run_times(square[k, i], own[k])
+            return part
+
+        for side in range(2):
+            place = neighbour(lattice, site, 2 * mu + side) * size + i
+            near[mu, side, i // RUN, i % RUN] = read(psi, place)
+        if mu == 0:
+            own[divmod(i, RUN)] = read(x, index * size + i) if form.has_x else 0
+        total, sides = number(0), 2 if factor else 0
+        if form.face != ALL:
+            sides = int(mu == form.face and (site[mu] + 1) % form.width == 0)
+        for side in 0, 1:
+            if side < sides:
+                for k in range(count):
+                    total += _run_times(hops[side, k, i], near[mu, side, k])
+        total *= factor
+        if form.term_on_x:
+            total += term_part()
+        elif mu == 0:
+            total += own[divmod(i, RUN)]
+        parts[mu, i] = total
+        if form.term_on_sum:
+            if mu == 0:
+                own[divmod(i, RUN)] = su3.total(tuple(parts[:, i]))
+            parts[mu, i] = term_part()
+        if mu == 0:
+            write(y, index * size + i, su3.total(tuple(parts[:, i])))
+
+    return coarse_stencil
+
+
+@cache
+def wilson_face(layout: Layout) -> Callable[..., None]:
+    @Gpu
+    def wilson_face(
+        lattice: Lattice, form: Form, t_boundary: int, links: Field, psi: Field, y: Field
+    ) -> None:
+        """The part of H psi that `form.face` selects."""
+        if (index := GlobalIdx.x) >= lattice.half:
+            return
+        site, mu = lattice.site(index, form.parity), form.face % AXES
+        result = su3.rows_of((y.dtype.type(0),) * SPINOR.size)
+        if (site[mu] + 1) % form.width == 0:
+            u = load_link(layout, links, index, mu)
+            u = su3.scale(t_boundary if mu == TIME and lattice.wraps(site, mu, 1) else 1, u)
+            far = su3.rows_of(SPINOR.load(psi, neighbour(lattice, site, 2 * mu)))
+            for axis in tuple(range(AXES)):
+                if axis == mu:
+                    half = spin.project(far, axis, -1)
+                    moved = su3.times(u, half[0]), su3.times(u, half[1])
+                    result = spin.add_projected(result, moved, axis, -1)
+        SPINOR.store(y, index, su3.numbers_of(result))
+
+    return wilson_face
+
+
+@Gpu
+def set_links(
+    lattice: Lattice,
+    parity: int,
+    mu: int,
+    size: int,
+    j: int,
+    column: Field,
+    here: Field,
+    there: Field,
+) -> None:
+    """Column j of the forward links. By gamma5-hermiticity it is also row j of the backward."""
+    index, i = divmod(GlobalIdx.x, size)
+    if index < lattice.half:
+        value, is_mixed = read(column, GlobalIdx.x), (2 * i < size) != (2 * j < size)
+        set_entry(here[index], size, 2 * mu, i, j, value)
+        far = there[neighbour(lattice, lattice.site(index, parity), 2 * mu)]
+        set_entry(far, size, 2 * mu + 1, j, i, (-value if is_mixed else value).conjugate())
+
+
+@Gpu
+def set_term(size: int, j: int, column: Field, term: Field) -> None:
+    index, i = divmod(GlobalIdx.x, size)
+    if index < len(term):
+        set_entry(term[index], size, 0, i, j, read(column, GlobalIdx.x))
+
+
+@Gpu
+def remove_links(kappa: Real, links: Field, term: Field) -> None:
+    """Turn the sum of all nine of a site's matrices in M into A."""
+    k, index, length = GlobalIdx.x, GlobalIdx.y, term.shape[1]
+    if k < length:
+        term[index, k] += kappa * sum(links[index, link * length + k] for link in range(2 * AXES))
+
+
+@Gpu
+def convert(source: Field, target: Field) -> None:
+    if GlobalIdx.x < source.shape[1]:
+        target[GlobalIdx.y, GlobalIdx.x] = source[GlobalIdx.y, GlobalIdx.x]

@@ -1,0 +1,174 @@
+"""The levels, and the cycle that runs down and up them. Making them only allocates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cthreads.gpu import gpu
+from cthreads.lattice.even_odd import EvenOdd
+from cthreads.lattice.fgmres import FGMRES
+from cthreads.lattice.kernels import dense as dense_kernels
+from cthreads.lattice.kernels.geometry import EVEN, ODD
+from cthreads.lattice.kernels.sums import BLOCK, WIDTH
+from cthreads.lattice.memory import Memory
+from cthreads.lattice.multigrid import dense
+from cthreads.lattice.multigrid.basis import Basis
+from cthreads.lattice.multigrid.coarse import Coarse, borrowed, space_of
+from cthreads.lattice.multigrid.plan import Step
+from cthreads.lattice.space import Space, Vector
+from cthreads.lattice.transfer import Pair
+from cthreads.lattice.wilson import Wilson
+
+COARSEST_ITERATIONS = 32
+"""On a coarsest level that is too large to invert."""
+INNER_REDUCTION = 1e-4
+"""A coarse level's iterations stop counting here, short of exhausting a small space."""
+RELIABLE = 1e-4
+"""The outer solver restarts from the true residual when its own has fallen so far."""
+HALF_FEATURES = frozenset({"shaderFloat16", "storageBuffer16BitAccess"})
+
+
+class Cycle(NamedTuple):
+    smoothing: int
+    inner: int
+    restart: int
+
+
+def smooth(operator: EvenOdd, sweeps: int, b: Vector, x: Vector, even: Vector) -> None:
+    """Red-black Gauss-Seidel on M x = (0, b). It needs no sums, and no updates of vectors."""
+    for _ in range(sweeps):
+        operator.hop(EVEN, x, even, operator.kappa, divided=True)
+        operator.hop(ODD, even, x, operator.kappa, x=b, divided=True)
+
+
+class Level:
+    """Any level but the coarsest."""
+
+    def __init__(
+        self, space: Space, operator: EvenOdd, step: Step, below: "CoarseLevel", smoothing: int
+    ) -> None:
+        self.space, self.operator, self.below, self.smoothing = space, operator, below, smoothing
+        self.basis = Basis(space.memory, step, isinstance(operator, Wilson), space.dtype)
+        self.even = space.vector("spinors")
+
+    def apply(self, x: Vector, y: Vector, *, dagger: bool = False, probe: Vector = None) -> None:
+        """With this it is an `Operator`, whose solver's vectors belong to the hierarchy."""
+        self.operator.apply(x, y, dagger=dagger, probe=probe)
+
+    def cycle(self, r: Vector, z: Vector) -> None:
+        """z = about S^-1 r: a coarse correction, and then smoothing."""
+        self.basis.restrict(ODD, r, self.below.b)
+        self.basis.prolong(ODD, self.below.solve(), z)
+        smooth(self.operator, self.smoothing, r, z, self.even)
+
+
+class CoarseLevel:
+    """A Galerkin operator, and a way to solve with it roughly."""
+
+    def __init__(
+        self, memories: list[Memory], steps: tuple[Step, ...], dtype: Any, cycle: Cycle, mixed: bool
+    ) -> None:
+        memory, step = memories[0], steps[0]
+        self.space = space = space_of(memory, step, dtype)
+        self.exact = self.operator = Coarse(space, "operator", step, space.real)
+        if mixed and memory.device.features >= HALF_FEATURES:
+            self.operator = Coarse(space, "operator in float16", step, np.float16)
+        self.b, self.x = self.exact.spinor("spinors"), self.exact.spinor("spinors")
+        self.unknowns = self.exact.lattice.half * self.exact.size
+        self.level: Level | None = None
+        self.solver: FGMRES | None = None
+        self.inverse: Any = None
+        if steps[1:]:
+            below = CoarseLevel(memories[1:], steps[1:], dtype, cycle, mixed)
+            self.level = Level(space, self.operator, steps[1], below, cycle.smoothing)
+            if cycle.inner:
+                self.solver = FGMRES(self.operator, cycle.inner, self.level.cycle)
+        elif step.is_direct(memory.device):
+            self.inverse = dense.zeros(memory, "inverse", 1, self.unknowns, dtype)
+        else:
+            self.solver = FGMRES(self.operator, COARSEST_ITERATIONS)
+        self._r = self.solver.r if self.solver else space.vector("spinors")
+
+    def finish(self, work: Memory) -> None:
+        """Make what follows from the exact operator's links and terms."""
+        self.exact.invert_terms(work)
+        if self.operator is not self.exact:
+            self.operator.round_from(self.exact)
+        if self.inverse is not None:
+            self.exact.write_schur(self.inverse)
+            dense.invert(work, self.inverse)
+
+    def solve(self) -> Pair:
+        """About M^-1 b."""
+        x, solver = self.x, self.solver
+        self.operator.prepare(self.b, self._r)
+        if solver:
+            solver.begin(INNER_REDUCTION, solver.period)
+            for index in range(solver.period):
+                solver.iterate(index)
+            solver.end(solver.period)
+            x = Pair(x.even, solver.x)
+        elif self.level:
+            self.level.cycle(self._r, x.odd)
+        else:
+            grid = BLOCK, -(-self.unknowns // WIDTH)
+            gpu(dense_kernels.multiply, self.unknowns, self.inverse, self._r, x.odd, grid=grid)
+        self.operator.reconstruct(self.b, x)
+        return x
+
+
+class Hierarchy:
+    """`levels[k]` is level k, and `coarse[k]` is the one below it. Each has its own memory."""
+
+    def __init__(
+        self,
+        memories: list[Memory],
+        operator: Wilson,
+        steps: tuple[Step, ...],
+        cycle: Cycle,
+        mixed: bool,
+    ) -> None:
+        self.memories, self._restart = memories, cycle.restart
+        self.levels: list[Level] = []
+        self.coarse: list[CoarseLevel] = []
+        self._solver: FGMRES | None = None
+        try:
+            space = borrowed(memories[0], operator.space)
+            below = CoarseLevel(memories[1:], steps, space.dtype, cycle, mixed)
+            level: Level | None = Level(space, operator, steps[0], below, cycle.smoothing)
+            while level:
+                self.levels.append(level)
+                self.coarse.append(level.below)
+                level = level.below.level
+            self.use(operator)
+        except BaseException:
+            self.close()
+            raise
+
+    def use(self, operator: Wilson) -> None:
+        """The solver is made anew, as its graphs hold the operator."""
+        if self._solver:
+            self._solver.close()
+            self._solver = None
+        self.operator = self.levels[0].operator = operator
+        self._solver = FGMRES(self.levels[0], self._restart, self.levels[0].cycle)
+        self._solver.first_batch, self._solver.reliable = 1, RELIABLE
+
+    @property
+    def solver(self) -> FGMRES:
+        assert self._solver is not None
+        return self._solver
+
+    def exact(self, level: int) -> Wilson | Coarse:
+        return self.coarse[level - 1].exact if level else self.operator
+
+    def wait(self) -> None:
+        for memory in self.memories:
+            memory.arena.sync()
+
+    def close(self) -> None:
+        for solver in self._solver, *(level.solver for level in self.coarse):
+            if solver:
+                solver.close()
+        for memory in self.memories:
+            memory.release()

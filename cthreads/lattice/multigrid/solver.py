@@ -1,0 +1,387 @@
+"""`Multigrid`: a hierarchy for one `Dirac`, on host arrays."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cthreads.gpu import use_device
+from cthreads.lattice import options
+from cthreads.lattice.fields import Array, as_numbers, join_parity, require_finite
+from cthreads.lattice.files.atomic import StrPath, writable_target
+from cthreads.lattice.kernels.geometry import ODD
+from cthreads.lattice.memory import Memory
+from cthreads.lattice.multigrid import plan, store
+from cthreads.lattice.multigrid.coarse import Coarse
+from cthreads.lattice.multigrid.fields import Fields
+from cthreads.lattice.multigrid.hierarchy import Cycle, Hierarchy
+from cthreads.lattice.multigrid.ledger import Ledger, MemoryReport
+from cthreads.lattice.multigrid.plan import Blocks, Counts, Extents, Step, bounded
+from cthreads.lattice.multigrid.setup import Setup, coarsen
+from cthreads.lattice.resident import Resident
+from cthreads.lattice.solving import Solution
+from cthreads.lattice.transfer import Pair
+from cthreads.lattice.wilson import Wilson
+
+if TYPE_CHECKING:
+    from cthreads.lattice.dirac import Dirac
+
+MOST = 64
+"""Of each count of sweeps, steps or rounds."""
+
+
+@contextmanager
+def _temporary() -> Iterator[Memory]:
+    """Its block ends by waiting for the work that used it, and raising any fault."""
+    work = Memory()
+    try:
+        yield work
+        work.arena.sync()
+    finally:
+        work.release()
+
+
+class Multigrid:
+    """Solves M x = b by FGMRES, with a cycle over coarser lattices as its preconditioner.
+
+    `blocks` is the aggregates' (X, Y, Z, T), and `vectors` how many near-null vectors they hold;
+    a list gives one for each coarsening. Each method runs `setup` if that has not been done.
+    The hierarchy stays on the device until `close`, which `with` calls.
+    """
+
+    def __init__(
+        self,
+        dirac: Dirac,
+        *,
+        blocks: Blocks = None,
+        vectors: Counts = None,
+        levels: int | None = None,
+        smoothing: int = 6,
+        inner: int = 3,
+        restart: int = 12,
+        rounds: int = 3,
+        seed: int = 0,
+        mixed: bool = True,
+    ) -> None:
+        self._cycle = Cycle(
+            bounded(smoothing, "smoothing", 1, MOST),
+            bounded(inner, "inner", 0, MOST),
+            bounded(restart, "restart", 1, MOST),
+        )
+        self._rounds, self._mixed = bounded(rounds, "rounds", 0, MOST), bool(mixed)
+        self._key, self._dirac = options.random_key(seed, "multigrid"), _checked_dirac(dirac)
+        self._lock, self._is_closed = threading.RLock(), False
+        self._hierarchy: Hierarchy | None = None
+        self._seconds: float | None = None
+        with dirac._open() as fields:
+            self._device = fields.space.memory.device
+            self._plan(fields, plan.steps(dirac.shape, blocks, vectors, levels, self._device))
+            dirac._multigrid = self
+
+    @property
+    def dirac(self) -> Dirac:
+        return self._dirac
+
+    @property
+    def blocks(self) -> tuple[Extents, ...]:
+        return tuple(step.block for step in self._steps)
+
+    @property
+    def vectors(self) -> tuple[int, ...]:
+        return tuple(step.vectors for step in self._steps)
+
+    @property
+    def shapes(self) -> tuple[Extents, ...]:
+        """Of a field on each level. A coarse component is chirality * vectors + vector."""
+        coarse = ((2 * step.vectors, *step.coarse) for step in self._steps)
+        return (4, 3, *self._steps[0].extents), *coarse
+
+    @property
+    def setup_seconds(self) -> float | None:
+        """What the last `setup` or `load` took, or None if there is no hierarchy."""
+        return self._seconds
+
+    def __enter__(self) -> Self:
+        with self._open():
+            return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        sizes = " > ".join("x".join(map(str, shape[-4:])) for shape in self.shapes)
+        state = ", closed" if self._is_closed else "" if self._hierarchy else ", not set up"
+        return f"<Multigrid on {sizes}{state}>"
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._drop()
+            self._detach()
+
+    def _detach(self) -> None:
+        if self._dirac._multigrid is self:
+            self._dirac._multigrid = None
+
+    def _drop(self) -> None:
+        hierarchy, self._hierarchy, self._seconds = self._hierarchy, None, None
+        if hierarchy:
+            hierarchy.close()
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise ValueError("this Multigrid is closed: make a new one")
+
+    @contextmanager
+    def _open(self) -> Iterator[Resident]:
+        with self._lock:
+            self._require_open()
+            with use_device(self._device.index), self._dirac._open() as fields:
+                yield fields
+
+    def _operator(self, fields: Resident) -> Wilson:
+        return fields.single if self._mixed else fields.operator
+
+    def _plan(self, fields: Resident, steps: tuple[Step, ...]) -> None:
+        operator, held = self._operator(fields), self._dirac.memory_report()["total"]
+        self._ledger = Ledger(operator, steps, self._cycle, self._mixed, held)
+        self._steps = steps
+
+    @contextmanager
+    def _building(self, fields: Resident) -> Iterator[tuple[Hierarchy, Memory]]:
+        """An empty hierarchy, which is kept only if the block fills it without an exception."""
+        self._drop()
+        start, memories = perf_counter(), [Memory() for _ in self.shapes]
+        operator = self._operator(fields)
+        self._hierarchy = Hierarchy(memories, operator, self._steps, self._cycle, self._mixed)
+        try:
+            for level in self._hierarchy.levels:
+                level.basis.number()
+            with _temporary() as work:
+                yield self._hierarchy, work
+            self._hierarchy.wait()
+        except BaseException:
+            self._drop()
+            raise
+        self._seconds = perf_counter() - start
+
+    def _ready(self) -> Hierarchy:
+        if self._hierarchy is None:
+            self.setup()
+        assert self._hierarchy is not None
+        return self._hierarchy
+
+    def setup(self, null_vectors: ArrayLike | None = None) -> Self:
+        """Find the near-null vectors, or take level 0's as [vectors, 4, 3, X, Y, Z, T]."""
+        with self._open() as fields:
+            given = None if null_vectors is None else self._checked_vectors(null_vectors)
+            with self._building(fields) as (hierarchy, work):
+                setup, fine = Setup(hierarchy, work, self._key), Fields(work, hierarchy.exact(0))
+                if given is None:
+                    setup.adapt(self._rounds)
+                else:
+                    setup.build(0, lambda: (fine.put(_unit(v)[0], "null_vectors") for v in given))
+        return self
+
+    def _checked_vectors(self, value: ArrayLike) -> Array:
+        given, wanted = as_numbers(value, "null_vectors"), (self.vectors[0], *self.shapes[0])
+        if given.shape != wanted:
+            raise ValueError(f"null_vectors must have shape {[*wanted]}, not {[*given.shape]}")
+        require_finite(given, "null_vectors")
+        return given
+
+    def use(self, dirac: Dirac) -> Self:
+        """Turn to another operator, such as one of a nearby mass, and keep the vectors."""
+        with self._lock, _checked_dirac(dirac)._open() as fields:
+            self._require_open()
+            pairs = {
+                "shape": (dirac.shape, self._dirac.shape),
+                "device": (fields.space.memory.device, self._device),
+                "dtype": (dirac.dtype, dirac.dtype if self._mixed else self._dirac.dtype),
+            }
+            for name, (new, old) in pairs.items():
+                if new != old:
+                    raise ValueError(f"this Multigrid needs a Dirac of {name} {old}, not {new}")
+            operator = self._operator(fields)
+            self._detach()
+            self._dirac, dirac._multigrid = dirac, self
+            if (hierarchy := self._hierarchy) and operator is not hierarchy.exact(0):
+                try:
+                    hierarchy.use(operator)
+                    with _temporary() as work:
+                        for level in range(len(self._steps)):
+                            coarsen(hierarchy, level, work)
+                    hierarchy.wait()
+                except BaseException:
+                    self._drop()
+                    raise
+        return self
+
+    def solve(
+        self, b: ArrayLike, tol: float = 1e-6, x0: ArrayLike | None = None, max_iter: int = 1000
+    ) -> Solution:
+        """As `Dirac.solve`. An iteration is one step of FGMRES on the finest level."""
+        with self._open() as fields:
+            return fields.solve(
+                b, "multigrid", lambda _: self._ready().solver, tol, x0, max_iter, mixed=False
+            )
+
+    @contextmanager
+    def _level(self, level: int) -> Iterator[tuple[Hierarchy, Fields, Memory]]:
+        with self._open(), _temporary() as work:
+            hierarchy = self._ready()
+            yield hierarchy, Fields(work, hierarchy.exact(level)), work
+
+    def restrict(self, f: ArrayLike, level: int = 0, parity: int | None = None) -> Array:
+        """R f, a whole field on the next level. With `parity`, f has only those sites."""
+        level, parity = bounded(level, "level", 0, len(self._steps) - 1), _checked_parity(parity)
+        with self._level(level) as (hierarchy, fine, work):
+            basis, small = hierarchy.levels[level].basis, Fields(work, hierarchy.exact(level + 1))
+            out = small.pair()
+            if parity is None:
+                basis.restrict_whole(fine.put(f, "f"), out)
+            else:
+                basis.restrict(parity, fine.put_half(f, "f"), out)
+            return small.get(out)
+
+    def prolong(self, c: ArrayLike, level: int = 0, parity: int | None = None) -> Array:
+        """P c, from the next level to this one. With `parity`, only on those sites."""
+        level, parity = bounded(level, "level", 0, len(self._steps) - 1), _checked_parity(parity)
+        with self._level(level) as (hierarchy, fine, work):
+            given, out = Fields(work, hierarchy.exact(level + 1)).put(c, "c"), fine.pair()
+            hierarchy.levels[level].basis.prolong_whole(given, out)
+            return fine.get(out) if parity is None else fine.get_half(out[parity])
+
+    @contextmanager
+    def _coarse(self, level: int) -> Iterator[tuple[Coarse, Fields]]:
+        level = bounded(level, "level", 1, len(self._steps))
+        with self._level(level) as (hierarchy, fields, _):
+            yield hierarchy.coarse[level - 1].exact, fields
+
+    def coarse(self, c: ArrayLike, level: int = 1) -> Array:
+        """R M P c, where M is the operator of the level above."""
+        with self._coarse(level) as (operator, fields):
+            operator.multiply(fields.put(c, "c"), out := fields.pair())
+            return fields.get(out, np.shape(c) != fields.whole_shape)
+
+    def schur(self, c_odd: ArrayLike, level: int = 1) -> Array:
+        """As `Dirac.schur`, on a coarse level; and so are `prepare` and `reconstruct`."""
+        with self._coarse(level) as (operator, fields):
+            operator.apply(fields.put_half(c_odd, "c_odd"), out := fields.vector())
+            return fields.get_half(out)
+
+    def prepare(self, b: ArrayLike, level: int = 1) -> Array:
+        with self._coarse(level) as (operator, fields):
+            operator.prepare(fields.put(b, "b"), out := fields.vector())
+            return fields.get_half(out)
+
+    def reconstruct(self, x_odd: ArrayLike, b: ArrayLike, level: int = 1) -> Array:
+        with self._coarse(level) as (operator, fields):
+            x = Pair(fields.vector(), fields.put_half(x_odd, "x_odd"))
+            operator.reconstruct(fields.put(b, "b"), x)
+            return fields.get(x, np.shape(b) != fields.whole_shape)
+
+    def basis(self, level: int = 0) -> Array:
+        """The near-null vectors, orthonormal in each block, as [vectors, *shapes[level]]."""
+        level = bounded(level, "level", 0, len(self._steps) - 1)
+        with self._level(level) as (hierarchy, fields, _):
+            out = np.empty((self.vectors[level], *fields.whole_shape), fields.space.dtype)
+            for n, column in enumerate(_columns(hierarchy, level, fields)):
+                out[n] = join_parity(column)
+            return out
+
+    def stencil(self, level: int = 1) -> tuple[Array, Array]:
+        """A coarse operator as X [E, E, ...] and Y [2, 4, E, E, ...], over its lattice.
+
+        `coarse(c)` at x is X c(x) plus, for each mu, Y[0, mu] c(x + mu) + Y[1, mu] c(x - mu).
+        """
+        with self._coarse(level) as (operator, fields):
+            links = -operator.kappa * fields.get_matrices(operator.links)
+            by_side = links.reshape(4, 2, *links.shape[1:]).swapaxes(0, 1)
+            return fields.get_matrices(operator.term)[0], by_side
+
+    def vcycle(self, r: ArrayLike) -> Array:
+        """One cycle: about M^-1 r, or if r has only the odd sites, about S^-1 r."""
+        with self._level(0) as (hierarchy, fields, _):
+            shapes = fields.whole_shape, (2, *fields.half_shape), fields.half_shape
+            host, scale = _unit(fields.checked(r, "r", *shapes))
+            level, z = hierarchy.levels[0], fields.pair()
+            if host.shape == fields.half_shape:
+                level.cycle(fields.put_half(host, "r"), z[ODD])
+                return fields.get_half(z[ODD]) * scale
+            level.operator.prepare(b := fields.put(host, "r"), odd := fields.vector())
+            level.cycle(odd, z[ODD])
+            level.operator.reconstruct(b, z)
+            return fields.get(z, host.shape != fields.whole_shape) * scale
+
+    def save(self, path: StrPath) -> None:
+        """Write the near-null vectors of every level. The file appears whole or not at all."""
+        writable_target(path)
+        with self._level(0) as (hierarchy, fields, work):
+            gauge, dtype = store.gauge_digest(hierarchy.operator, work), fields.space.dtype.name
+            columns = (
+                column
+                for level in range(len(self._steps))
+                for column in _columns(hierarchy, level, Fields(work, hierarchy.exact(level)))
+            )
+            store.write(path, gauge, self._steps, dtype, columns)
+
+    def load(self, path: StrPath) -> Self:
+        """Take a file's levels and vectors in place of `setup`, once all of it is verified."""
+        with self._open() as fields, open(os.fspath(path), "rb") as file:
+            reader = store.Reader(file, os.fsdecode(path), self._dirac.shape, self._device)
+            with _temporary() as work:
+                reader.verify(store.gauge_digest(fields.operator, work))
+            self._plan(fields, reader.steps)
+            with self._building(fields) as (hierarchy, work):
+                for level, n, host in reader.columns():
+                    basis, own = hierarchy.levels[level].basis, Fields(work, hierarchy.exact(level))
+                    basis.set_column(n, own.put(host, "the file"))
+                    if n + 1 == basis.step.vectors:
+                        if own.space.dtype.itemsize > reader.dtype.itemsize:
+                            basis.orthonormalise(self._key)
+                        coarsen(hierarchy, level, work)
+        return self
+
+    def memory_report(self) -> MemoryReport:
+        """Bytes planned and resident, in all and by level and owner, apart from the Dirac's.
+
+        "setup" is what the test vectors add while `setup` runs.
+        """
+        with self._lock:
+            return self._ledger.report(self._hierarchy)
+
+
+def _columns(hierarchy: Hierarchy, index: int, fields: Fields) -> Iterator[Array]:
+    """A level's columns of P, split by parity. A field holds the n-th from every block."""
+    level, column = hierarchy.levels[index], fields.pair()
+    for n in range(count := level.basis.step.vectors):
+        level.below.exact.unit(n, level.below.b, count)
+        level.basis.prolong_whole(level.below.b, column)
+        yield fields.get(column, is_split=True)
+
+
+def _unit(host: Array) -> tuple[Array, float]:
+    """The field with entries of up to about 1, and the power of two that it was divided by."""
+    peak = max(float(np.abs(part).max()) for part in (host.real, host.imag))
+    scale = 2.0 ** (int(np.frexp(peak)[1]) - 1)
+    return host / np.float64(scale), scale
+
+
+def _checked_dirac(dirac: Dirac) -> Dirac:
+    if not hasattr(dirac, "_multigrid"):
+        raise TypeError(f"dirac must be a Dirac, not {type(dirac).__name__}")
+    if dirac.ranks > 1:
+        raise ValueError("multigrid does not run across MPI ranks: use bicgstab, cg or fgmres")
+    return dirac
+
+
+def _checked_parity(parity: int | None) -> int | None:
+    return None if parity is None else bounded(parity, "parity", 0, 1)
