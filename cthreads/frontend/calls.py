@@ -37,6 +37,8 @@ from cthreads.frontend.values import (
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import PRIMITIVES
+from cthreads.ir.rewrite import detach
+from cthreads.ir.traversal import ops_in
 from cthreads.lang.source import FunctionNode, function_behind, is_library, source_of
 from cthreads.lang.types import element_of
 
@@ -229,6 +231,13 @@ def inline(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> Value:
             leave(cx, NONE)
 
         flow.run_in(cx, block, before, run)
+        if isinstance(block.last_op, ops.ReturnOp) and len(scope.returns) == 1:
+            # Constants chose the one way out, so what is known of the result is not lost.
+            for op in ops_in(block)[:-1]:
+                detach(op)
+                cx.b.insert(op)
+            cx.node, scope.env = scope.node, scope.returns[0]
+            return variables.read(cx, scope, RESULT)
         block.add_op(ops.YieldOp.make())
         cx.b.add(ops.ScopeOp, (), (), [block])
         flow.resume(cx, [{RESULT: end[RESULT]} for end in scope.returns], {})
