@@ -78,7 +78,8 @@ class _Coverage:
             if isinstance(op, ops.StoreOp) and op.args[0] is self.array:
                 fresh = [found] if is_known and (found := self.footprints.of(op)) else []
             elif isinstance(op, _READS) and op.args[0] is self.array and not written.all():
-                if not (read := self.footprints.of(op)) or not written[read.elements].all():
+                read = self.footprints.of(op)
+                if read is None or not written[read.elements].all():
                     return None
             for block in op.blocks:
                 if (inner := self._nested(op, block, written, is_known)) is None:

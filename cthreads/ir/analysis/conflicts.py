@@ -29,6 +29,12 @@ class Conflicts:
 
     def between(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
         """`across` is the loop, if any, in an earlier round of which `earlier` ran."""
+        key = earlier, later, across
+        if key not in self._answers:
+            self._answers[key] = self._conflict(*key)
+        return self._answers[key]
+
+    def _conflict(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
         commute = any(isinstance(earlier, kind) and isinstance(later, kind) for kind in _COMMUTING)
         if commute or earlier.args[0] is not later.args[0] or not self._axes:
             return False
@@ -36,12 +42,9 @@ class Conflicts:
             return type(earlier) is not type(later)  # each clears the same elements every time
         if isinstance(earlier, ops.FragmentAccessOp) or isinstance(later, ops.FragmentAccessOp):
             return True  # a device shares a fragment among its lanes as it likes
-        key = earlier, later, across
-        if key not in self._answers:
-            first, second = map(self._footprints.of, (earlier, later))
-            may_meet = first is None or second is None or first.meets(second)
-            self._answers[key] = may_meet and not self._are_apart(earlier, later, across)
-        return self._answers[key]
+        first, second = map(self._footprints.of, (earlier, later))
+        may_meet = first is None or second is None or first.meets(second)
+        return may_meet and not self._are_apart(earlier, later, across)
 
     def _are_apart(self, earlier: KernelOp, later: KernelOp, across: KernelOp | None) -> bool:
         def is_common(value: SSAValue) -> bool:
