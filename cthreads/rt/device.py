@@ -48,7 +48,7 @@ class Device:
         self._queue = Queue(vk, handle, adapter, self._lock)
         self._allocator = Allocator(vk, handle, adapter)
         store = PipelineStore(cache_folder / "pipelines", adapter.cache_tag)
-        self._pipelines = Pipelines(vk, handle, store)
+        self._pipelines = Pipelines(vk, handle, store, self.info)
         self._recordings = Recordings(
             vk, self._queue, self._allocator, self._pipelines, self.info.max_workgroup_count
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cthreads.abi import PUSH_CONSTANT_BYTES, Program
+from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.pipeline_store import PipelineStore
 from cthreads.rt.vk import COMPUTE_STAGE, SUCCESS, Handle, Vulkan
 
@@ -100,8 +101,8 @@ def binding_numbers(program: Program) -> tuple[int, ...]:
 class Pipelines:
     """The caller holds the device's lock."""
 
-    def __init__(self, vk: Vulkan, device: Handle, store: PipelineStore) -> None:
-        self._vk, self._device, self._store = vk, device, store
+    def __init__(self, vk: Vulkan, device: Handle, store: PipelineStore, info: DeviceInfo) -> None:
+        self._vk, self._device, self._store, self._info = vk, device, store, info
         self._layouts: dict[tuple[int, ...], Layout] = {}
         self._pipelines: dict[tuple[bytes, tuple[int, ...]], Pipeline] = {}
         self.evictions = 0
@@ -134,7 +135,6 @@ class Pipelines:
 
     def _compile(self, program: Program, layout: Layout) -> Handle:
         vk, device, spirv = self._vk, self._device, program.spirv
-        is_full = any(need.feature == "computeFullSubgroups" for need in program.requirements)
         stored = self._store.load(spirv)
         words = vk.ffi.from_buffer("uint32_t[]", bytearray(spirv))
         module = vk.create("ShaderModule", device, codeSize=len(spirv), pCode=words)
@@ -144,7 +144,7 @@ class Pipelines:
             cache = vk.create("PipelineCache", device, initialDataSize=len(data), pInitialData=data)
             stage = vk.struct(
                 "PipelineShaderStageCreateInfo",
-                flags=_FULL_SUBGROUPS * is_full,
+                flags=_FULL_SUBGROUPS * self._has_full_subgroups(program),
                 stage=COMPUTE_STAGE,
                 module=module,
                 pName=b"main",
@@ -158,6 +158,14 @@ class Pipelines:
         finally:
             vk.destroy("PipelineCache", device, cache)
             vk.destroy("ShaderModule", device, module)
+
+    def _has_full_subgroups(self, program: Program) -> bool:
+        """Unless asked, a driver may run fewer lanes in a subgroup than the size it reports."""
+        info, needs = self._info, {need.feature for need in program.requirements}
+        if "computeFullSubgroups" in needs:
+            return True
+        is_possible = "computeFullSubgroups" in info.features and "subgroupBasic" in needs
+        return is_possible and program.workgroup[0] % info.subgroup_size == 0
 
     def _contents(self, cache: Handle) -> bytes:
         vk, read = self._vk, self._vk.lib.vkGetPipelineCacheData
