@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import require_subgroups
+from cthreads.algorithms.device import current, require_subgroups
 from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
@@ -42,7 +42,7 @@ def argsort(x: Array, *, out: Array = None) -> Any:
     require_subgroups("argsort")
     with Call("argsort", out, x.shape, np.dtype(np.intp)) as call:
         if x.size:
-            passes, keys = _Passes(call, x), call.apart(call.resident(x))
+            passes, keys = _Passes(call, x, with_indices=True), call.apart(call.resident(x))
             spare_keys = [call.scratch(x.size, dtype_of(x)) for _ in range(2)]
             spare_indices = [call.scratch(x.size, np.int32) for _ in range(2)]
             for step in range(passes.count):
@@ -55,10 +55,14 @@ def argsort(x: Array, *, out: Array = None) -> Any:
 class _Passes:
     """The tables that all passes over one array share."""
 
-    def __init__(self, call: Call, x: Array) -> None:
-        dtype = dtype_of(x)
-        self.count, self._items = radix.passes_of(dtype), radix.items_of(dtype)
-        self._call, self._tiles = call, tiles(x.size, self._items * radix.BLOCK)
+    def __init__(self, call: Call, x: Array, *, with_indices: bool = False) -> None:
+        dtype, device = dtype_of(x), current()
+        tiling = radix.tiling_for(
+            dtype, device.subgroup_size, with_indices, device.max_shared_bytes
+        )
+        self._kernels = radix.counter(tiling.items), radix.scatterer(tiling)
+        self.count = radix.passes_of(dtype)
+        self._call, self._tiles = call, tiles(x.size, tiling.size)
         self._segments = tiles(self._tiles, radix.SEGMENT)
         # Beside narrow keys, 32-bit counts would add over a tenth to the memory.
         counts = np.uint16 if dtype.itemsize < 4 else np.int32
@@ -67,7 +71,7 @@ class _Passes:
 
     def run(self, step: int, keys: Array, out: Array, indices: tuple[Array, ...] = ()) -> None:
         call, n, tables = self._call, keys.size, (self._within, self._totals)
-        counter, scatterer = radix.counter(self._items), radix.scatterer(self._items, bool(indices))
+        counter, scatterer = self._kernels
         call.launch(counter, n, step, keys, *tables, grid=(self._segments * radix.BLOCK,))
         scan_into(call, _ADD, self._totals, self._totals, np.int32(0), True)
         moved = (keys, out, *(indices or tables))  # without indices, these two are never touched

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from cthreads.algorithms import call
+from cthreads.algorithms import call, device, sorting
 from cthreads.gpu import GpuArena, simulate
 
 
@@ -22,6 +23,8 @@ def simulated(monkeypatch):
             simulate(kernel, *args, grid=grid, subgroup_size=subgroup_size)
             return SimpleNamespace(join=lambda download: None)
 
+        pretended = replace(device.current(), subgroup_size=subgroup_size)
+        monkeypatch.setattr(sorting, "current", lambda: pretended)
         monkeypatch.setattr(call, "gpu", launch)
         monkeypatch.setattr(call.Call, "scratch", lambda self, shape, dtype: np.zeros(shape, dtype))
 

@@ -9,7 +9,7 @@ from cthreads.gpu import GlobalIdx, Gpu, gpu
 
 from .samples import DTYPES, assert_same, assert_same_bits, sample, whole
 
-TILE = radix.items_of(np.dtype(np.uint32)) * radix.BLOCK
+TILE = radix.TILE_BYTES // 4
 
 
 def with_special_values(x):

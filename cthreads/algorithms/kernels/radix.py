@@ -4,11 +4,14 @@ Elements move unchanged. Their digits are worked out at each pass, so that -0.0 
 every NaN with every other, without losing their bits.
 """
 
+from dataclasses import dataclass
 from functools import cache
+from math import gcd
 from typing import Any
 
 import numpy as np
 
+from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, atomic, bitcast, local, shared, subgroup
 
@@ -18,17 +21,39 @@ RADIX = BLOCK = 1 << BITS
 SEGMENT = 8
 """Tiles that one workgroup counts. Only the segments' counts need a scan."""
 MAX_SUBGROUPS = BLOCK // 8
-WORDS = MAX_SUBGROUPS // 2 * RADIX
-"""Two subgroups keep their 16-bit counts of a digit in one word."""
-TILE_BYTES = 14 << 10
-"""What is left beside those words in 32 KiB of shared memory."""
+TILE_BYTES = 16 << 10
 
 _UNSIGNED: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
 
-def items_of(dtype: np.dtype[Any]) -> int:
-    """Elements for each invocation of a tile."""
-    return TILE_BYTES // max(dtype.itemsize, 4) // BLOCK
+@dataclass(frozen=True)
+class Tiling:
+    dtype: np.dtype[Any]
+    lanes: int
+    with_indices: bool
+    items: int
+    """Keys for each invocation."""
+
+    @property
+    def size(self) -> int:
+        return self.items * BLOCK
+
+    @property
+    def words(self) -> int:
+        """Each holds a digit's counts for two subgroups, and later an index."""
+        return max(BLOCK // self.lanes // 2 * RADIX, self.size * self.with_indices)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.size * max(self.dtype.itemsize, 4) + 4 * (self.words + RADIX + MAX_SUBGROUPS)
+
+
+@cache
+def tiling_for(dtype: np.dtype[Any], lanes: int, with_indices: bool, shared_bytes: int) -> Tiling:
+    """The largest that fits. If none does, the launch reports the need and the limit."""
+    most = TILE_BYTES // max(dtype.itemsize, 4) // BLOCK
+    choices = [Tiling(dtype, lanes, with_indices, items) for items in range(most, 0, -1)]
+    return next((each for each in choices if each.shared_bytes <= shared_bytes), choices[-1])
 
 
 def passes_of(dtype: np.dtype[Any]) -> int:
@@ -59,13 +84,22 @@ def digit_of(value: Any, step: int) -> int:
 
 def real_digit(value: Any, step: int) -> int:
     key = ordered(value)
-    return bitcast(np.uint32(key >> type(key)(step * BITS)), int) & (RADIX - 1)
+    shift = step * BITS & (8 * key.dtype.itemsize - 1)  # a shift known to be short needs no test
+    return bitcast(np.uint32(key >> type(key)(shift)), int) & (RADIX - 1)
+
+
+def greatest(dtype: np.dtype[Any]) -> Any:
+    """It sorts last, so a stable pass leaves a tile's padding at the very end."""
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).max)
+    return dtype.type({"b": True, "f": np.nan, "c": complex(np.nan, np.nan)}[dtype.kind])
 
 
 @cache
 def counter(items: int) -> Kernel:
     """`within[tile, digit]` counts a segment's earlier tiles; `totals` is digit by segment."""
-    tile_size = items * BLOCK
+    tile_size, width = items * BLOCK, gcd(items, VECTOR)
+    offsets = tuple(row + j for row in range(0, tile_size, BLOCK * width) for j in range(width))
 
     @Gpu(block=BLOCK, checks=False)
     def count_digits(
@@ -73,12 +107,16 @@ def counter(items: int) -> Kernel:
     ) -> None:
         t, counts = ThreadIdx.x, shared(np.int32, RADIX)
         for tile in range(BlockIdx.x * SEGMENT, min((BlockIdx.x + 1) * SEGMENT, len(within))):
-            start = tile * tile_size + t
-            own = tuple(keys[min(start + k * BLOCK, n - 1)] for k in range(items))
-            within[tile, t] = counts[t]
-            for k, key in enumerate(own):
-                if start + k * BLOCK < n:
+            start = tile * tile_size
+            if start + tile_size <= n:
+                own = tuple(keys[start + t * width + offset] for offset in offsets)
+                within[tile, t] = counts[t]
+                for key in own:
                     atomic.add(counts, digit_of(key, step), 1)
+            else:
+                within[tile, t] = counts[t]
+                for i in range(start + t, n, BLOCK):
+                    atomic.add(counts, digit_of(keys[i], step), 1)
         totals[t * (len(totals) // RADIX) + BlockIdx.x] = counts[t]
 
     return count_digits
@@ -101,7 +139,7 @@ def rank_tile(digits: tuple[int, ...], words: np.ndarray, ranks: np.ndarray) -> 
     lower_lanes = (np.uint64(1) << np.uint64(lane)) - np.uint64(1)
     for k, digit in enumerate(digits):
         peers, seen = peers_of(digit), np.int32(0)
-        leader = peers.bit_length() - 1
+        leader = (peers | np.uint64(1)).bit_length() - 1
         if lane == leader:
             seen = atomic.add(words, row + digit, peers.bit_count() << half)
         seen = subgroup.shuffle(seen, leader)
@@ -133,9 +171,10 @@ def exclusive_sum(count: int) -> Any:
 
 
 @cache
-def scatterer(items: int, with_indices: bool) -> Kernel:
+def scatterer(tiling: Tiling) -> Kernel:
     """A tile is sorted in shared memory first, so that neighbours write to neighbouring places."""
-    tile_size = items * BLOCK
+    items, lanes, with_indices = tiling.items, tiling.lanes, tiling.with_indices
+    tile_size, word_count, padding = tiling.size, tiling.words, greatest(tiling.dtype)
 
     @Gpu(block=BLOCK, checks=False)
     def scatter(
@@ -149,15 +188,15 @@ def scatterer(items: int, with_indices: bool) -> Kernel:
         out_indices: np.ndarray,
     ) -> None:
         t, tile = ThreadIdx.x, BlockIdx.x
-        start = tile * tile_size + subgroup.index * subgroup.size * items + subgroup.lane
-        places = tuple(start + k * subgroup.size for k in range(items))
-        own = tuple(keys[min(i, n - 1)] for i in places)
+        start = tile * tile_size + subgroup.index * lanes * items + subgroup.lane
+        places, left = tuple(start + k * lanes for k in range(items)), n - tile * tile_size
+        if left >= tile_size:
+            own = tuple(keys[i] for i in places)
+        else:
+            own = tuple(keys[i] if i < n else padding for i in places)
         target = totals[t * (len(totals) // RADIX) + tile // SEGMENT] + within[tile, t]
-        # Padding takes the highest digit, and stability then leaves it at the very end.
-        digits = tuple(
-            digit_of(key, step) if i < n else RADIX - 1 for i, key in zip(places, own, strict=True)
-        )
-        words, ranks = shared(np.int32, WORDS), local(np.int32, items)
+        digits = tuple(digit_of(key, step) for key in own)
+        words, ranks = shared(np.int32, word_count), local(np.int32, items)
         staged, shifts = shared(keys.dtype, tile_size), shared(np.int32, RADIX)
         shifts[t] = target - rank_tile(digits, words, ranks)
         origins = places
@@ -169,9 +208,9 @@ def scatterer(items: int, with_indices: bool) -> Kernel:
                 words[ranks[k]] = origins[k]
         for offset in tuple(range(0, tile_size, BLOCK)):
             rank = offset + t
-            if tile * tile_size + rank < n:
-                key = staged[rank]
-                place = shifts[digit_of(key, step)] + rank
+            key = staged[rank]
+            place = shifts[digit_of(key, step)] + rank
+            if rank < left:
                 out[place] = key
                 if with_indices:
                     out_indices[place] = words[rank]
