@@ -100,6 +100,7 @@ def _bars() -> Iterator[_Bar]:
     ):
         yield case, f"{size} / {side}", ">=", least, ratio, (size, side)
         yield case, f"{size}{GRAPH} / {side}", ">=", least, _Judge.replayed, (size, side)
+    yield "matmul-f16", "8192, TFLOP/s", ">=", 300, figure, ("8192",)
 
 
 def verdicts(results: Results) -> Iterator[Verdict]:

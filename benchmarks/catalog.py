@@ -25,6 +25,11 @@ def _algorithm(about: str, unit: str, sizes: tuple[str, ...] = ("2^27", "2^20", 
     return Case(about, {size + how: unit for size in sizes for how in ("", GRAPH)})
 
 
+def function_of(case: str) -> str:
+    """The name of the function that an algorithm's case calls."""
+    return case.partition("-")[0]
+
+
 ALGORITHMS = {
     "sum": _algorithm("of floats", "GB/s"),
     "cumsum": _algorithm("of floats, each array counted once", "GB/s"),
@@ -32,6 +37,7 @@ ALGORITHMS = {
     "argsort": _algorithm("of random uint32, stable", "Gkeys/s"),
     "bincount": _algorithm("of int32 into 256 bins", "GB/s"),
     "matmul": _algorithm("of square float32 matrices", "TFLOP/s", ("8192", "1024", "4099")),
+    "matmul-f16": _algorithm("of square float16 matrices", "TFLOP/s", ("8192", "1024", "4099")),
 }
 CASES = {
     "saxpy": _throughput("y = a x + y on 2^27 resident floats", "GB/s"),
@@ -72,7 +78,7 @@ SIDES = {
     "torch": Side(
         "torch_cuda",
         ("torch",),
-        ("saxpy", "launch", "graph", "transfer", "sum", "cumsum", "bincount", "matmul"),
+        ("saxpy", "launch", "graph", "transfer", *(a for a in ALGORITHMS if "sort" not in a)),
     ),
     "cupy": Side("cupy_raw", ("cupy",), ("saxpy", *EXAMPLES, "launch", *ALGORITHMS)),
     "numba-cuda": Side("numba_on_cuda", ("numba-cuda", "numba"), ("saxpy", *EXAMPLES, "launch")),

@@ -87,6 +87,19 @@ def _matmul(n: int) -> Problem:
     return Problem((a, b), (n, n), a.dtype, 2 * n**3 / 1e3, check)
 
 
+def _matmul_of_halves(n: int) -> Problem:
+    a, b = ((noise(n * n, seed).reshape(n, n) - 0.5).astype(np.float16) for seed in (1, 2))
+
+    def check(c: Array) -> None:
+        """As for float32, with room for rounding each result to eleven bits."""
+        left, right, rows = a.astype(np.float32), b.astype(np.float32), slice(0, n, n // 32 | 1)
+        np.testing.assert_allclose(c[rows], left[rows] @ right, rtol=1e-3, atol=2e-4 * n**0.5)
+        sums = c.astype(np.float32).sum(1, float)
+        np.testing.assert_allclose(sums, left @ right.sum(1, float), rtol=0, atol=2e-4 * n)
+
+    return Problem((a, b), (n, n), a.dtype, 2 * n**3 / 1e3, check)
+
+
 _BUILDERS = {
     "sum": _sum,
     "cumsum": _cumsum,
@@ -94,6 +107,7 @@ _BUILDERS = {
     "argsort": _argsort,
     "bincount": _bincount,
     "matmul": _matmul,
+    "matmul-f16": _matmul_of_halves,
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from benchmarks.catalog import function_of
 from benchmarks.results import Missing
 from benchmarks.sides.peer import Peer
 from benchmarks.timing import Figures, Plan
@@ -44,4 +45,4 @@ throughput, measure_launch = _PEER.throughput, _PEER.measure_launch
 
 
 def algorithm(case: str, plan: Plan) -> Figures:
-    return _PEER.algorithm(getattr(cupy, case), case, plan)
+    return _PEER.algorithm(getattr(cupy, function_of(case)), case, plan)

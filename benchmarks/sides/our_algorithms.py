@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.catalog import GRAPH
+from benchmarks.catalog import GRAPH, function_of
 from benchmarks.library import Problem, problems
 from benchmarks.timing import Figures, Plan, Run, repeated, seconds_per_launch
 from cthreads import algorithms
@@ -30,7 +30,7 @@ def algorithm(case: str, plan: Plan) -> Figures:
 
 def _rates(case: str, problem: Problem, plan: Plan) -> list[float]:
     out = np.zeros(problem.shape, problem.dtype)
-    call = partial(getattr(algorithms, case), *problem.inputs, out=out)
+    call = partial(getattr(algorithms, function_of(case)), *problem.inputs, out=out)
     with GpuArena() as arena:
         arena.bind(out=out, **{f"input{k}": x for k, x in enumerate(problem.inputs)})
         call()

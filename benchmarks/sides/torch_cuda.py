@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.catalog import function_of
 from benchmarks.library import BINS
 from benchmarks.results import Missing
 from benchmarks.sides.peer import Peer
@@ -56,7 +57,7 @@ def algorithm(case: str, plan: Plan) -> Figures:
         "bincount": partial(torch.bincount, minlength=BINS),
         "matmul": torch.matmul,
     }
-    return _PEER.algorithm(functions[case], case, plan)
+    return _PEER.algorithm(functions[function_of(case)], case, plan)
 
 
 def measure_transfer(plan: Plan) -> Figures:

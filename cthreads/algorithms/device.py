@@ -25,3 +25,12 @@ def require_subgroups(name: str) -> None:
         raise CThreadsGPUError(
             f"{name}() needs subgroups of 8 to 64, but those of {info} have {info.subgroup_size}"
         )
+
+
+def has_matrix_units() -> bool:
+    return current().target.matrix_unit is not None
+
+
+def largest_array_bytes() -> int:
+    """With fewer than 2**31 bytes, an array also has few enough elements."""
+    return min(current().max_array_bytes, 2**31 - 1)

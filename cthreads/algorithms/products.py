@@ -1,17 +1,22 @@
 """Products of vectors and matrices."""
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from cthreads.algorithms.call import Call
+from cthreads.algorithms.device import has_matrix_units, largest_array_bytes
 from cthreads.algorithms.kernels import folds, products
+from cthreads.algorithms.kernels.products import Tiling
 from cthreads.algorithms.operands import Array, accumulator, dtype_of, operand, tiles
 from cthreads.algorithms.reductions import fold
 
 MIN_LARGE_TILES = 128
 """With fewer, a big card would have idle cores, so smaller tiles do better."""
+MIN_REPACKED = 512
+"""From this length of every side, copying ragged or strided operands costs less than it saves."""
 
 
 def dot(a: Array, b: Array, *, out: Array = None) -> Any:
@@ -58,12 +63,45 @@ def _shape_of_product(name: str, a: tuple[int, ...], b: tuple[int, ...]) -> tupl
 
 def _multiply_tiles(call: Call, dtype: type, a: Array, b: Array) -> None:
     *stack, rows, columns = call.target.shape
-    itemsize, large = np.dtype(dtype).itemsize, 2 * products.PATCH
-    is_many = prod(stack) * (rows // large) * (columns // large) >= MIN_LARGE_TILES
+    tiling = _tiling(dtype, a, b, call.target)
+    a_tile, b_tile = (tiling.rows, tiling.depth), (tiling.depth, tiling.columns)
+    if min(rows, columns, a.shape[-1]) >= MIN_REPACKED:
+        a, b = _repacked(call, a, a_tile), _repacked(call, b, b_tile)
+    tiling = replace(
+        tiling,
+        has_whole_operands=_is_whole(a, a_tile) and _is_whole(b, b_tile),
+        has_whole_result=_is_whole(call.target, (tiling.rows, tiling.columns)),
+    )
+    down = tiles(rows, tiling.rows)
+    bands, height = tiles(down, products.BAND), min(down, products.BAND)
+    grid = (height * tiling.block, tiles(columns, tiling.columns), prod(stack) * bands)
+    call.launch(products.tiled(tiling), bands, a, b, call.target, grid=grid)
+
+
+def _tiling(dtype: type, a: Array, b: Array, out: Array) -> Tiling:
+    *stack, rows, columns = out.shape
+    large_tiles, itemsize = prod(stack) * (rows // 128) * (columns // 128), np.dtype(dtype).itemsize
+    are_halves = dtype is np.float32 and dtype_of(a) == dtype_of(b) == np.float16
+    if are_halves and has_matrix_units():
+        side = 128 if large_tiles >= MIN_LARGE_TILES else 64
+        return Tiling(np.float16, side, side, 4096 // side, 128)
     # Wider numbers would overflow the registers with large tiles, and shared memory with deep ones.
-    patches, depth = 2 if is_many and itemsize <= 4 else 1, 16 if itemsize <= 8 else 8
-    size = patches * products.PATCH
-    is_exact = not (rows % size or columns % size or a.shape[-1] % depth)
-    kernel = products.tiled(products.Tiling(dtype, patches, depth, is_exact))
-    grid = (tiles(columns, size) * products.BLOCK, tiles(rows, size), prod(stack))
-    call.launch(kernel, a, b, call.target, grid=grid)
+    if itemsize <= 4 and large_tiles >= MIN_LARGE_TILES // 4:
+        side = 128 if large_tiles >= MIN_LARGE_TILES else 64
+        return Tiling(dtype, side, side, 16, 2 * side)
+    return Tiling(dtype, 64, 64, 16 if itemsize <= 8 else 8, 256)
+
+
+def _is_whole(x: Array, tile: tuple[int, int]) -> bool:
+    return not (x.shape[-2] % tile[0] or x.shape[-1] % tile[1])
+
+
+def _repacked(call: Call, x: Array, tile: tuple[int, int]) -> Array:
+    """`x`, or a copy, as whole tiles with contiguous rows."""
+    if _is_whole(x, tile) and (not isinstance(x, np.ndarray) or x.flags.c_contiguous):
+        return x
+    lengths = (tiles(n, each) * each for n, each in zip(x.shape[-2:], tile, strict=True))
+    if prod(shape := (*x.shape[:-2], *lengths)) * x.dtype.itemsize > largest_array_bytes():
+        return x
+    call.launch(products.copy_to_corner, x.size, x, packed := call.scratch(shape, dtype_of(x)))
+    return packed

@@ -33,9 +33,28 @@ def test_whole_tiles_partial_tiles_and_none():
     agrees(0, 0)
 
 
-def test_large_tiles(monkeypatch):
-    monkeypatch.setattr(products, "MIN_LARGE_TILES", 1)
-    agrees((256, 48), (48, 128))
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("least", [1, 4], ids=["large", "medium"])
+def test_larger_tiles(monkeypatch, dtype, least):
+    monkeypatch.setattr(products, "MIN_LARGE_TILES", least)
+    monkeypatch.setattr(products, "has_matrix_units", lambda: True)
+    agrees((256, 64), (64, 128), dtype)
+
+
+def test_ragged_halves_in_matrix_units(monkeypatch):
+    monkeypatch.setattr(products, "has_matrix_units", lambda: True)
+    agrees((2, 67, 35), (35, 70), np.float16)
+
+
+def test_more_rows_than_one_band():
+    agrees((2, 64 * 9 + 5, 3), (3, 70))
+
+
+def test_ragged_and_strided_operands_are_repacked(monkeypatch):
+    monkeypatch.setattr(products, "MIN_REPACKED", 16)
+    agrees((2, 67, 35), (35, 70))
+    a, b = summable(np.float32, (64, 32)), summable(np.float32, (64, 32), 1)
+    assert_same(algorithms.matmul(a, b.T), a @ b.T)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Matrix products, tiled in shared memory and again in registers."""
+"""Matrix products. A workgroup makes one tile of the result, from slabs that it stages in turn."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,100 +10,146 @@ import numpy as np
 from cthreads.algorithms.kernels import folds
 from cthreads.algorithms.kernels.elements import VECTOR, broadcast, coordinates, put
 from cthreads.algorithms.kernels.folds import Kernel
-from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local, matrix, shared
 
-SIDE = 16
-BLOCK = SIDE * SIDE
-PATCH = SIDE * VECTOR
-"""The side of a square of results in which each invocation has VECTOR by VECTOR."""
-PADDING = 4
-"""Spreads the transposing stores over the banks of shared memory, and keeps rows aligned."""
+BAND = 8
+"""Rows of tiles that run side by side, so that they find each other's operands in the cache."""
+SEATS = 16
+"""Invocations down a tile that is summed in registers."""
 
 
 @dataclass(frozen=True)
 class Tiling:
     dtype: type
-    """What the products are summed in."""
-    patches: int
-    """Along each side of a workgroup's tile."""
+    """What is staged. Float16 goes to the matrix units, and the rest is summed in its own type."""
+    rows: int
+    columns: int
     depth: int
-    """Terms of each sum that one round stages."""
-    is_exact: bool
-    """Whether the matrices are whole tiles, so that no access needs a test."""
+    """Terms of each sum that one slab holds."""
+    block: int
+    has_whole_operands: bool = False
+    has_whole_result: bool = False
+    """Whole tiles are reached with no test, and so by wide accesses."""
 
     @property
-    def size(self) -> int:
-        return self.patches * PATCH
+    def width(self) -> int:
+        """Neighbours that an invocation stages. A row of a slab is padded by as many."""
+        most = 2 * VECTOR if self.dtype is np.float16 else VECTOR
+        return min(most, min(self.rows, self.columns) * self.depth // self.block)
+
+
+def share(tiling: Tiling, rows: int, columns: int) -> tuple[tuple[int, int], ...]:
+    """The places in a slab that this invocation stages."""
+    width = tiling.width
+    row, run = divmod(ThreadIdx.x, columns // width)
+    step, count = tiling.block * width // columns, rows * columns // tiling.block
+    return tuple((k // width * step + row, run * width + k % width) for k in range(count))
+
+
+def fetch(tiling: Tiling, x: Any, top: int, left: int, slab: Any) -> tuple[Any, ...]:
+    """This invocation's share of the slab at `x[top, left]`, with zeros beyond the edges."""
+
+    def read(i: int, j: int) -> Any:
+        is_inside = tiling.has_whole_operands or (i < x.shape[0] and j < x.shape[1])
+        return tiling.dtype(x[i, j]) if is_inside else tiling.dtype(0)
+
+    return tuple(read(top + i, left + j) for i, j in share(tiling, *slab.shape))
+
+
+def stage(tiling: Tiling, slab: Any, values: tuple[Any, ...]) -> None:
+    for (i, j), value in zip(share(tiling, *slab.shape), values, strict=True):
+        slab[i, j] = value
+
+
+def each_slab(
+    tiling: Tiling, a: Any, b: Any, corner: Any, slabs: Any, multiply: Callable[[], None]
+) -> None:
+    """The next slabs are on their way into registers while these are multiplied."""
+    (top, left), (a_slab, b_slab) = corner, slabs
+    stage(tiling, a_slab, fetch(tiling, a, top, 0, a_slab))
+    stage(tiling, b_slab, fetch(tiling, b, 0, left, b_slab))
+    count = (a.shape[1] + tiling.depth - 1) // tiling.depth
+    for done in range(count):
+        k = min(done + 1, count - 1) * tiling.depth  # a branch would hold the loads back
+        a_next, b_next = fetch(tiling, a, top, k, a_slab), fetch(tiling, b, k, left, b_slab)
+        multiply()
+        stage(tiling, a_slab, a_next)
+        stage(tiling, b_slab, b_next)
+
+
+def seat(across: int) -> tuple[int, int]:
+    """Each 32 invocations take 4 by 8 seats, in an order that lets pairs share their loads."""
+    group, lane = divmod(ThreadIdx.x, 32)
+    y, x = divmod(group, across // 8)
+    return y * 4 + lane // 16 * 2 + lane % 2, x * 8 + lane % 16 // 2
+
+
+def spread(place: int, seats: int, length: int) -> tuple[int, ...]:
+    """The rows or columns of a tile that belong to a seat."""
+    return tuple(
+        (k // VECTOR * seats + place) * VECTOR + k % VECTOR for k in range(length // seats)
+    )
+
+
+def in_registers(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) -> None:
+    dtype, depth, across = tiling.dtype, tiling.depth, tiling.block // SEATS
+    a_slab = shared(dtype, (depth, tiling.rows + VECTOR)).T[: tiling.rows]
+    b_slab = shared(dtype, (depth, tiling.columns))
+    y, x = seat(across)
+    rows, columns = spread(y, SEATS, tiling.rows), spread(x, across, tiling.columns)
+    sums = local(dtype, (len(rows), len(columns)))
+    # A loop over a tuple is unrolled. That takes seconds to compile, so small tiles do without.
+    terms = tuple(range(depth)) if sums.size > VECTOR * VECTOR else range(depth)
+
+    def multiply() -> None:
+        for k in terms:
+            factors, others = (
+                tuple(a_slab[i, k] for i in rows),
+                tuple(b_slab[k, j] for j in columns),
+            )
+            for i, factor in enumerate(factors):
+                for j, other in enumerate(others):
+                    sums[i, j] += factor * other
+
+    each_slab(tiling, a, b, (top, left), (a_slab, b_slab), multiply)
+    for i, row in enumerate(rows):
+        for j, column in enumerate(columns):
+            if tiling.has_whole_result or (top + row < len(out) and left + column < out.shape[1]):
+                out[top + row, left + column] = sums[i, j]
+
+
+def in_matrix_units(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) -> None:
+    rows, columns, depth = tiling.rows, tiling.columns, tiling.depth
+    a_slab = shared(np.float16, (rows, depth + tiling.width))[:, :depth]
+    b_slab = shared(np.float16, (depth, columns + tiling.width))[:, :columns]
+    total = matrix.zeros((rows, columns))
+    slabs = a_slab, b_slab
+    each_slab(tiling, a, b, (top, left), slabs, lambda: matrix.multiply_add(total, *slabs))
+    matrix.store(out[top : top + rows, left : left + columns], total)
 
 
 @cache
 def tiled(tiling: Tiling) -> Kernel:
-    dtype, size, depth, is_exact = tiling.dtype, tiling.size, tiling.depth, tiling.is_exact
-    own = tiling.patches * VECTOR
-    width = min(VECTOR, size * depth // BLOCK)
-    loads = size * depth // BLOCK // width
-    # A loop over a tuple is unrolled. That takes seconds to compile, so small tiles do without.
-    steps = tuple(range(depth)) if tiling.patches > 1 else range(depth)
+    """The grid is a band's rows, by the columns of tiles, by the bands of all matrices."""
+    multiply = in_matrix_units if tiling.dtype is np.float16 else in_registers
 
-    def each_staged(columns: int, visit: Callable[[int, int, int], None]) -> None:
-        """Visit this invocation's share of a staged block, by register, row and column."""
-        for load in tuple(range(loads)):
-            row, vector = divmod(load * BLOCK + ThreadIdx.x, columns // width)
-            for j in tuple(range(width)):
-                visit(load * width + j, row, vector * width + j)
-
-    def fetch(matrix: Any, top: int, left: int, columns: int, registers: np.ndarray) -> None:
-        def visit(register: int, row: int, column: int) -> None:
-            i, j = top + row, left + column
-            is_inside = is_exact or (i < matrix.shape[0] and j < matrix.shape[1])
-            registers[register] = dtype(matrix[i, j]) if is_inside else dtype(0)
-
-        each_staged(columns, visit)
-
-    def spread(lane: int, k: int) -> int:
-        """Where in the tile an invocation's k-th row or column lies."""
-        return k // VECTOR * PATCH + lane * VECTOR + k % VECTOR
-
-    def multiply(a: Any, b: Any, out: Any, top: int, left: int) -> None:
-        ty, tx = divmod(ThreadIdx.x, SIDE)
-        a_tile, b_tile = shared(dtype, (depth, size + PADDING)), shared(dtype, (depth, size))
-        a_next, b_next = local(dtype, loads * width), local(dtype, loads * width)
-        sums = local(dtype, (own, own))
-
-        def stage_a(register: int, row: int, column: int) -> None:
-            a_tile[column, row] = a_next[register]
-
-        def stage_b(register: int, row: int, column: int) -> None:
-            b_tile[row, column] = b_next[register]
-
-        fetch(a, top, 0, depth, a_next)
-        fetch(b, 0, left, size, b_next)
-        rounds = (a.shape[1] + depth - 1) // depth
-        for following in range(1, rounds + 1):
-            each_staged(depth, stage_a)
-            each_staged(size, stage_b)
-            if following < rounds:  # these loads are in flight during the arithmetic
-                fetch(a, top, following * depth, depth, a_next)
-                fetch(b, following * depth, left, size, b_next)
-            for k in steps:
-                column = tuple(a_tile[k, spread(ty, i)] for i in range(own))
-                row = tuple(b_tile[k, spread(tx, j)] for j in range(own))
-                for i, factor in enumerate(column):
-                    for j, other in enumerate(row):
-                        sums[i, j] += factor * other
-        for i in tuple(range(own)):
-            for j in tuple(range(own)):
-                y, x = top + spread(ty, i), left + spread(tx, j)
-                if is_exact or (y < out.shape[0] and x < out.shape[1]):
-                    out[y, x] = sums[i, j]
-
-    @Gpu(block=BLOCK, checks=False)
-    def matmul_tiles(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-        at = coordinates(out.shape[:-2], BlockIdx.z)
+    @Gpu(block=tiling.block, checks=False)
+    def matmul_tiles(bands: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+        position, band = divmod(BlockIdx.z, max(bands, 1))
+        at, top = coordinates(out.shape[:-2], position), (band * BAND + BlockIdx.x) * tiling.rows
         left, right = broadcast(a, at, a.ndim - 2), broadcast(b, at, b.ndim - 2)
-        multiply(left, right, broadcast(out, at, len(at)), BlockIdx.y * size, BlockIdx.x * size)
+        if top < out.shape[-2]:
+            result = broadcast(out, at, len(at))
+            multiply(tiling, left, right, result, top, BlockIdx.y * tiling.columns)
 
     return matmul_tiles
+
+
+@Gpu(checks=False)
+def copy_to_corner(n: int, x: np.ndarray, out: np.ndarray) -> None:
+    if GlobalIdx.x < n:
+        at = coordinates(x.shape, GlobalIdx.x)
+        out[at] = x[at]
 
 
 @cache
