@@ -1,5 +1,6 @@
 """Taking a user's arrays, and choosing the types to compute in."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,7 +55,12 @@ def flattened(x: Array) -> Array:
 
 def dtype_of(x: Array) -> np.dtype[Any]:
     """In the device's byte order."""
-    return np.dtype(f"{x.dtype.kind}{x.dtype.itemsize}")
+    return _plain(x.dtype.kind, x.dtype.itemsize)
+
+
+@cache
+def _plain(kind: str, itemsize: int) -> np.dtype[Any]:
+    return np.dtype(f"{kind}{itemsize}")
 
 
 def sum_dtype(x: Array) -> np.dtype[Any]:
@@ -68,7 +74,7 @@ def accumulator(result: np.dtype[Any], out: Array) -> type:
     if result.kind == "b":
         return np.bool_
     dtype = stored if stored.kind in "iu" else np.promote_types(result, stored)
-    chosen: type = np.dtype(f"{dtype.kind}{max(dtype.itemsize, 4)}").type
+    chosen: type = _plain(dtype.kind, max(dtype.itemsize, 4)).type
     return chosen
 
 

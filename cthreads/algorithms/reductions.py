@@ -51,7 +51,7 @@ def fold(call: Call, first: folds.Kernel, rest: folds.Kernel, dtype: Any, *input
     kernel, n = first, inputs[0].size
     while n > folds.TILE:
         count = tiles(n, folds.TILE)
-        partials = call.scratch(count, dtype)
+        partials = call.partials(count, dtype)
         call.launch(kernel, n, *inputs, partials, grid=(count * folds.BLOCK,))
         kernel, n, inputs = rest, count, (partials,)
     call.launch(kernel, n, *inputs, call.target, grid=(folds.BLOCK,))

@@ -19,6 +19,8 @@ from cthreads.lang.types import Declared, element_of
 _PYTHON_CLASSES: dict[Element, type] = {BOOL: bool, INT: int, FLOAT: float, COMPLEX: complex}
 _WEAK = tuple(_PYTHON_CLASSES)
 """Each takes the values of all before it."""
+_MAX_SETTLED = 256
+_LOOK_INSIDE = object()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -40,12 +42,30 @@ class Parameters:
         self._kernel, self._boxes = definition.name, boxes_structs
         self._declared = dict(definition.parameters)
         self._made: dict[tuple[str, Element, object], Parameter] = {}
+        self._open = [
+            (k, declared.form == "value")
+            for k, declared in enumerate(self._declared.values())
+            if declared.element is None
+        ]
+        """The position of each parameter that takes its type, and whether it is a value."""
+        self._settled: dict[tuple[object, ...], tuple[Parameter, ...]] = {}
         known = [self._make(name, d.element) for name, d in self._declared.items() if d.element]
         self.fixed = tuple(known) if len(known) == len(self._declared) else None
         """The parameters, unless they depend on the arguments."""
 
     def settle(self, arguments: Sequence[Any]) -> tuple[Parameter, ...]:
         """Parameters that name one `TypeVar` get one type: Python numbers adapt to the rest."""
+        key = tuple([_trait(arguments[k], is_value) for k, is_value in self._open])
+        if (found := self._settled.get(key)) is None:
+            found = self._settle(arguments)
+            if (
+                all(trait is not _LOOK_INSIDE for trait in key)
+                and len(self._settled) < _MAX_SETTLED
+            ):
+                self._settled[key] = found
+        return found
+
+    def _settle(self, arguments: Sequence[Any]) -> tuple[Parameter, ...]:
         offers: dict[str, list[tuple[str, Element]]] = {}
         for (name, declared), value in zip(self._declared.items(), arguments, strict=True):
             if declared.element is None:
@@ -94,6 +114,15 @@ class Parameters:
 
 def _variable(name: str, declared: Declared) -> str:
     return declared.variable or f"the type of {name}"
+
+
+def _trait(value: Any, is_value: bool) -> object:
+    """What decides the type that an argument offers."""
+    kind = type(value)
+    if is_value:
+        return kind
+    np = sys.modules.get("numpy")
+    return value.dtype if np and (kind is np.ndarray or kind is GpuScratch) else _LOOK_INSIDE
 
 
 def _offer(declared: Declared, value: Any) -> Element:

@@ -48,6 +48,11 @@ class GpuScratch:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def is_valid(self) -> bool:
+        """False after its arena's release, and while a launch's fault has spoiled it."""
+        return self._mirror.bound and self._mirror.fault is None
+
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         """Without this, NumPy would make an array of one object."""
         self._refuse_copy()

@@ -48,7 +48,7 @@ class Snapshot:
     def __init__(self, definition: Definition) -> None:
         self.assigns_attributes = False
         """Whether any code that the kernel can reach assigns to an attribute."""
-        self._bindings: list[tuple[dict[str, Any], str, object]] = []
+        self._bindings: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
         self._tests: list[Callable[[], bool]] = []
         self._parts: list[object] = [definition.options]
         self._seen: dict[int, tuple[int, object]] = {}
@@ -67,7 +67,7 @@ class Snapshot:
         self.digest = hashlib.sha256(ascii(self._parts).encode()).hexdigest()
 
     def is_current(self) -> bool:
-        for namespace, name, value in self._bindings:
+        for namespace, name, value in self._bindings.values():
             if namespace.get(name, MISSING) is not value:
                 return False
         return not self._tests or all(test() for test in self._tests)
@@ -194,7 +194,7 @@ class Snapshot:
             self._tests.append(lambda: contents_of(cell) is value)
         else:
             namespace = function.__globals__
-            self._bindings.append((namespace, name, namespace.get(name, MISSING)))
+            self._bindings[id(namespace), name] = namespace, name, namespace.get(name, MISSING)
         self._parts.append(name)
         self._refer(value)
         self._refer(self._scope.get(name, MISSING))

@@ -7,7 +7,7 @@ import pytest
 
 from cthreads import algorithms
 from cthreads.algorithms import device
-from cthreads.gpu import CThreadsGPUError, GpuArena, GpuGraph, GpuInvalidArgument, GpuJob
+from cthreads.gpu import CThreadsGPUError, Gpu, GpuArena, GpuGraph, GpuInvalidArgument, GpuJob, gpu
 
 from .samples import assert_same, whole
 
@@ -84,6 +84,26 @@ def test_a_graph_replays_it_on_new_data(call, arena):
         arena.push("v")
         graph.launch().join()
         assert_same(out, np.asarray(call(np, x, v)))
+
+
+def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
+    @Gpu
+    def overrun(x: np.ndarray) -> None:
+        x[len(x)] = 1
+
+    x, out = np.ones(N, np.float32), np.zeros(1, np.float32)
+    arena.bind(x=x, out=out)
+    job = gpu(overrun, x, grid=(1,))
+    algorithms.sum(x, out=out)
+    for wait in job.join, arena.sync:
+        with pytest.raises(IndexError):
+            wait()
+    for value in (2, 3):
+        x[:] = value
+        arena.push("x", "out")
+        algorithms.sum(x, out=out)
+        arena.sync("out")
+        assert out[0] == value * N
 
 
 def test_a_call_that_would_wait_cannot_be_recorded(arena):

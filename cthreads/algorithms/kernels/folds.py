@@ -44,10 +44,11 @@ def fold_tile(n: int, term: Callable[[int], Any], combine: Combine, neutral: Any
             for j in range(VECTOR):
                 totals[j] = combine(totals[j], term(start + offset + j))
     else:
-        for first in range(start, n, BLOCK * VECTOR):
-            for j in range(VECTOR):
-                value = term(min(first + j, n - 1))
-                totals[j] = combine(totals[j], value if first + j < n else neutral)
+        for first in range(start, n, TILE // 4):
+            for offset in tuple(range(0, TILE // 4, BLOCK * VECTOR)):
+                for j in range(VECTOR):
+                    value = term(min(i := first + offset + j, n - 1))
+                    totals[j] = combine(totals[j], value if i < n else neutral)
     own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
     return fold_workgroup(own, combine)
 
