@@ -8,10 +8,12 @@ from cthreads.lattice.fields import join_parity, split_parity
 from cthreads.lattice.files import LatticeFileError, load_field, load_gauge, save_field, save_gauge
 from cthreads.lattice.gauge import check_su3, gauss_gauge, heatbath, plaquette
 from cthreads.lattice.multigrid import Multigrid
+from cthreads.lattice.pool import DevicePool
 from cthreads.lattice.solving import NoConvergence, Solution
 from cthreads.lattice.sources import point_source, wall_source, z2_source
 
 __all__ = [
+    "DevicePool",
     "Dirac",
     "DistributedDirac",
     "LatticeFileError",

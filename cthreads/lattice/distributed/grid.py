@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cthreads.gpu import DeviceInfo, devices, init
+from cthreads.gpu import DeviceInfo
 from cthreads.lattice.covariant import laplacian
 from cthreads.lattice.distributed.ranks import Ranks, Settings, library
 from cthreads.lattice.fields import Array, as_links, as_numbers, checked_extents, require_finite
 from cthreads.lattice.options import count
+from cthreads.lattice.pool import best_devices
 
 Extents = tuple[int, ...]
 
@@ -87,9 +88,7 @@ class ProcessGrid:
     @property
     def device(self) -> DeviceInfo:
         """For `use_device`: a machine's ranks take turns among its devices of the best kind."""
-        if not (found := devices()):
-            init()  # says why there is none
-        best = [info for info in found if info.kind == found[0].kind]
+        best = best_devices()
         return best[self._rank_on_machine % len(best)]
 
     def _field(self, f: ArrayLike, name: str, extents: Extents) -> Array:

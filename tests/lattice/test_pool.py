@@ -1,0 +1,75 @@
+"""Several devices in one process. Where there is one, it is opened twice as two logical devices."""
+
+import json
+import threading
+
+import numpy as np
+import pytest
+
+from cthreads import gpu
+from cthreads.lattice import DevicePool, NoConvergence
+from cthreads.lattice.pool import consistency
+from cthreads.rt import system
+from tests.lattice import reference
+from tests.lattice.problem import CSW, KAPPA, PHI, PSI, M, U
+
+
+@pytest.fixture(scope="module")
+def pool():
+    listed = system.usable_adapters
+
+    def twice(instance):
+        instance.physical_devices = [listed(instance)[0].handle] * 2
+        return listed(instance)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(system, "usable_adapters", twice)
+        gpu.shutdown()
+        with DevicePool(U, kappa=KAPPA, csw=CSW, t_boundary=-1) as made:
+            yield made
+        assert made.each(lambda dirac: dirac.memory_report()["total"]) == [0, 0]
+        gpu.shutdown()
+
+
+def test_each_device_has_its_own_operator_and_thread(pool):
+    both = threading.Barrier(2, timeout=60)
+    assert [info.index for info in pool.devices] == [0, 1]
+    assert sorted(pool.each(lambda dirac: both.wait())) == [0, 1]
+    first, second = pool.each(lambda dirac: dirac)
+    with gpu.use_device(0), pytest.raises(gpu.GpuInvalidArgument, match="resident on device 1"):
+        second.apply(PSI)
+
+
+def test_sources_are_shared_out_and_solutions_keep_their_order(pool, tmp_path):
+    sources, buffer = [PSI, PHI, PSI + PHI, 1j * PHI], np.empty_like(PSI)
+
+    def refilled():
+        for buffer[...] in sources:
+            yield buffer
+
+    solutions = pool.solve(refilled(), tol=1e-5)
+    for b, solution in zip(sources, solutions, strict=True):
+        assert reference.distance(M(solution.x), b) < 1.1e-5
+    pool.save_report(tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["version"], report["kappa"], report["lattice"]) == (1, KAPPA, [6, 2, 6, 4])
+    assert [each["residual"] for each in report["solves"]] == [s.residual for s in solutions]
+    assert {each["tid"] for each in report["solves"]} == {0, 1}
+
+
+def test_the_devices_agree_and_a_difference_is_noticed(pool):
+    assert pool.verify(PSI)["all_pass"] and len(pool.report()["solves"]) == 2
+    found = consistency(pool.devices, [PSI, 1.001 * PSI], 1e-5)
+    assert not found["all_pass"] and found["checks"][1]["rel_max_diff"] == pytest.approx(1e-3)
+
+
+def test_a_failure_names_its_source_and_stops_the_rest(pool):
+    with pytest.raises(ValueError, match=r"(?s)holds NaN.*for source 1\nin thread \d, on device"):
+        pool.solve([PSI, np.nan * PSI, *[PSI] * 1000])
+    assert len(pool.report()["solves"]) < 500
+    with pytest.raises(NoConvergence):
+        pool.verify(PSI, max_iter=1)
+    with pytest.raises(gpu.VulkanNoDevice, match="matches 7"):
+        DevicePool(U, devices=[0, 7], kappa=KAPPA)
+    with pytest.raises(TypeError, match="give kappa or mass"):
+        DevicePool(U)
