@@ -215,8 +215,12 @@ def test_push_zeroes_only_what_a_fault_spoiled(arena):
     gpu(poke, 9, spoiled)
     with pytest.raises(IndexError, match="poke"):
         read(spoiled)
+    assert sound.is_valid and not spoiled.is_valid
     arena.push()
     assert (read(spoiled).tolist(), read(sound).tolist()) == ([0] * 4, [2] * 4)
+    assert spoiled.is_valid
+    arena.release()
+    assert not sound.is_valid
 
 
 def test_arena_of_finds_arrays_views_lists_and_scratch(arena):

@@ -440,3 +440,17 @@ def test_loops_along_rows_of_any_length(agrees, count):
     for width in (3, 5):
         points = np.arange(count * width, dtype=np.int32).reshape(count, width)
         agrees(kernel, count, points, np.arange(count, dtype=np.int32), np.zeros(64, np.int32))
+
+
+def test_a_return_that_constants_choose_is_still_a_constant(agrees):
+    def length_for(mode):
+        if mode == "double":
+            return 4
+        return 2
+
+    @Gpu
+    def kernel(out: Ints) -> None:
+        own = local(np.int32, length_for(SETTINGS["mode"]))
+        out[GlobalIdx.x] = len(own) * length_for("single")
+
+    agrees(kernel, np.zeros(64, np.int32))
