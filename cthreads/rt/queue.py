@@ -21,8 +21,8 @@ from cthreads.rt.vk import NOT_READY, SUCCESS, TIMEOUT, Handle, Vulkan
 MAX_IN_FLIGHT = 256
 """Past this, a submission waits for earlier ones, which bounds the memory they hold."""
 
-_POLLS = 1000
-"""About 0.5 ms of polling: waking from a nap costs more than a small launch."""
+_POLLS = 10_000
+"""About 5 ms of polling: on a virtual machine, even the shortest nap can take 0.2 ms or more."""
 _LONGEST_NAP = 0.05
 """In seconds, and so the longest that Ctrl-C goes unseen."""
 _LATENESS = 1 / 512
