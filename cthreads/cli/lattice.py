@@ -7,7 +7,7 @@ from pathlib import Path
 from cthreads.errors import CThreadsGPUError
 
 FORMATS = ("milc", "ildg", "nersc", "hdf5", "npy")
-METHODS = ("bicgstab", "cg", "fgmres")
+METHODS = ("bicgstab", "cg", "fgmres", "multigrid")
 PRECISIONS = {"single": "complex64", "double": "complex128"}
 
 
