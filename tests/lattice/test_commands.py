@@ -137,5 +137,6 @@ def test_an_error_is_one_line_with_status_1_and_writes_nothing(command, cause, c
 
 def test_the_example_plots_a_mass(capsys):
     pion_mass.main("--lattice 2 2 2 8 --configurations 2 --spacing 1".split())
-    mass = float(re.search(r"am = (\S+) ±", capsys.readouterr().out)[1])
-    assert 0 < mass < 4 and imread("pion_mass.png").std() > 0
+    assert "am = " in capsys.readouterr().out and imread("pion_mass.png").std() > 0
+    one_state = np.outer([1, 2, 4], np.cosh(0.7 * (np.arange(16) - 8)))
+    assert pion_mass.plot(one_state, "title", "one_state.png") == "am = 0.700 ± 0.000"
