@@ -202,9 +202,7 @@ def _new_scope(
         raise cx.error(
             f"recursion is not supported in a kernel: {cycle} -> {name}", "rewrite it as a loop"
         )
-    bound = syntax.assigned_in(node) | {
-        a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg)
-    }
+    bound = syntax.assigned_in(node) | syntax.parameters_of(node)
     place = function, source_of(function), node, name, (*cx.site, node), cx.location
     return Scope(*place, cx.b.block, bound, outer, is_ours)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import FunctionType
@@ -54,11 +55,7 @@ def _own_nodes(roots: Iterable[ast.AST], *barriers: type[ast.AST]) -> Iterator[a
             stack += ast.iter_child_nodes(node)
 
 
-@lru_cache(maxsize=1024)
-def assigned_in(node: ast.AST) -> frozenset[str]:
-    """The names that a function's body, a loop or a target binds."""
-    roots = body_of(node) if isinstance(node, _FUNCTIONS) else [node]
-    names = set()
+def _bindings(roots: Iterable[ast.AST]) -> Iterator[str]:
     hidden: set[ast.AST] = set()
     for inner in _own_nodes(roots):
         if isinstance(inner, ast.comprehension):
@@ -66,12 +63,39 @@ def assigned_in(node: ast.AST) -> frozenset[str]:
         elif (
             isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store) and inner not in hidden
         ):
-            names.add(inner.id)
+            yield inner.id
         elif isinstance(inner, ast.FunctionDef | ast.MatchAs) and inner.name:
-            names.add(inner.name)
+            yield inner.name
         elif isinstance(inner, ast.alias):
-            names.add(inner.asname or inner.name.partition(".")[0])
-    return frozenset(names)
+            yield inner.asname or inner.name.partition(".")[0]
+
+
+@lru_cache(maxsize=1024)
+def assigned_in(node: ast.AST) -> frozenset[str]:
+    """The names that a function's body, a loop or a target binds."""
+    return frozenset(_bindings(body_of(node) if isinstance(node, _FUNCTIONS) else [node]))
+
+
+@lru_cache(maxsize=1024)
+def parameters_of(function: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
+    return frozenset(a.arg for a in ast.walk(function.args) if isinstance(a, ast.arg))
+
+
+@lru_cache(maxsize=1024)
+def assigned_once(scope: ast.AST) -> frozenset[str]:
+    """The names of a function or comprehension whose only assignment is in no branch or loop."""
+    if isinstance(scope, ast.GeneratorExp | ast.ListComp):
+        return assigned_in(scope.generators[0].target)
+    if not isinstance(scope, ast.FunctionDef):
+        return frozenset()
+    counts = Counter([*_bindings(scope.body), *parameters_of(scope)])
+    targets = [t for node in scope.body if isinstance(node, ast.Assign) for t in node.targets]
+    plain = _bindings(t for t in targets if not any(map(_is_walrus, ast.walk(t))))
+    return frozenset(name for name in plain if counts[name] == 1)
+
+
+def _is_walrus(node: ast.AST) -> bool:
+    return isinstance(node, ast.NamedExpr)
 
 
 def has_loop_exit(loop: ast.For) -> bool:

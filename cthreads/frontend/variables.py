@@ -8,7 +8,7 @@ from dataclasses import replace
 from xdsl.ir import SSAValue
 
 from cthreads.abi import INT, Record, Scalar
-from cthreads.frontend import structs
+from cthreads.frontend import structs, syntax
 from cthreads.frontend.context import Binding, Context, Env, Scope
 from cthreads.frontend.numbers import convert, expect_number, number_type, too_wide
 from cthreads.frontend.promotion import RANKS
@@ -30,6 +30,7 @@ from cthreads.frontend.values import (
     member_of,
 )
 from cthreads.frontend.webs import Held
+from cthreads.ir.builder import name_value
 from cthreads.ir.types import type_of
 
 Rebuild = Callable[[Iterator[Value]], Value]
@@ -98,6 +99,11 @@ def assign(cx: Context, name: str, value: Value, scope: Scope | None = None) -> 
         value = structs.snapshot(cx, value, holder, holder)
     if name in scope.declared:
         value = _as_declared(cx, name, value, scope.declared[name])
+    if name in syntax.assigned_once(scope.node):
+        for part in value.parts if isinstance(value, Num) else ():
+            name_value(part, name)
+        bind(scope, name, value)
+        return
     family, numbers, rebuild = _take_apart(value)
     scope.slots.setdefault((name, family), (rebuild, describe(value)))
     site = cx.site, name, family
