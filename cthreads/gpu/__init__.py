@@ -34,7 +34,15 @@ from cthreads.gpu.kernel import Gpu, GpuKernel
 from cthreads.gpu.launch import gpu
 from cthreads.gpu.pinning import imported, mapped_array
 from cthreads.gpu.preparation import compile, prepare
-from cthreads.gpu.probes import available, device_name, devices, init, shutdown, use_device
+from cthreads.gpu.probes import (
+    available,
+    device_name,
+    devices,
+    init,
+    shutdown,
+    trim_memory,
+    use_device,
+)
 from cthreads.gpu.profiling import GpuEvent, GpuProfile, profile
 from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.simulation import simulate
@@ -92,5 +100,6 @@ __all__ = [
     "shutdown",
     "simulate",
     "subgroup",
+    "trim_memory",
     "use_device",
 ]

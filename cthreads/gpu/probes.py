@@ -77,6 +77,13 @@ def use_device(device: int | str | DeviceInfo) -> Iterator[DeviceInfo]:
         _chosen.reset(token)
 
 
+def trim_memory() -> None:
+    """Wait for this thread's device, and give its driver the memory that was kept for reuse."""
+    with lock:
+        residents.do_chores()
+        current_device().trim()
+
+
 def shutdown() -> None:
     """Wait for all work and free every device. A later launch starts again.
 

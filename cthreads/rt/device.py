@@ -291,11 +291,19 @@ class Device:
             self._pipelines.shrink(MAX_PIPELINES // 2)
 
     def _retry(self, attempt: Callable[[], T]) -> T:
-        """Try again with all the memory that finished work and the pools can give back."""
+        self._trim()
+        return attempt()
+
+    def _trim(self) -> None:
         self._queue.drain()
         self._recordings.clear()
         self._allocator.trim()
-        return attempt()
+
+    def trim(self) -> None:
+        """Wait for all work, and give the driver what memory that work and the pools can spare."""
+        with self._lock:
+            self.check_usable()
+            self._trim()
 
     def check_usable(self) -> None:
         if self._queue.refusal:

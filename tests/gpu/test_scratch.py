@@ -19,6 +19,7 @@ from cthreads.gpu import (
     gpu,
     shutdown,
     simulate,
+    trim_memory,
 )
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.residency import residents
@@ -164,6 +165,22 @@ def test_temporaries_of_unjoined_jobs_share_one_block(arena):
     arena.sync()
     assert (x == 5).all()
     assert [mirror.host for mirror in residents.all] == [x]
+
+
+def test_trimming_gives_back_collected_scratch_and_keeps_the_rest(arena):
+    n = 3 << 20
+    x = np.zeros(n, np.int32)
+    arena.bind(x=x)
+    kept, dropped = (arena.scratch(n, np.int32) for _ in range(2))
+    gpu(add, 7, kept)
+    trim_memory()
+    before = current_device().reserved_bytes
+    gpu(add, 1, dropped)
+    del dropped
+    trim_memory()
+    assert before - current_device().reserved_bytes == x.nbytes
+    gpu(move, kept, x).join()
+    assert (x == 7).all()
 
 
 def test_a_new_scratch_is_not_taken_for_a_collected_one(arena):
