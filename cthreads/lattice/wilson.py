@@ -58,11 +58,11 @@ class Wilson(EvenOdd):
         self.links, self.layout = transfer.shortened(memory, lattice, links, layout)
         self.space = Space(memory, lattice.half, links.even.dtype)
         self._between = self.space.vector("spinors")
-        # Stand-ins for what a launch leaves unused. Passing one array twice would compile again.
-        self._no_clover, self._no_x, self._no_probe = (
-            memory.zeros("spinors", shape, self.space.dtype)
-            for shape in (CLOVER.shape(lattice.half), *[SPINOR.shape(lattice.half)] * 2)
-        )
+        # What a launch leaves out is empty. Passing one array twice would compile again.
+        self._nothing = [
+            memory.zeros("spinors", each.shape(0), self.space.dtype)
+            for each in (CLOVER, CLOVER, SPINOR, SPINOR)
+        ]
 
     @staticmethod
     def of(
@@ -99,17 +99,13 @@ class Wilson(EvenOdd):
         dagger: bool = False,
         probe: Vector = None,
     ) -> None:
-        term = self.terms[divided][parity] if self.terms else self._no_clover
-        form = stencil.Form(
-            parity,
-            sign=-1 if dagger else 1,
-            t_boundary=self.t_boundary,
-            has_x=x is not None,
-            clover_on_x=times and bool(self.terms),
-            clover_on_sum=divided and bool(self.terms),
-            has_products=probe is not None,
+        term, inverse = (pair[parity] for pair in self.terms) if self.terms else (None, None)
+        wanted = term if times else None, inverse if divided else None, x, probe
+        inner, outer, x, probe = (
+            empty if field is None else field
+            for field, empty in zip(wanted, self._nothing, strict=True)
         )
-        x, probe = self._no_x if x is None else x, self._no_probe if probe is None else probe
-        fields = self.links[parity], self.links[1 - parity], term, psi, x, y, probe
+        form = stencil.Form(parity, -1 if dagger else 1, self.t_boundary)
+        fields = self.links[parity], self.links[1 - parity], inner, outer, psi, x, y, probe
         kernel = stencil.for_links(self.layout)
         self.space.sum(kernel, self.lattice, form, self.space.real(factor), *fields)

@@ -6,10 +6,9 @@ from typing import Any
 
 from cthreads import Threadable
 from cthreads.gpu import GlobalIdx, Gpu
-from cthreads.lattice.kernels import clover as clover_term
-from cthreads.lattice.kernels import spin, su3, sums
+from cthreads.lattice.kernels import clover, spin, su3, sums
 from cthreads.lattice.kernels.geometry import TIME, Lattice
-from cthreads.lattice.kernels.layout import SPINOR, Field, Layout, Real, load_link
+from cthreads.lattice.kernels.layout import SPINOR, TILE, Field, Layout, Real, load_link
 from cthreads.lattice.kernels.su3 import Vector
 
 DIRECTIONS = tuple((mu, step) for mu in range(4) for step in (1, -1))
@@ -17,20 +16,13 @@ DIRECTIONS = tuple((mu, step) for mu in range(4) for step in (1, -1))
 
 @Threadable
 class Form:
-    """Which case of y = C (C x + factor H psi) a launch computes, where C is a clover field.
-
-    These are tested as the kernel runs. That costs nothing, and it compiles only once.
-    """
+    """Which hop a launch computes. As an argument, it needs only one compiled kernel."""
 
     parity: int
-    """Of x and y."""
+    """Of the result."""
     sign: int
     """Of the gamma matrices: -1 gives the adjoint of H."""
     t_boundary: int
-    has_x: bool
-    clover_on_x: bool
-    clover_on_sum: bool
-    has_products: bool
 
 
 def hop(
@@ -55,6 +47,10 @@ def hop(
     return su3.numbers_of(total)
 
 
+def _holds(field: Field, index: int) -> bool:
+    return index // TILE < len(field)
+
+
 @cache
 def for_links(links: Layout) -> Callable[..., None]:
     @Gpu(block=sums.BLOCK)
@@ -64,28 +60,33 @@ def for_links(links: Layout) -> Callable[..., None]:
         factor: Real,
         here: Field,
         there: Field,
-        clover: Field,
+        inner: Field,
+        outer: Field,
         psi: Field,
         x: Field,
         y: Field,
         probe: Field,
         partials: Field,
     ) -> None:
+        """y = outer (inner x + factor H psi), and the `Products` of x, y and the probe.
+
+        `inner` and `outer` are clover fields. They, x and the probe are left out if they are empty.
+        """
         i = GlobalIdx.x
         terms: Any = (y.dtype.type(0),) * 4
         if i < lattice.half:
             result = tuple(factor * z for z in hop(lattice, form, links, here, there, psi, i))
-            if form.has_x:
+            if _holds(x, i):
                 own = SPINOR.load(x, i)
-                if form.clover_on_x:
-                    own = clover_term.times(clover, i, own)
+                if _holds(inner, i):
+                    own = clover.times(inner, i, own)
                 result = tuple(a + b for a, b in zip(own, result, strict=True))
-            if form.clover_on_sum:
-                result = clover_term.times(clover, i, result)
+            if _holds(outer, i):
+                result = clover.times(outer, i, result)
             SPINOR.store(y, i, result)
-            if form.has_products:
+            if _holds(x, i) and _holds(probe, i):
                 terms = sums.products_of(SPINOR.load(x, i), result, SPINOR.load(probe, i))
-        if form.has_products:
+        if len(probe):
             sums.leave(partials, terms)
 
     return stencil
