@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Block, SSAValue
 
 from cthreads.ir import ops
-from cthreads.ir.analysis.streams import lanes_for, reached_from
+from cthreads.ir.analysis.streams import lanes_for, loaded_by_lane
 from cthreads.ir.builder import Builder
 from cthreads.ir.rewrite import ValueMap, clone, erase, guard, replace
 from cthreads.ir.syntax import KernelOp
@@ -69,7 +69,7 @@ def _regroup(entry: ops.EntryOp, lanes: int) -> None:
     everything = walk(entry)
     ids = [op for op in everything if isinstance(op, ops.IdOp) and op.axis.data == 0]
     ids = [op for op in ids if op.kind.data != "grid"]
-    loaded = reached_from(op for op in everything if isinstance(op, ops.LoadOp))
+    loaded = loaded_by_lane(entry)
     b = Builder(entry.body.block).before(body[0] if lanes == 1 and body else end)
     b.location = entry.location
     me, groups = b.id("global", 0), entry.block_size[0] // lanes

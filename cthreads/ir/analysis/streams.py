@@ -38,6 +38,15 @@ def reached_from_values(sources: Iterable[SSAValue]) -> set[SSAValue]:
     return found
 
 
+def loaded_by_lane(entry: ops.EntryOp) -> set[SSAValue]:
+    """Values that come from memory, at places that differ between neighbours along x."""
+    everything = walk(entry)
+    by_lane = reached_from(filter(_is_lane_id, everything))
+    return reached_from(
+        op for op in everything if isinstance(op, ops.LoadOp) and op.args[1] in by_lane
+    )
+
+
 def lanes_for(entry: ops.EntryOp, most: int, *, assume: bool, denied: Collection[str]) -> int:
     """How many neighbours along x one invocation should stand for; 1 if widening would not pay.
 

@@ -64,3 +64,13 @@ def scattered(x: list[float]) -> None:
 def observing(x: list[float]) -> None:
     x[GlobalIdx.x] = 0.0
     __sync_threads()
+
+
+# Neighbours agree on a flag that they all load from one place.
+# CHECK-LABEL: kernel.entry "flagged" {{.*}} lanes=4
+# CHECK:       kernel.load(%x, {{%\S+}}) : f32, f32, f32, f32
+# CHECK-NOT:   kernel.load
+@Gpu
+def flagged(flags: list[int], x: list[float]) -> None:
+    if flags[0]:
+        x[GlobalIdx.x] *= 2
