@@ -251,6 +251,8 @@ class Forms:
         pick = max if sign > 0 else min
         low, high = map(pick, *map(self._range, operands))
         atom = self._unknown(value, LAUNCH, low, high)
+        # A clamp's limit comes first, lest the budget go on the value that it clamps.
+        operands = sorted(operands, key=lambda v: self(v).level)
         x, y = map(self, operands)
         cases = [Case(a, operands, given=(a - b) * sign) for a, b in ((x, y), (y, x))]
         atom.cases = lambda: [(self, case) for case in cases]

@@ -101,3 +101,15 @@ def wrapping(x: list[float]) -> None:
 def gather(where: list[int], x: list[float]) -> None:
     if GlobalIdx.x < len(where):
         x[where[GlobalIdx.x]] = 0.0
+
+
+# A clamp settles a check, however tangled the value that it clamps.
+# CHECK-LABEL:  kernel.entry "clamped"
+# CHECK:        kernel.require "n <= 32 * x.shape[0]"
+# CHECK-NOT:    kernel.check{{.*}} for x
+@Gpu
+def clamped(n: int, a: int, b: int, c: int, x: list[float]) -> None:
+    rest, i = divmod(GlobalIdx.x, a)
+    k, j = divmod(rest, b)
+    near = ((k * c + j) * b + (i - 1 if i else a)) * a + (i >> 1)
+    x[min(max(near, 0), max(n - 1, 0)) // 32] = 0.0
