@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from cthreads import Threadable
 
 Site = tuple[int, ...]
@@ -41,9 +43,11 @@ class Lattice:
         return x, y, z, 2 * pair + ((x + y + z + parity) & 1)
 
     def index(self, site: Site) -> int:
-        """The remainder changes nothing, but shows the compiler that no check is needed."""
+        """The clamp changes nothing, but shows the compiler that no check is needed."""
         x, y, z, t = site
-        return (((x * self.y + y) * self.z + z) * self.pairs + (t >> 1)) % self.half
+        index = ((x * self.y + y) * self.z + z) * self.pairs + (t >> 1)
+        clamped: int = np.minimum(np.maximum(index, 0), max(self.half - 1, 0))
+        return clamped
 
     def wraps(self, site: Site, mu: int, step: int) -> bool:
         """Whether a step of 1 or -1 along the axis `mu` crosses the boundary."""

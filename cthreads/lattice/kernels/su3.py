@@ -2,8 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 Vector = tuple[Any, ...]
 Matrix = tuple[Vector, ...]
+
+
+def add_product(s: Any, a: Any, b: Any) -> Any:
+    """s + a b, in an order that makes four fused operations of it, and not six."""
+    if isinstance(s, np.ndarray):  # on the host, with a number from every site
+        return s + a * b
+    return complex(
+        s.real + a.real * b.real - a.imag * b.imag, s.imag + a.real * b.imag + a.imag * b.real
+    )
 
 
 def dot(a: Vector, b: Vector) -> Any:
@@ -20,7 +31,7 @@ def total(terms: Vector) -> Any:
 
 
 def times(u: Matrix, v: Vector) -> Vector:
-    return tuple(a * v[0] + b * v[1] + c * v[2] for a, b, c in u)
+    return tuple(add_product(add_product(a * v[0], b, v[1]), c, v[2]) for a, b, c in u)
 
 
 def transpose(u: Matrix) -> Matrix:
@@ -51,7 +62,9 @@ def trace(u: Matrix) -> Any:
 
 def third_row(a: Vector, b: Vector) -> Vector:
     """The row that completes two orthonormal ones to a matrix of SU(3)."""
-    return tuple((a[i] * b[j] - a[j] * b[i]).conjugate() for i, j in ((1, 2), (2, 0), (0, 1)))
+    return tuple(
+        add_product(a[i] * b[j], -a[j], b[i]).conjugate() for i, j in ((1, 2), (2, 0), (0, 1))
+    )
 
 
 def defects(u: Matrix) -> Vector:

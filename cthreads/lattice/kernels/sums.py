@@ -16,6 +16,8 @@ BLOCK = 128
 """Sites in a workgroup."""
 WIDTH = 8
 GROUPS = BLOCK // WIDTH
+AT_ONCE = 4
+"""Rows that an invocation loads together, so that their latencies overlap."""
 
 
 class Products(NamedTuple):
@@ -63,8 +65,11 @@ def leave(partials: Field, terms: Vector) -> None:
 def totals(partials: Field, real: type) -> Vector:
     """The four complex sums, added in the type `real`. All of one workgroup must call it."""
     own = local(real, WIDTH)
-    for row in range(ThreadIdx.x, len(partials), BLOCK):
-        for k in range(WIDTH):
-            own[k] += partials[row, k]
+    for first in range(ThreadIdx.x, len(partials), AT_ONCE * BLOCK):
+        for step in tuple(range(AT_ONCE)):
+            row = first + step * BLOCK
+            for k in range(WIDTH):
+                term = partials[min(row, len(partials) - 1), k]
+                own[k] += term if row < len(partials) else 0
     table = workgroup_sums(tuple(own))
     return tuple(complex(table[0, k], table[0, k + 1]) for k in range(0, WIDTH, 2))
