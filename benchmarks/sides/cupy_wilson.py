@@ -16,7 +16,7 @@ _SOURCE = Path(__file__).with_name("wilson.cu").read_text(encoding="utf-8")
 
 
 def _tiled(half: Array) -> Any:
-    """[..., X, Y, Z, T/2] to the device, as [tile, chunk, site in the tile, number in the chunk]."""
+    """[..., X, Y, Z, T/2] to the device, as [tile, chunk, site of the tile, number]."""
     tiles, width = np.prod(half.shape[-4:]) // TILE, 16 // half.itemsize
     return cupy.asarray(half).reshape(-1, width, tiles, TILE).transpose(2, 0, 3, 1).copy()
 
