@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from cthreads.gpu import trim_memory
 from cthreads.lattice import options, parameters
 from cthreads.lattice.fields import Array, as_links
 from cthreads.lattice.kernels.geometry import EVEN, ODD
@@ -50,6 +51,7 @@ class Dirac:
         self._own_multigrid: Multigrid | None = None
         try:
             self._resident = Resident(self._operator(links))
+            trim_memory()  # building took as much again as the links
         except BaseException:
             self.close()
             raise
