@@ -1,6 +1,6 @@
 """Runs the pipeline and remembers its results. With a warm cache, xDSL is never imported."""
 
-from cthreads.compiler.cache import cache_root
 from cthreads.compiler.kernel import Build, Kernel, Simulation
+from cthreads.disk_cache import cache_root
 
 __all__ = ["Build", "Kernel", "Simulation", "cache_root"]

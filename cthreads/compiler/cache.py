@@ -1,35 +1,19 @@
-"""The disk cache of compiled programs.
-
-An entry is a SHA-256 digest of the rest, the program's JSON description, a newline and its SPIR-V.
-The cache only ever saves time: an entry that cannot be read or written is compiled again.
-"""
+"""Compiled programs in the disk cache. An entry is the JSON description, a newline and SPIR-V."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from pathlib import Path
 
 from cthreads import abi
+from cthreads.disk_cache import Shelf, cache_root, open_private
 
-_DIGEST_BYTES = 32
 _POLLS, _POLL_SECONDS = 1500, 0.02
 _COMPILER = ("abi", "lang", "ir", "frontend", "passes", "codegen", "compiler")
-
-
-def cache_root() -> Path:
-    """`CTHREADS_CACHE_DIR`, or else `cthreads` in the user's cache folder."""
-    if chosen := os.environ.get("CTHREADS_CACHE_DIR"):
-        return Path(os.path.abspath(os.path.expanduser(chosen)))
-    usual = {"win32": "~/AppData/Local", "darwin": "~/Library/Caches"}.get(sys.platform, "~/.cache")
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser(usual), "cthreads")
 
 
 @cache
@@ -48,22 +32,20 @@ def key_for(*parts: object) -> str:
     return hashlib.sha256(_compiler_digest() + ascii(parts).encode()).hexdigest()
 
 
-def _path(key: str) -> Path:
-    return cache_root() / "programs" / f"{key}.program"
-
-
-def _digest(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).digest()
+def _shelf() -> Shelf:
+    return Shelf(cache_root() / "programs")
 
 
 def load(key: str) -> abi.Program | None:
-    with suppress(OSError, ValueError):
-        data = _path(key).read_bytes()
-        payload = data[_DIGEST_BYTES:]
-        if data[:_DIGEST_BYTES] == _digest(key, payload):
-            description, _, spirv = payload.partition(b"\n")
+    with suppress(ValueError):
+        if entry := _shelf().load(key.encode()):
+            description, _, spirv = entry.partition(b"\n")
             return abi.program_from(description, spirv)
     return None
+
+
+def store(key: str, program: abi.Program) -> None:
+    _shelf().save(key.encode(), abi.description_of(program).encode() + b"\n" + program.spirv)
 
 
 @contextmanager
@@ -77,24 +59,10 @@ def turn(key: str) -> Iterator[None]:
             import fcntl
 
             cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
-            file = held.enter_context(open(cache_root() / "turns", "ab"))
+            file = held.enter_context(open(cache_root() / "turns", "ab", opener=open_private))
             for _ in range(_POLLS):
                 with suppress(BlockingIOError, PermissionError):
                     fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(key[:7], 16))
                     break
                 time.sleep(_POLL_SECONDS)
         yield
-
-
-def store(key: str, program: abi.Program) -> None:
-    path = _path(key)
-    draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}.draft")
-    payload = abi.description_of(program).encode() + b"\n" + program.spirv
-    try:
-        path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        draft.write_bytes(_digest(key, payload) + payload)
-        os.replace(draft, path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
