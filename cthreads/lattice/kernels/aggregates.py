@@ -46,11 +46,16 @@ def randomise(key: np.uint64, stream: int, places: Field, vector: Field) -> None
 
 
 @Elementwise
-def unit(component: int, size: int, count: int, vector: Field) -> None:
-    """A coarse vector of `count` numbers, in which each site's `size` are a unit vector."""
+def unit(cursor: Field, period: int, count: int, vector: Field) -> None:
+    """A vector of `count` numbers that repeats a unit vector, the one that the cursor is at."""
     row, column = here()
     place = row * ROW + column
-    vector[row, column] = place < count and place % size == component
+    vector[row, column] = place < count and place % period == cursor[0]
+
+
+@Gpu(block=1)
+def advance(cursor: Field) -> None:
+    cursor[0] += 1
 
 
 @Gpu(block=BLOCK)
@@ -127,7 +132,7 @@ def normalise(key: np.uint64, n: int, least: float, places: Field, basis: Field)
     square = _overlaps(columns, n, n)[0].real
     for k in range(ThreadIdx.x, columns.shape[2], BLOCK):
         for parity in range(2):
-            if least < square < np.inf:
+            if least < np.float32(square) < np.inf:
                 columns[n, parity, k] *= 1 / sqrt(square)
             else:
                 place, size = places[block, parity, k], sqrt(4 * columns.shape[2])

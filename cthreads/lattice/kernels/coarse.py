@@ -30,17 +30,19 @@ def matrix_length(size: int) -> int:
     return runs(size) * size * RUN * 2
 
 
-def _offset(size: int, matrix: int, i: int, j: int) -> int:
-    return matrix * matrix_length(size) + ((j // RUN * size + i) * RUN + j % RUN) * 2
+def _offset(matrices: Field, size: int, matrix: int, i: int, j: int) -> int:
+    """The clamp changes nothing, but saves the compiler a long search for a proof."""
+    number = (matrix * runs(size) + j // RUN) * size * RUN + i * RUN + j % RUN
+    return 2 * min(max(number, 0), len(matrices) // 2 - 1)
 
 
 def entry(matrices: Field, size: int, matrix: int, i: int, j: int) -> Any:
-    at = _offset(size, matrix, i, j)
+    at = _offset(matrices, size, matrix, i, j)
     return complex(matrices[at], matrices[at + 1])
 
 
 def set_entry(matrices: Field, size: int, matrix: int, i: int, j: int, value: Any) -> None:
-    at = _offset(size, matrix, i, j)
+    at = _offset(matrices, size, matrix, i, j)
     matrices[at], matrices[at + 1] = value.real, value.imag
 
 
@@ -156,13 +158,13 @@ def set_links(
     parity: int,
     mu: int,
     size: int,
-    j: int,
+    cursor: Field,
     column: Field,
     here: Field,
     there: Field,
 ) -> None:
-    """Column j of the forward links. By gamma5-hermiticity it is also row j of the backward."""
-    index, i = divmod(GlobalIdx.x, size)
+    """A column of the forward links. By gamma5-hermiticity it is also a row of the backward."""
+    (index, i), j = divmod(GlobalIdx.x, size), cursor[0] % size
     if index < lattice.half:
         value, is_mixed = read(column, GlobalIdx.x), (2 * i < size) != (2 * j < size)
         set_entry(here[index], size, 2 * mu, i, j, value)
@@ -171,10 +173,10 @@ def set_links(
 
 
 @Gpu
-def set_term(size: int, j: int, column: Field, term: Field) -> None:
+def set_term(size: int, cursor: Field, column: Field, term: Field) -> None:
     index, i = divmod(GlobalIdx.x, size)
     if index < len(term):
-        set_entry(term[index], size, 0, i, j, read(column, GlobalIdx.x))
+        set_entry(term[index], size, 0, i, cursor[0] % size, read(column, GlobalIdx.x))
 
 
 @Gpu

@@ -3,7 +3,9 @@
 from math import prod
 from typing import Any
 
-from cthreads.gpu import gpu
+import numpy as np
+
+from cthreads.gpu import GpuGraph, gpu
 from cthreads.lattice.even_odd import EvenOdd
 from cthreads.lattice.kernels import aggregates
 from cthreads.lattice.kernels import coarse as kernels
@@ -69,11 +71,10 @@ class Coarse(EvenOdd):
         kernel, grid = kernels.stencil(self.size), (self.lattice.half * self.size, AXES)
         gpu(kernel, self.lattice, form, self.space.real(factor), *arrays, grid=grid)
 
-    def unit(self, component: int, field: Pair, period: int | None = None) -> None:
-        """Set that component of every site, and any that lie whole periods on, to 1."""
-        count = self.lattice.half * self.size
+    def unit(self, cursor: Any, period: int, field: Pair) -> None:
+        """At every site, set to 1 the cursor's component and those whole periods on."""
         for half in field:
-            self.space.each(aggregates.unit, component, period or self.size, count, half)
+            self.space.each(aggregates.unit, cursor, period, self.lattice.half * self.size, half)
 
     def project(self, fine: "Wilson | Coarse", basis: Basis, work: Memory) -> None:
         """Become R M P, a column at a time.
@@ -83,22 +84,23 @@ class Coarse(EvenOdd):
         """
         self.kappa, lattice, size = fine.kappa, self.lattice, self.size
         column, image, small = (field_in(work, level.space) for level in (fine, fine, self))
-        grid = lattice.half * size
-        for j in range(size):
-            self.unit(j, small)
+        cursor, grid = work.zeros("cursor", (1,), np.int32), lattice.half * size
+        with GpuGraph() as next_column:
+            self.unit(cursor, size, small)
             basis.prolong_whole(small, column)
             fine.multiply(column, image)
             basis.restrict_whole(image, small)
             for p in EVEN, ODD:
-                gpu(kernels.set_term, size, j, small[p], self.term[p], grid=grid)
+                gpu(kernels.set_term, size, cursor, small[p], self.term[p], grid=grid)
             for mu, width in enumerate(basis.step.block):
                 for p in EVEN, ODD:
-                    form = Form(p, False, False, False, mu, width)
-                    _face(fine, form, column[1 - p], image[p])
+                    _face(fine, Form(p, False, False, False, mu, width), column[1 - p], image[p])
                 basis.restrict_whole(image, small)
                 for p in EVEN, ODD:
-                    arrays = small[p], self.links[p], self.links[1 - p]
-                    gpu(kernels.set_links, lattice, p, mu, size, j, *arrays, grid=grid)
+                    arrays = cursor, small[p], self.links[p], self.links[1 - p]
+                    gpu(kernels.set_links, lattice, p, mu, size, *arrays, grid=grid)
+            gpu(aggregates.advance, cursor)
+        next_column.launch(size)
         for links, term in zip(self.links, self.term, strict=True):
             kappa = self.space.real(self.kappa)
             gpu(kernels.remove_links, kappa, links, term, grid=term.shape[::-1])

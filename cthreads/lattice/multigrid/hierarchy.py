@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cthreads.gpu import gpu
+from cthreads.gpu import gpu, trim_memory
 from cthreads.lattice.even_odd import EvenOdd
 from cthreads.lattice.fgmres import FGMRES
 from cthreads.lattice.kernels import dense as dense_kernels
@@ -80,7 +80,7 @@ class CoarseLevel:
         self.inverse: Any = None
         if steps[1:]:
             below = CoarseLevel(memories[1:], steps[1:], dtype, cycle, mixed)
-            self.level = Level(space, self.operator, steps[1], below, cycle.smoothing)
+            self.level = Level(space, self.operator, steps[1], below, (cycle.smoothing + 1) // 2)
             if cycle.inner:
                 self.solver = FGMRES(self.operator, cycle.inner, self.level.cycle)
         elif step.is_direct(memory.device):
@@ -146,25 +146,29 @@ class Hierarchy:
             raise
 
     def use(self, operator: Wilson) -> None:
-        """The solver is made anew, as its graphs hold the operator."""
+        """The solver is dropped, as its graphs hold the operator."""
         if self._solver:
             self._solver.close()
             self._solver = None
         self.operator = self.levels[0].operator = operator
-        self._solver = FGMRES(self.levels[0], self._restart, self.levels[0].cycle)
-        self._solver.first_batch, self._solver.reliable = 1, RELIABLE
 
     @property
     def solver(self) -> FGMRES:
-        assert self._solver is not None
+        """It is made when first needed, so that it can have the test vectors' memory."""
+        if self._solver is None:
+            self._solver = FGMRES(self.levels[0], self._restart, self.levels[0].cycle)
+            self._solver.first_batch, self._solver.reliable = 1, RELIABLE
         return self._solver
 
     def exact(self, level: int) -> Wilson | Coarse:
         return self.coarse[level - 1].exact if level else self.operator
 
-    def wait(self) -> None:
+    def complete(self) -> None:
+        """Make the solver, wait for the device, and give its driver what building left over."""
+        self.solver.wait()
         for memory in self.memories:
             memory.arena.sync()
+        trim_memory()
 
     def close(self) -> None:
         for solver in self._solver, *(level.solver for level in self.coarse):

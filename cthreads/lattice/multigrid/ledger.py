@@ -53,12 +53,14 @@ class Ledger:
         try:
             for level in hierarchy.levels:
                 Tests(work, level)
+            during_setup = sum(memory.sizes.total() for memory in (*memories, work))
+            hierarchy.solver.wait()
         finally:
             hierarchy.close()
             work.release()
         self._levels, self._setup = [memory.sizes for memory in memories], work.sizes.total()
         self._planned = sum(sizes.total() for sizes in self._levels)
-        if (need := held + self._planned + self._setup) > work.device.memory:
+        if (need := held + max(self._planned, during_setup)) > work.device.memory:
             raise VulkanOutOfMemory(
                 f"multigrid would take {need:,} bytes with its operator, past the "
                 f"{work.device.memory:,} of {work.device}: try fewer vectors or larger blocks"

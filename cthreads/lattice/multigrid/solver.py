@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cthreads.gpu import use_device
+from cthreads.gpu import gpu, trim_memory, use_device
 from cthreads.lattice import options
 from cthreads.lattice.fields import Array, as_numbers, join_parity, require_finite
 from cthreads.lattice.files.atomic import StrPath, writable_target
+from cthreads.lattice.kernels.aggregates import advance
 from cthreads.lattice.kernels.geometry import ODD
 from cthreads.lattice.memory import Memory
 from cthreads.lattice.multigrid import plan, store
@@ -64,7 +65,7 @@ class Multigrid:
         vectors: Counts = None,
         levels: int | None = None,
         smoothing: int = 6,
-        inner: int = 3,
+        inner: int = 2,
         restart: int = 12,
         rounds: int = 3,
         seed: int = 0,
@@ -123,8 +124,11 @@ class Multigrid:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            self._drop()
             self._detach()
+            if self._hierarchy:
+                self._drop()
+                with use_device(self._device.index):
+                    trim_memory()
 
     def _detach(self) -> None:
         if self._dirac._multigrid is self:
@@ -166,7 +170,7 @@ class Multigrid:
                 level.basis.number()
             with _temporary() as work:
                 yield self._hierarchy, work
-            self._hierarchy.wait()
+            self._hierarchy.complete()
         except BaseException:
             self._drop()
             raise
@@ -199,7 +203,7 @@ class Multigrid:
 
     def use(self, dirac: Dirac) -> Self:
         """Turn to another operator, such as one of a nearby mass, and keep the vectors."""
-        with self._lock, _checked_dirac(dirac)._open() as fields:
+        with self._lock, use_device(self._device.index), _checked_dirac(dirac)._open() as fields:
             self._require_open()
             pairs = {
                 "shape": (dirac.shape, self._dirac.shape),
@@ -218,7 +222,7 @@ class Multigrid:
                     with _temporary() as work:
                         for level in range(len(self._steps)):
                             coarsen(hierarchy, level, work)
-                    hierarchy.wait()
+                    hierarchy.complete()
                 except BaseException:
                     self._drop()
                     raise
@@ -362,8 +366,10 @@ class Multigrid:
 def _columns(hierarchy: Hierarchy, index: int, fields: Fields) -> Iterator[Array]:
     """A level's columns of P, split by parity. A field holds the n-th from every block."""
     level, column = hierarchy.levels[index], fields.pair()
-    for n in range(count := level.basis.step.vectors):
-        level.below.exact.unit(n, level.below.b, count)
+    cursor = fields.space.memory.zeros("cursor", (1,), np.int32)
+    for _ in range(count := level.basis.step.vectors):
+        level.below.exact.unit(cursor, count, level.below.b)
+        gpu(advance, cursor)
         level.basis.prolong_whole(level.below.b, column)
         yield fields.get(column, is_split=True)
 
