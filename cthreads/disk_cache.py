@@ -20,7 +20,7 @@ from pathlib import Path
 
 from cthreads.errors import GpuWarning
 
-SHELVES = ("programs", "pipelines")
+SHELVES = ("programs", "pipelines", "tunings")
 LIMIT_VARIABLE = "CTHREADS_CACHE_MIB"
 DEFAULT_LIMIT_MIB = 256
 

@@ -74,6 +74,11 @@ class Target:
     folds_zeros: bool = False
     """The driver may take `x * 0.0` and `0.0 / x` to be zero whatever x is, as llvmpipe does."""
 
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """The names of the driver's faults that the compiler must work around."""
+        return tuple(name for name, value in vars(self).items() if value is True)
+
 
 @dataclass(frozen=True)
 class Access:

@@ -1,6 +1,7 @@
 """Runs the pipeline and remembers its results. With a warm cache, xDSL is never imported."""
 
+from cthreads.compiler.cache import key_for
 from cthreads.compiler.kernel import Build, Kernel, Simulation
 from cthreads.disk_cache import cache_root
 
-__all__ = ["Build", "Kernel", "Simulation", "cache_root"]
+__all__ = ["Build", "Kernel", "Simulation", "cache_root", "key_for"]

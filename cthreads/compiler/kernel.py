@@ -16,6 +16,7 @@ from cthreads.lang.definition import Definition
 from cthreads.lang.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from cthreads.compiler.explanation import Explanation
     from cthreads.frontend import Lowered
 
 MAX_VARIANTS = 6
@@ -82,6 +83,23 @@ class Build:
             if denied is None or values is None or not (unmet := program.unmet(values)):
                 return program, is_new
             denied = None if unmet <= denied else denied | unmet
+
+    def unconditional(self, signature: abi.Signature, target: abi.Target) -> abi.Program:
+        """The variant that has no preconditions."""
+        with _compiling:
+            return self._obtain(signature, target, None, False)[0]
+
+    def explain(
+        self, signature: abi.Signature, target: abi.Target, values: Mapping[str, int] | None
+    ) -> tuple[abi.Program, Explanation]:
+        """The variant that `program` chooses, and how it came about."""
+        from cthreads.compiler.explanation import explain
+
+        program, _ = self.program(signature, target, values)
+        with _compiling:
+            variants = self._variants[signature, target]
+            denied = next(key for key, each in variants.items() if each is program)
+            return program, explain(self.definition, signature, target, denied)
 
     def _obtain(
         self, signature: abi.Signature, target: abi.Target, denied: Denied, force: bool

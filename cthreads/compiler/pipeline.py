@@ -38,6 +38,17 @@ def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
         step.apply(context, module)
 
 
+def passes_for(
+    target: abi.Target, *, assume: bool, denied: Iterable[abi.Expr], max_lanes: int = 4
+) -> list[ModulePass]:
+    return default_pipeline(
+        assume=assume,
+        denied=tuple(sorted(map(abi.describe, denied))),
+        max_workgroup=target.max_workgroup,
+        max_lanes=max_lanes,
+    )
+
+
 def compile_program(
     definition: Definition,
     signature: abi.Signature,
@@ -48,12 +59,7 @@ def compile_program(
     max_lanes: int = 4,
 ) -> abi.Program:
     """One variant: with no preconditions unless `assume`, and none of those `denied`."""
-    passes = default_pipeline(
-        assume=assume,
-        denied=tuple(sorted(map(abi.describe, denied))),
-        max_workgroup=target.max_workgroup,
-        max_lanes=max_lanes,
-    )
+    passes = passes_for(target, assume=assume, denied=denied, max_lanes=max_lanes)
     with compiling():
         lowered = lower_kernel(definition, signature, target.matrix_unit)
         run_passes(lowered.module, passes)

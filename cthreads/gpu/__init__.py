@@ -28,7 +28,9 @@ from cthreads.errors import (
     VulkanOutOfMemory,
 )
 from cthreads.gpu.arena import GpuArena, arena_of
+from cthreads.gpu.exporting import export, load
 from cthreads.gpu.graph import GpuGraph
+from cthreads.gpu.inspection import GpuCheck, GpuInspection, inspect
 from cthreads.gpu.job import GpuJob
 from cthreads.gpu.kernel import Gpu, GpuKernel
 from cthreads.gpu.launch import gpu
@@ -46,6 +48,7 @@ from cthreads.gpu.probes import (
 from cthreads.gpu.profiling import GpuEvent, GpuProfile, profile
 from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.simulation import simulate
+from cthreads.gpu.tuning import GpuTuning, autotune
 from cthreads.lang import atomic, matrix
 from cthreads.lang.indices import BlockDim, BlockIdx, GlobalIdx, GridDim, ThreadIdx
 from cthreads.lang.memory import bitcast, local, shared
@@ -63,15 +66,18 @@ __all__ = [
     "GpuArena",
     "GpuArgumentRangeError",
     "GpuArgumentTypeError",
+    "GpuCheck",
     "GpuCompileError",
     "GpuEvent",
     "GpuGraph",
+    "GpuInspection",
     "GpuInvalidArgument",
     "GpuJob",
     "GpuKernel",
     "GpuProfile",
     "GpuRaceError",
     "GpuScratch",
+    "GpuTuning",
     "GpuUseAfterDestroy",
     "GpuWarning",
     "GridDim",
@@ -83,14 +89,18 @@ __all__ = [
     "VulkanOutOfMemory",
     "arena_of",
     "atomic",
+    "autotune",
     "available",
     "bitcast",
     "compile",
     "device_name",
     "devices",
+    "export",
     "gpu",
     "imported",
     "init",
+    "inspect",
+    "load",
     "local",
     "mapped_array",
     "matrix",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, ParamSpec, overload
 from weakref import WeakValueDictionary
 
+from cthreads.compiler import Kernel
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.grid import Shape, extent_of
 from cthreads.gpu.variants import Launcher
@@ -35,11 +36,12 @@ class GpuKernel(Generic[P]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, definition: Definition, log: bool) -> None:
+    def __init__(self, definition: Definition, log: bool, loaded: Kernel | None = None) -> None:
         functools.update_wrapper(self, definition.function)
-        setattr(self, DEFINITION_ATTRIBUTE, definition)
-        self._function = definition.function
-        self._launcher = _live[next(_serial)] = Launcher(definition, log)
+        self._function, self._launcher = definition.function, Launcher(definition, log, loaded)
+        if loaded is None:
+            setattr(self, DEFINITION_ATTRIBUTE, definition)
+            _live[next(_serial)] = self._launcher
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
         self._function(*args, **kwargs)

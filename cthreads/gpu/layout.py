@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 
-from cthreads.abi import Scalar, Signature, scalar_slots
+from cthreads.abi import GRID_NAMES, Extent, Scalar, Signature, scalar_slots
 from cthreads.gpu.codecs import NumberCodec
 from cthreads.gpu.numbers import Converter, Real
 from cthreads.gpu.parameters import Parameter
@@ -46,3 +46,8 @@ class Layout:
             else:
                 self.compounds.append((position, slice(start, stop)))
             start = stop
+
+    def values_of(self, numbers: Sequence[Real], extent: Extent) -> dict[str, int]:
+        """What preconditions are tested on, by name."""
+        values = {name: int(numbers[k]) for name, k in self.integers.items()}
+        return values | dict(zip(GRID_NAMES, extent, strict=True))

@@ -7,13 +7,12 @@ from typing import Any
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.call import make_call
+from cthreads.gpu.examples import ALIGNMENT
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.kernel import launcher_of
 from cthreads.gpu.mirror import Mirror, binding_size
 from cthreads.gpu.residency import lock, residents
 from cthreads.gpu.scratch import GpuScratch
-
-_ALIGNMENT = 16
 
 
 def simulate(
@@ -42,9 +41,9 @@ def simulate(
     with lock:
         residents.do_chores()
         version = launcher.version()
-        call = make_call(version, args, _ALIGNMENT)
+        call = make_call(version, args, ALIGNMENT)
         extent = call.fill(launcher, args, grid)
-        memories = {mirror: _copy_of(mirror) for mirror in call.mirrors}
+        memories = {mirror: copy_of(mirror) for mirror in call.mirrors}
         buffers = [memories[p.mirror][p.offset : p.offset + p.size] for p in call.places]
         scalars = call.layout.pack(*call.numbers)
         result = version.build.simulate(
@@ -63,7 +62,7 @@ def simulate(
             _deliver(mirror, memories[mirror][: mirror.nbytes])
 
 
-def _copy_of(mirror: Mirror) -> memoryview:
+def copy_of(mirror: Mirror) -> memoryview:
     """What a launch would find in a mirror, after all earlier launches."""
     for source in (mirror, *mirror.absorbs):
         source.wait()

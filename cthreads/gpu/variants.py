@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cthreads.abi import GRID_NAMES, Extent, Notice, Program
+from cthreads.abi import Extent, Notice, Program
 from cthreads.compiler import Build, Kernel
 from cthreads.errors import Frame, GpuArgumentTypeError, GpuWarning
 from cthreads.gpu.codecs import NumberCodec
@@ -53,10 +53,10 @@ class Version:
 
 
 class Launcher:
-    def __init__(self, definition: Definition, log: bool) -> None:
+    def __init__(self, definition: Definition, log: bool, kernel: Kernel | None = None) -> None:
         self.definition, self.name = definition, definition.name
         self.block, self.arity = definition.options.block, len(definition.parameters)
-        self._kernel, self._log = Kernel(definition), log
+        self._kernel, self._log = kernel or Kernel(definition), log
         self._version: Version | None = None
         self._noticed: set[Notice] = set()
 
@@ -90,8 +90,7 @@ class Launcher:
         key = (layout, layout.integers_of(numbers), extent, device)
         variant = version.choices.get(key)
         if variant is None or force:
-            values = {name: int(numbers[k]) for name, k in layout.integers.items()}
-            values.update(zip(GRID_NAMES, extent, strict=True))
+            values = layout.values_of(numbers, extent)
             program, _ = version.build.program(layout.signature, device.info.target, values, force)
             variant = self.admit(version, program, device)
             if force or len(version.choices) >= _MAX_CHOICES:

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Block, SSAValue
 
 from cthreads.ir import ops
-from cthreads.ir.analysis.streams import lanes_for, loaded_by_lane
+from cthreads.ir.analysis.streams import Widening, loaded_by_lane, widening_for
 from cthreads.ir.builder import Builder
 from cthreads.ir.rewrite import ValueMap, clone, erase, guard, replace
 from cthreads.ir.syntax import KernelOp
@@ -42,10 +42,15 @@ class WidenPass(AssumingPass):
     max_workgroup: int = 1024
     max_lanes: int = 4
 
+    def widening(self, entry: ops.EntryOp) -> Widening:
+        if _sees_neighbours(entry):
+            return Widening(1, "it uses barriers, shared arrays, matrices or subgroups")
+        return widening_for(entry, self.max_lanes, assume=self.assume, denied=self.denied)
+
     def run(self, entry: ops.EntryOp) -> None:
-        if entry.workgroup or is_cooperative(entry) or any(map(_sees_subgroup, walk(entry))):
+        if entry.workgroup or _sees_neighbours(entry):
             return
-        lanes = lanes_for(entry, self.max_lanes, assume=self.assume, denied=self.denied)
+        lanes = self.widening(entry).lanes
         workgroup = entry.block_size
         if workgroup == DEFAULT_BLOCK:  # any other block is the author's own tuning
             loops = any(isinstance(op, ops.AnyLoopOp) for op in walk(entry))
@@ -56,6 +61,10 @@ class WidenPass(AssumingPass):
             entry.properties.update(workgroup=NumbersAttr(workgroup), lanes=IntAttr(lanes))
             if lanes > 1:
                 clean_up(entry)
+
+
+def _sees_neighbours(entry: ops.EntryOp) -> bool:
+    return is_cooperative(entry) or any(map(_sees_subgroup, walk(entry)))
 
 
 def _sees_subgroup(op: KernelOp) -> bool:

@@ -22,6 +22,10 @@ _EXTENSION_FEATURES = {
     _ATOMIC_FLOAT: ("ShaderAtomicFloatFeaturesEXT", *_ATOMIC_ADDS.values()),
     b"VK_KHR_cooperative_matrix": ("CooperativeMatrixFeaturesKHR", "cooperativeMatrix"),
     b"VK_EXT_subgroup_size_control": ("SubgroupSizeControlFeatures", "computeFullSubgroups"),
+    b"VK_KHR_pipeline_executable_properties": (
+        "PipelineExecutablePropertiesFeaturesKHR",
+        "pipelineExecutableInfo",
+    ),
 }
 """Each extension's struct, and the features in it that we use."""
 _EXTENSIONS = (*_EXTENSION_FEATURES, _HOST_MEMORY, b"VK_KHR_portability_subset")

@@ -180,6 +180,11 @@ class Device:
             self._limit_pipelines()
             self._pipelines.get(program)
 
+    def statistics(self, program: Program) -> dict[str, int | float]:
+        with self._lock:
+            self.load(program)
+            return self._pipelines.statistics(program)
+
     def dispatch(
         self,
         program: Program,

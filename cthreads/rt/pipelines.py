@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cthreads.abi import PUSH_CONSTANT_BYTES, Program
+from cthreads.rt import statistics
 from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.pipeline_store import PipelineStore
 from cthreads.rt.vk import COMPUTE_STAGE, SUCCESS, Handle, Vulkan
@@ -122,6 +123,16 @@ class Pipelines:
         self._pipelines[key] = pipeline
         return pipeline
 
+    def statistics(self, program: Program) -> dict[str, int | float]:
+        """From a pipeline of its own, since asking for them may slow a driver's compiler."""
+        if statistics.FEATURE not in self._info.features:
+            return {}
+        handle = self._compile(program, self.get(program).layout, statistics.CAPTURE_STATISTICS)
+        try:
+            return statistics.statistics_of(self._vk, self._device, handle)
+        finally:
+            self._vk.destroy("Pipeline", self._device, handle)
+
     def shrink(self, keep: int) -> None:
         """Destroy all but the latest pipelines. No recording may be left that uses them."""
         self.evictions += 1
@@ -133,9 +144,9 @@ class Pipelines:
         for layout in self._layouts.values():
             layout.close()
 
-    def _compile(self, program: Program, layout: Layout) -> Handle:
+    def _compile(self, program: Program, layout: Layout, flags: int = 0) -> Handle:
         vk, device, spirv = self._vk, self._device, program.spirv
-        stored = self._store.load(spirv)
+        stored = b"" if flags else self._store.load(spirv)
         words = vk.ffi.from_buffer("uint32_t[]", bytearray(spirv))
         module = vk.create("ShaderModule", device, codeSize=len(spirv), pCode=words)
         cache = vk.null
@@ -149,10 +160,12 @@ class Pipelines:
                 module=module,
                 pName=b"main",
             )
-            info = vk.struct("ComputePipelineCreateInfo", stage=stage[0], layout=layout.handle)
+            info = vk.struct(
+                "ComputePipelineCreateInfo", flags=flags, stage=stage[0], layout=layout.handle
+            )
             out = vk.ffi.new("VkPipeline *")
             vk.call("vkCreateComputePipelines", device, cache, 1, info, vk.null, out)
-            if not stored:
+            if not (stored or flags):
                 self._store.save(spirv, self._contents(cache))
             return out[0]
         finally:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -17,6 +18,18 @@ from cthreads.ir.types import VECTOR_BYTES, element_of
 MAX_COST = 600
 """Operations, each counted once more for every branch around it, as widening copies it."""
 CALL_COST = 20
+_OBSTACLES = {
+    ops.AnyLoopOp: "it has a loop",
+    ops.ReportOp: "a check or a print remains, which must name its invocation",
+    ops.PrivateOp: "each invocation has a local array in memory",
+}
+
+
+class Widening(NamedTuple):
+    lanes: int
+    """How many neighbours along x one invocation should stand for."""
+    obstacle: str
+    """Why it is only one."""
 
 
 def reached_from(sources: Iterable[KernelOp]) -> set[SSAValue]:
@@ -47,16 +60,15 @@ def loaded_by_lane(entry: ops.EntryOp) -> set[SSAValue]:
     )
 
 
-def lanes_for(entry: ops.EntryOp, most: int, *, assume: bool, denied: Collection[str]) -> int:
-    """How many neighbours along x one invocation should stand for; 1 if widening would not pay.
-
-    A report names its invocation and a private array belongs to one, so both rule it out.
-    """
+def widening_for(
+    entry: ops.EntryOp, most: int, *, assume: bool, denied: Collection[str]
+) -> Widening:
     everything = walk(entry)
     if len(everything) > MAX_COST or sum(map(_cost, everything)) > MAX_COST:
-        return 1
-    if any(isinstance(op, ops.AnyLoopOp | ops.ReportOp | ops.PrivateOp) for op in everything):
-        return 1
+        return Widening(1, "it is long enough to keep the device busy as it is")
+    for kind, obstacle in _OBSTACLES.items():
+        if any(isinstance(op, kind) for op in everything):
+            return Widening(1, obstacle)
     by_lane = reached_from(op for op in everything if _is_lane_id(op))
     accesses = [
         op
@@ -83,7 +95,13 @@ def lanes_for(entry: ops.EntryOp, most: int, *, assume: bool, denied: Collection
         if alignment_needs(rest, min(4, lanes * stride), assume=assume, denied=denied) is not None
     }
     merging = sum((op.args[0], rest - rest.offset) in aligned for op, _, rest in streams)
-    return lanes if merging and 2 * merging >= len(accesses) else 1
+    if not streams or 2 * len(streams) < len(accesses):
+        return Widening(1, "neighbouring invocations seldom touch neighbouring elements")
+    if 2 * merging < len(accesses):
+        return Widening(1, "its accesses are not aligned for vectors")
+    return Widening(
+        lanes, "" if lanes > 1 else "its accesses are wide already, or its block is odd"
+    )
 
 
 def _is_lane_id(op: KernelOp) -> bool:

@@ -1,0 +1,99 @@
+"""One compilation, watched: its IR at each stage, and why checks and narrow code remain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
+
+from cthreads import abi
+from cthreads.compiler.pipeline import compiling, passes_for, run_passes
+from cthreads.errors import Frame
+from cthreads.frontend import lower_kernel
+from cthreads.ir import ops
+from cthreads.ir.dialect import module_text
+from cthreads.ir.locations import frames_of
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import defining_op, entries_of, ops_in, walk
+from cthreads.ir.types import type_of
+from cthreads.lang.definition import Definition
+from cthreads.passes.bounds import BoundsPass
+from cthreads.passes.widen import WidenPass
+
+Check = tuple[str, str, tuple[Frame, ...], str]
+"""Its error, its message, its place and why it remains."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    stages: dict[str, str]
+    checks: list[Check]
+    obstacle: str
+    """Why each invocation stands for one id; empty if it stands for more."""
+
+
+def explain(
+    definition: Definition,
+    signature: abi.Signature,
+    target: abi.Target,
+    denied: Iterable[abi.Expr] | None,
+) -> Explanation:
+    checks: list[Check] = []
+    obstacle, provable = "", set[object]()
+    with compiling():
+        module = lower_kernel(definition, signature, target.matrix_unit).module
+        stages = {"front end": module_text(module)}
+        for step in passes_for(target, assume=denied is not None, denied=denied or ()):
+            (entry,) = entries_of(module)
+            if isinstance(step, BoundsPass):
+                run_passes(best := module.clone(), [BoundsPass()])
+                provable = set(map(_identity, _checks(module))) - set(map(_identity, _checks(best)))
+            elif isinstance(step, WidenPass):
+                obstacle = step.widening(entry).obstacle
+                checks = list(dict.fromkeys(_described(op, provable) for op in _checks(module)))
+            run_passes(module, [step])
+            stages[f"{step.name} again" if step.name in stages else step.name] = module_text(module)
+    return Explanation(stages, checks, obstacle)
+
+
+def _checks(module: ModuleOp) -> list[ops.CheckOp]:
+    return [op for op in walk(module) if isinstance(op, ops.CheckOp) and op.error]
+
+
+def _identity(check: ops.CheckOp) -> object:
+    return check.location, check.template
+
+
+def _described(check: ops.CheckOp, provable: set[object]) -> Check:
+    assert check.error is not None
+    why = "this launch fails a precondition that would remove it"
+    if _identity(check) not in provable:
+        why = next(_unknowns(check.args[0]), "the compiler found no bound that makes it hold")
+    return check.error.data, check.template.data, frames_of(check.location), why
+
+
+def _unknowns(condition: SSAValue) -> Iterator[str]:
+    """What the condition is computed from that the host cannot know, the nearest first."""
+    pending, seen = [condition], {condition}
+    for value in pending:
+        op = defining_op(value)
+        if isinstance(op, ops.LoadOp | ops.AtomicOp):
+            yield "it depends on a value that is read from memory"
+        elif isinstance(op, ops.AnyLoopOp) and not _is_counter(value, op):
+            yield "it depends on a value that a loop changes"
+        elif not isinstance(op, ops.MemoryOp) and type_of(value).kind == "f":
+            yield "it depends on a float"
+        sources = [*op.args, *(v for block in op.blocks for v in ops_in(block)[-1].args)]
+        fresh = [v for v in sources if v not in seen and not _is_array(v)]
+        seen.update(fresh)
+        pending += [] if isinstance(op, ops.EntryOp) else fresh
+
+
+def _is_array(value: SSAValue) -> bool:
+    return isinstance(defining_op(value), ops.MemoryOp)
+
+
+def _is_counter(value: SSAValue, loop: KernelOp) -> bool:
+    return isinstance(loop, ops.ForOp) and isinstance(value, BlockArgument) and not value.index

@@ -1,0 +1,104 @@
+"""Compiling a kernel for devices that are not here, and choosing among the results later."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NoReturn
+
+from cthreads import abi
+from cthreads.compiler.kernel import Build, Kernel
+from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
+from cthreads.lang.definition import Definition
+
+Variants = Sequence[tuple[abi.Target, abi.Program]]
+
+_LLVMPIPE = abi.Target(cuts_loops=True, folds_zeros=True)
+TARGETS = (
+    abi.Target(adds_floats_atomically=(32,), matrix_unit=abi.MatrixUnit(16, 16, 16, 32)),
+    abi.Target(),
+    abi.Target(max_workgroup=128, preserves_specials=(32,)),
+    abi.Target(max_workgroup=128, preserves_specials=()),
+    _LLVMPIPE,
+    replace(
+        _LLVMPIPE, forgets_loop_results=True, suspends_at_fences=True, narrows_comparisons=True
+    ),
+)
+"""The best first. One of them suits any device."""
+
+
+def portable_variants(
+    build: Build, signature: abi.Signature
+) -> Iterator[tuple[abi.Target, abi.Program]]:
+    """For each target, the fastest variant, and then one that has no preconditions."""
+    for target in TARGETS:
+        fastest, _ = build.program(signature, target, None)
+        yield target, fastest
+        if fastest.preconditions:
+            yield target, build.unconditional(signature, target)
+
+
+def suits(built: abi.Target, device: abi.Target) -> bool:
+    """Whether the device offers all that was counted on, and has just the faults allowed for."""
+    return (
+        built.max_workgroup <= device.max_workgroup
+        and set(built.preserves_specials) <= set(device.preserves_specials)
+        and set(built.adds_floats_atomically) <= set(device.adds_floats_atomically)
+        and built.matrix_unit in (None, device.matrix_unit)
+        and built.faults == device.faults
+    )
+
+
+class ExportedBuild(Build):
+    def __init__(self, definition: Definition, variants: Variants) -> None:
+        self.definition, self._exported = definition, variants
+        types = (parameter.type for parameter in variants[0][1].signature)
+        self.boxes_structs = any(
+            declared.form == "value" and isinstance(type_, abi.Array)
+            for declared, type_ in zip(definition.parameters.values(), types, strict=True)
+        )
+
+    def program(
+        self,
+        signature: abi.Signature,
+        target: abi.Target,
+        values: Mapping[str, int] | None,
+        force: bool = False,
+    ) -> tuple[abi.Program, bool]:
+        name, known = self.definition.name, {each.signature: None for _, each in self._exported}
+        if signature not in known:
+            raise GpuArgumentTypeError(
+                f"kernel {name} cannot take {describe_signature(signature)}, since it was "
+                f"exported for {' and '.join(map(describe_signature, known))}: "
+                "export it with such arguments among its examples="
+            )
+        for built, program in self._exported:
+            fits = program.signature == signature and suits(built, target)
+            if fits and not (values and program.unmet(values)):
+                return program, False
+        raise GpuInvalidArgument(f"kernel {name} has no variant for this driver: export it again")
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise GpuArgumentTypeError(f"kernel {self.definition.name} was loaded, and has no source")
+
+    prepare = simulate = unconditional = explain = _refuse
+    snapshot = property(_refuse)
+
+
+class ExportedKernel(Kernel):
+    def __init__(self, definition: Definition, variants: Variants) -> None:
+        self.definition, self._only = definition, ExportedBuild(definition, variants)
+
+    def build(self) -> Build:
+        return self._only
+
+
+def describe_signature(signature: abi.Signature) -> str:
+    def text(position: int, type_: abi.Element | abi.Array) -> str:
+        if not isinstance(type_, abi.Array) or not type_.rank:
+            return str(getattr(type_, "element", type_))
+        kind = "list" if type_.is_list else f"{'strided ' * (not type_.dense)}{type_.rank}-D array"
+        overlap = f" overlapping {signature[type_.group].name}" * (type_.group != position)
+        return f"{kind} of {type_.element}{overlap}"
+
+    return f"({', '.join(f'{p.name}: {text(k, p.type)}' for k, p in enumerate(signature))})"
