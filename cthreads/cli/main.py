@@ -14,10 +14,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from cthreads import __version__
-from cthreads.cli import bench, cache, demo, driver, lattice, run, selftest
+from cthreads.cli import bench, cache, demo, doctor, driver, lattice, run, selftest
 from cthreads.errors import CThreadsGPUError
 
-COMMANDS = (demo, driver, cache, bench, run, selftest, lattice)
+COMMANDS = (demo, doctor, driver, cache, bench, run, selftest, lattice)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import re
+import sys
 from functools import cache
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -30,7 +31,21 @@ COMPUTE_BIND_POINT = 1
 COMPUTE_STAGE = 0x20
 """The shader stage bit, as layouts and push constants name it."""
 
-_SYSTEM_LOADERS = ("libvulkan.so.1", "vulkan-1.dll", "libvulkan.1.dylib", "libvulkan.dylib")
+
+def loader_names(system: str) -> list[str]:
+    """macOS searches neither Homebrew's folder nor the SDK's, and MoltenVK needs no loader."""
+    if system != "darwin":
+        return ["vulkan-1.dll"] if system == "win32" else ["libvulkan.so.1", "libvulkan.so"]
+    prefixes = filter(
+        None, (os.environ.get("VULKAN_SDK"), sys.prefix, "/opt/homebrew", "/usr/local")
+    )
+    folders = ["", *(f"{prefix}/lib/" for prefix in prefixes)]
+    return [
+        folder + name for name in ("libvulkan.1.dylib", "libMoltenVK.dylib") for folder in folders
+    ]
+
+
+_SYSTEM_LOADERS = loader_names(sys.platform)
 
 
 @cache
