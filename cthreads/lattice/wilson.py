@@ -107,5 +107,6 @@ class Wilson(EvenOdd):
         )
         form = stencil.Form(parity, -1 if dagger else 1, self.t_boundary)
         fields = self.links[parity], self.links[1 - parity], inner, outer, psi, x, y, probe
-        kernel = stencil.for_links(self.layout)
-        self.space.sum(kernel, self.lattice, form, self.space.real(factor), *fields)
+        space, kernel = self.space, stencil.for_links(self.layout)
+        grid = stencil.grid_for(self.lattice, space.dtype.itemsize)
+        gpu(kernel, self.lattice, form, space.real(factor), *fields, space.partials, grid=grid)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cthreads.lattice import Dirac, join_parity, laplacian, split_parity
+from cthreads.lattice.kernels import stencil
+from cthreads.lattice.kernels.geometry import Lattice
 from tests.lattice import reference
 from tests.lattice.problem import CSW, KAPPA, PHI, PSI, SHAPE, TOLERANCE, M, U, assert_matches
 from tests.lattice.reference import GAMMA, GAMMA5, site_inverse, site_times, spin
@@ -77,6 +79,18 @@ def test_any_even_extents(shape, csw, t_boundary):
     links, psi = reference.random_links(shape, 3), reference.gaussian((4, 3, *shape), 4)
     with Dirac(links, mass=0.5, csw=csw, t_boundary=t_boundary) as dirac:
         assert_matches(dirac.apply(psi), reference.dirac(links, 1 / 9, csw, t_boundary)(psi))
+
+
+def test_a_lattice_that_is_swept_in_slabs(monkeypatch):
+    """Two slabs, and two workgroups too many."""
+    shape = 4, 10, 6, 14
+    monkeypatch.setattr(stencil, "SLAB_BYTES", 250 * 96)
+    assert stencil.grid_for(Lattice.of(shape), 8) == (256, 4, 2)
+    links, psi = reference.random_links(shape, 3), reference.gaussian((4, 3, *shape), 4)
+    b = reference.dirac(links, 0.1)(psi)
+    with Dirac(links, kappa=0.1) as dirac:
+        assert_matches(dirac.apply(psi), b)
+        assert_matches(dirac.solve(b, max_iter=20).x, psi)
 
 
 def test_links_outside_su3_keep_their_third_row():

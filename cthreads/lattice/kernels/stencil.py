@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from functools import cache
+from math import ceil
 from typing import Any
 
 from cthreads import Threadable
-from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.gpu import BlockIdx, Gpu, GridDim, ThreadIdx
 from cthreads.lattice.kernels import clover, spin, su3, sums
 from cthreads.lattice.kernels.geometry import TIME, Lattice
 from cthreads.lattice.kernels.layout import SPINOR, TILE, Field, Layout, Real, load_link
 from cthreads.lattice.kernels.su3 import Vector
 
 DIRECTIONS = tuple((mu, step) for mu in range(4) for step in (1, -1))
+SLAB_BYTES = 3 << 19
+"""Of one spinor field, in a slab of sites with the same x."""
 
 
 @Threadable
@@ -47,6 +50,17 @@ def hop(
     return su3.numbers_of(total)
 
 
+def grid_for(lattice: Lattice, itemsize: int) -> tuple[int, int, int]:
+    """Workgroups start in the grid's order: through a slab, then along x, then to the next slab.
+
+    So a spinor is still in the cache when its neighbours along x want it.
+    """
+    groups, most = ceil(lattice.half / sums.BLOCK), SLAB_BYTES // (SPINOR.size * itemsize)
+    slabs = ceil(lattice.half / lattice.x / most)
+    width = groups if slabs == 1 else ceil(groups / lattice.x / slabs)
+    return width * sums.BLOCK, ceil(groups / width / slabs), slabs
+
+
 def _holds(field: Field, index: int) -> bool:
     return index // TILE < len(field)
 
@@ -72,7 +86,8 @@ def for_links(links: Layout) -> Callable[..., None]:
 
         `inner` and `outer` are clover fields. They, x and the probe are left out if they are empty.
         """
-        i = GlobalIdx.x
+        group = (BlockIdx.y * GridDim.z + BlockIdx.z) * GridDim.x + BlockIdx.x
+        i = group * sums.BLOCK + ThreadIdx.x
         terms: Any = (y.dtype.type(0),) * 4
         if i < lattice.half:
             result = tuple(factor * z for z in hop(lattice, form, links, here, there, psi, i))
@@ -86,7 +101,7 @@ def for_links(links: Layout) -> Callable[..., None]:
             SPINOR.store(y, i, result)
             if _holds(x, i) and _holds(probe, i):
                 terms = sums.products_of(SPINOR.load(x, i), result, SPINOR.load(probe, i))
-        if len(probe):
-            sums.leave(partials, terms)
+        if len(probe) and group < len(partials):
+            sums.leave(partials, group, terms)
 
     return stencil

@@ -7,7 +7,7 @@ The order is fixed by the lattice's size, so results are reproducible.
 
 from typing import Any, NamedTuple
 
-from cthreads.gpu import BlockIdx, ThreadIdx, local, shared
+from cthreads.gpu import ThreadIdx, local, shared
 from cthreads.lattice.kernels import su3
 from cthreads.lattice.kernels.layout import Field
 from cthreads.lattice.kernels.su3 import Vector
@@ -53,13 +53,13 @@ def workgroup_sums(values: Vector) -> Field:
     return table
 
 
-def leave(partials: Field, terms: Vector) -> None:
-    """Add four complex terms from each invocation into this workgroup's row."""
+def leave(partials: Field, row: int, terms: Vector) -> None:
+    """Add four complex terms from each invocation into a row."""
     table = workgroup_sums(
         tuple(terms[k // 2].imag if k % 2 else terms[k // 2].real for k in range(WIDTH))
     )
     if ThreadIdx.x < WIDTH:
-        partials[BlockIdx.x, ThreadIdx.x] = table[0, ThreadIdx.x]
+        partials[row, ThreadIdx.x] = table[0, ThreadIdx.x]
 
 
 def totals(partials: Field, real: type) -> Vector:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu
 from cthreads.lattice.kernels import sums
 from cthreads.lattice.kernels.layout import SPINOR, TILE, Field, Layout, Real
 
@@ -42,7 +42,8 @@ def combine(a: Real, x: Field, b: Real, y: Field) -> None:
 def sum_sites(vector: Field, partials: Field, terms_at: Callable[[int], Any]) -> None:
     """Leave the sums of four terms from each site, in a grid of one invocation for each."""
     i = GlobalIdx.x
-    sums.leave(partials, terms_at(i) if i < len(vector) * TILE else (vector.dtype.type(0),) * 4)
+    terms = terms_at(i) if i < len(vector) * TILE else (vector.dtype.type(0),) * 4
+    sums.leave(partials, BlockIdx.x, terms)
 
 
 @Gpu(block=sums.BLOCK)
