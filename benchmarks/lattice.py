@@ -25,7 +25,7 @@ from cthreads.lattice.fields import Array
 Shape = tuple[int, ...]
 SINGLE, DOUBLE = np.dtype(np.complex64), np.dtype(np.complex128)
 TOLERANCE = {SINGLE: 1e-6, DOUBLE: 1e-12}
-HARD_KAPPA = 0.137
+HARD_KAPPA = 0.134
 """Near enough to the critical one that iterations, and not copies, fill a solve."""
 
 
@@ -137,12 +137,13 @@ def compiling(plan: Plan) -> None:
 
 def _memory(shape: Shape) -> None:
     probe = Probe()
-    before = probe.bytes_in_use()
+    before = probe.bytes_in_use(on_device=True)
     with _problem(shape) as (dirac, _, b):
         solution, reported = dirac.solve(b), dirac.memory_report()["total"]
         _show(f"{_name(shape)}, solved in {solution.iterations} iterations", reported / 1e9, "GB")
-        if before is not None and (after := probe.bytes_in_use()):
-            _show("  that over the driver's figure", reported / (after - before), least=0.9)
+        if before is not None and (after := probe.bytes_in_use(on_device=True)):
+            _show("  the driver's figure", (after - before) / 1e9, "GB")
+            _show("  the difference", 100 * abs(reported / (after - before) - 1), "%", most=10)
 
 
 def memory(plan: Plan) -> None:

@@ -44,8 +44,8 @@ class Probe:
         vk.lib.vkGetPhysicalDeviceProperties2(self.physical, vk.ffi.addressof(query))
         return f"{gpu.device_name()}, driver {vk.ffi.string(driver.driverInfo).decode()}"
 
-    def bytes_in_use(self) -> int | None:
-        """What this process holds on all heaps, through any instance, if the driver tells."""
+    def bytes_in_use(self, *, on_device: bool = False) -> int | None:
+        """What this process holds on all heaps or the device's own, if the driver tells."""
         vk = self.vk
         extensions = vk.vkEnumerateDeviceExtensionProperties(self.physical, None)
         kind = vk.vkGetPhysicalDeviceProperties(self.physical).deviceType
@@ -57,4 +57,6 @@ class Probe:
         budget = vk.VkPhysicalDeviceMemoryBudgetPropertiesEXT()
         query = vk.VkPhysicalDeviceMemoryProperties2(pNext=budget)
         vk.lib.vkGetPhysicalDeviceMemoryProperties2(self.physical, vk.ffi.addressof(query))
-        return int(sum(budget.heapUsage))
+        heaps, local = query.memoryProperties.memoryHeaps, vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT
+        pairs = zip(budget.heapUsage, heaps, strict=True)
+        return int(sum(used for used, heap in pairs if heap.flags & local or not on_device))

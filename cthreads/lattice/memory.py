@@ -19,6 +19,8 @@ class Memory:
         self.device = current()
         self.arena = GpuArena()
         self._owners = WeakKeyDictionary[GpuScratch, str]()
+        self.passing = 0
+        """Bytes of a spinor on its way from the host, which the runtime keeps for the next."""
 
     def zeros(self, owner: str, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         size = prod(shape) * np.dtype(dtype).itemsize
@@ -42,11 +44,12 @@ class Memory:
 
     def report(self) -> dict[str, int]:
         """Bytes by owner, and their total."""
-        sizes = Counter[str]()
+        sizes = +Counter(transfers=self.passing)
         for array, owner in list(self._owners.items()):
             sizes[owner] += array.size * array.dtype.itemsize
         return {**sizes, "total": sum(sizes.values())}
 
     def release(self) -> None:
         self._owners.clear()
+        self.passing = 0
         self.arena.release()

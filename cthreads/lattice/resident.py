@@ -62,6 +62,7 @@ class Resident:
         """Gives the norm, which may have overflowed or vanished."""
         if host.ndim == 6:
             transfer.upload(self.lattice, host, field)
+            self.space.memory.passing = host.size * self.space.dtype.itemsize
         else:
             for part, half in zip(host, field, strict=True):
                 transfer.upload_parity(self.lattice, part, half)
