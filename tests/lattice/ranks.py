@@ -78,6 +78,8 @@ def check_errors(problem, dirac):
         dirac.solve(own, max_iter=2)
     with pytest.raises(ValueError, match="for one rank"):
         lattice.propagator(dirac)
+    with pytest.raises(ValueError, match="multigrid does not run across MPI ranks"):
+        dirac.solve(own, method="multigrid")
     # A failure in the middle of a solve, before a round of each kind.
     for name in "exchange", "share":
         send, calls = getattr(grid._ranks, name), iter(range(12, -1, -1))

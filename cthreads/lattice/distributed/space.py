@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -28,9 +28,9 @@ class HaloMemory(Memory):
         self.arena.bind(**{f"halo {id(array)}": array for array in arrays})
         self._kept_bytes += sum(array.nbytes for array in arrays)
 
-    def mailbox(self) -> GpuArena:
-        """Kernels reach its arrays across the bus, so a transfer need not queue behind them."""
-        return self._mail.enter_context(GpuArena(memory="host"))
+    def mailbox(self, memory: Literal["device", "host"], **arrays: Array) -> GpuArena:
+        self._kept_bytes += sum(array.nbytes for array in arrays.values() if memory == "device")
+        return self._mail.enter_context(GpuArena(memory=memory)).bind(**arrays)
 
     def report(self) -> dict[str, int]:
         sizes = super().report()
@@ -73,18 +73,17 @@ class SharedSpace(Space):
         self._ranks, self._recording = ranks, list[Script]()
         self._own = np.zeros(sums.WIDTH // 2, self.wide)
         self._total = np.zeros((1, sums.WIDTH), self._own.real.dtype)
-        self.mail = memory.mailbox().bind(own=self._own, total=self._total)
+        self._mail = memory.mailbox("host", own=self._own, total=self._total)
 
     def graph(self) -> Any:
         return Script(self._recording)
 
-    def pause(self, *steps: Step) -> None:
-        """Submit the launches so far, and then do these on the host: now, or at every replay."""
+    def pause(self, step: Step) -> None:
+        """Submit the launches so far, and then do this on the host: now, or at every replay."""
         if self._recording:
-            self._recording[-1].pause(*steps)
+            self._recording[-1].pause(step)
         else:
-            for step in steps:
-                step()
+            step()
 
     def reduce(self, kernel: Any, *args: object) -> None:
         super().reduce(vectors.total, self._own)
@@ -92,10 +91,10 @@ class SharedSpace(Space):
         gpu(kernel, self._total, *args, grid=sums.BLOCK)
 
     def _add_up(self) -> None:
-        self.mail.sync("own")
+        self._mail.sync("own")
         with np.errstate(all="ignore"):
             self._total[0] = self._ranks.share(self._own.view(self._total.dtype)).sum(0)
-        self.mail.push("total")
+        self._mail.push("total")
 
     def largest(self, value: float) -> float:
         return float(self._ranks.share(np.array([value])).max())

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.gpu import gpu
+from cthreads.gpu import gpu, mapped_array
 from cthreads.lattice import transfer
 from cthreads.lattice.distributed.grid import ProcessGrid
 from cthreads.lattice.distributed.space import HaloMemory, SharedSpace
@@ -32,7 +32,9 @@ class Faces:
         self.links = [np.array(each, dtype, order="C") for each in links]
         """[side, 9, n]: what carries the neighbour's colours to each site."""
         self.grid = sites[0].shape[::-1]
-        self.sent, self.arrived = (np.zeros((2, kernels.HALF, self.grid[0]), dtype) for _ in "io")
+        shape = 2, kernels.HALF, self.grid[0]
+        self.sent, self.arrived = mapped_array(shape, dtype), mapped_array(shape, dtype)
+        """MPI and the device both copy these directly."""
 
     @staticmethod
     def of(grid: ProcessGrid, padded: Array, mu: int, t_boundary: int, dtype: Any) -> Faces:
@@ -84,8 +86,9 @@ class SplitWilson(Wilson):
         self.space = SharedSpace(grid._ranks, memory, lattice.half, dtype)
         self._grid, self._faces = grid, faces
         self._no_term = memory.zeros("halo", CLOVER.shape(0), dtype)
+        self._outbox = memory.mailbox("device", **{str(each.mu): each.sent for each in faces})
+        self._inbox = memory.mailbox("device", **{str(each.mu): each.arrived for each in faces})
         for each in faces:
-            self.space.mail.bind(**{f"sent{each.mu}": each.sent, f"arrived{each.mu}": each.arrived})
             memory.keep(*each.sites, *each.links)
 
     @staticmethod
@@ -112,9 +115,8 @@ class SplitWilson(Wilson):
         return SplitWilson(self._grid, super().in_single_precision(), faces)
 
     def _exchange(self) -> None:
-        self.space.mail.sync(*(f"sent{each.mu}" for each in self._faces))
         self._grid._ranks.exchange({each.mu: (each.sent, each.arrived) for each in self._faces})
-        self.space.mail.push(*(f"arrived{each.mu}" for each in self._faces))
+        self._inbox.push()
 
     def hop(
         self,
@@ -133,7 +135,7 @@ class SplitWilson(Wilson):
         sign = space.real(-1 if dagger else 1)
         for each in faces:
             gpu(kernels.pack(each.mu), sign, each.sites[1 - parity], psi, each.sent, grid=each.grid)
-        space.pause()  # so that the faces can be waited for without the interior
+        space.pause(self._outbox.sync)
         super().hop(parity, psi, y, factor, x=x, times=times, divided=divided, dagger=dagger)
         space.pause(self._exchange)
         term = self.terms[1][parity] if divided and self.terms else self._no_term
