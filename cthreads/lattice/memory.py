@@ -8,15 +8,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cthreads.algorithms.device import current
 from cthreads.gpu import GpuArena, GpuScratch, VulkanOutOfMemory
+from cthreads.gpu.probes import current_device
 
 
 class Memory:
     """An arena of scratch arrays. Each is freed when it is collected, or with all by `release`."""
 
     def __init__(self) -> None:
-        self.device = current()
+        self.device = current_device().info
         self.arena = GpuArena()
         self._owners = WeakKeyDictionary[GpuScratch, str]()
         self.passing = 0
