@@ -1,5 +1,6 @@
 """Lattice QCD with Wilson and clover fermions."""
 
+from cthreads.lattice import define, qcu
 from cthreads.lattice.correlators import effective_mass, jackknife, pion_correlator, propagator
 from cthreads.lattice.covariant import laplacian
 from cthreads.lattice.dirac import Dirac
@@ -23,6 +24,7 @@ __all__ = [
     "RankError",
     "Solution",
     "check_su3",
+    "define",
     "effective_mass",
     "gauss_gauge",
     "heatbath",
@@ -35,6 +37,7 @@ __all__ = [
     "plaquette",
     "point_source",
     "propagator",
+    "qcu",
     "save_field",
     "save_gauge",
     "split_parity",

@@ -311,19 +311,29 @@ class Multigrid:
             by_side = links.reshape(4, 2, *links.shape[1:]).swapaxes(0, 1)
             return fields.get_matrices(operator.term)[0], by_side
 
-    def vcycle(self, r: ArrayLike) -> Array:
-        """One cycle: about M^-1 r, or if r has only the odd sites, about S^-1 r."""
+    def vcycle(self, r: ArrayLike, level: int = 0) -> Array:
+        """One cycle: about M^-1 r, or if r has only level 0's odd sites, about S^-1 r."""
+        if level:
+            return self._cycle_from(level, r)
         with self._level(0) as (hierarchy, fields, _):
             shapes = fields.whole_shape, (2, *fields.half_shape), fields.half_shape
             host, scale = _unit(fields.checked(r, "r", *shapes))
-            level, z = hierarchy.levels[0], fields.pair()
+            top, z = hierarchy.levels[0], fields.pair()
             if host.shape == fields.half_shape:
-                level.cycle(fields.put_half(host, "r"), z[ODD])
+                top.cycle(fields.put_half(host, "r"), z[ODD])
                 return fields.get_half(z[ODD]) * scale
-            level.operator.prepare(b := fields.put(host, "r"), odd := fields.vector())
-            level.cycle(odd, z[ODD])
-            level.operator.reconstruct(b, z)
+            top.operator.prepare(b := fields.put(host, "r"), odd := fields.vector())
+            top.cycle(odd, z[ODD])
+            top.operator.reconstruct(b, z)
             return fields.get(z, host.shape != fields.whole_shape) * scale
+
+    def _cycle_from(self, level: int, r: ArrayLike) -> Array:
+        with self._coarse(level) as (_, fields):
+            host, scale = _unit(fields.checked(r, "r", fields.whole_shape))
+            own = self._ready().coarse[level - 1]
+            for given, b in zip(fields.put(host, "r"), own.b, strict=True):
+                fields.space.combine(1, given, 0, b)
+            return fields.get(own.solve()) * scale
 
     def save(self, path: StrPath) -> None:
         """Write the near-null vectors of every level. The file appears whole or not at all."""

@@ -1,0 +1,83 @@
+"""The `Dirac` that a call's gauge and clover arrays describe."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from cthreads.lattice import define, transfer
+from cthreads.lattice.dirac import Dirac
+from cthreads.lattice.fields import Array, join_parity, require_finite
+from cthreads.lattice.kernels.clover import ABOVE, CLOVER, SIDE, entry
+from cthreads.lattice.qcu.arrays import Tensor
+from cthreads.lattice.qcu.sets import Call
+from cthreads.lattice.transfer import Pair
+from cthreads.lattice.wilson import Wilson, with_inverse
+
+CLOVER_NAMES = "clover_ee", "clover_oo", "clover_ee_inv", "clover_oo_inv"
+_ROUNDINGS = 100
+
+
+def packed(A: Array) -> Array:
+    """The numbers that the layout `CLOVER` keeps of [4, 3, 4, 3, ...], if nothing else is lost."""
+    require_finite(A, "the clover term")
+    square, numbers = A.reshape(12, 12, *A.shape[4:]), []
+    for first in 0, SIDE:
+        own = square[first : first + SIDE, first : first + SIDE]
+        numbers += [own[i, i].real + 1j * own[i + 1, i + 1].real for i in range(0, SIDE, 2)]
+        numbers += [own[i, j] for i, j in ABOVE]
+    blocks = np.split(result := np.array(numbers, A.dtype), 2)
+    slack = _ROUNDINGS * np.finfo(A.dtype).eps * max(np.abs(each).max() for each in numbers)
+    for i, j in np.ndindex(12, 12):
+        kept = entry(blocks[i // SIDE], i % SIDE, j % SIDE) if i // SIDE == j // SIDE else 0
+        if np.abs(square[i, j] - kept).max() > slack:
+            raise ValueError(
+                "the clover term must be Hermitian and keep the two chiralities apart, "
+                f"but its entry [{i // 3}, {i % 3}, {j // 3}, {j % 3}] does not"
+            )
+    return result
+
+
+class GivenClover(Dirac):
+    """With a clover term from the caller, `packed` and over the whole lattice."""
+
+    def __init__(self, U: Array, kappa: float, term: Array | None, dtype: Any) -> None:
+        self._term = term
+        super().__init__(U, kappa, dtype=dtype)
+
+    def _operator(self, links: Array) -> Wilson:
+        wilson, host, self._term = super()._operator(links), self._term, None
+        if host is not None:
+            term = Pair.zeros(self._memory, "clover", wilson.lattice, CLOVER, self._dtype)
+            for k, numbers in enumerate(host):
+                transfer.upload(wilson.lattice, numbers, term, CLOVER, k)
+            wilson.terms = with_inverse(self._memory, wilson.lattice, term)
+        return wilson
+
+
+def _links(call: Call, gauge: Tensor) -> Array:
+    return call.given(gauge, "gauge", 2, 3, 3, 4, *call.half)
+
+
+def from_gauge(call: Call, gauge: Tensor, *, clover: bool = False) -> Dirac:
+    csw = [*call.set.argv, 1.0][define._CSW_] if clover else 0.0
+
+    def make(stack: ExitStack, links: Array) -> Dirac:
+        return stack.enter_context(Dirac(join_parity(links), call.kappa, csw=csw, dtype=call.dtype))
+
+    return call.set.resident("clover" if clover else "wilson", None, [_links(call, gauge)], make)
+
+
+def from_terms(call: Call, gauge: Tensor, terms: Sequence[Tensor]) -> Dirac:
+    """The inverses are only checked for their shape: ours cannot be out of date."""
+    even, odd, _, _ = (
+        call.given(term, name, 4, 3, 4, 3, *call.half)
+        for term, name in zip(terms, CLOVER_NAMES, strict=True)
+    )
+
+    def make(stack: ExitStack, links: Array, *halves: Array) -> Dirac:
+        term = join_parity([packed(half) for half in halves])
+        return stack.enter_context(GivenClover(join_parity(links), call.kappa, term, call.dtype))
+
+    return call.set.resident("given clover", None, [_links(call, gauge), even, odd], make)
