@@ -29,7 +29,7 @@ HARD_KAPPA = 0.134
 """Near enough to the critical one that iterations, and not copies, fill a solve."""
 
 
-def _show(name: str, value: float, unit: str = "", *, least: float = 0, most: float = 0) -> None:
+def show(name: str, value: float, unit: str = "", *, least: float = 0, most: float = 0) -> None:
     is_met = value >= least and (not most or value <= most)
     target = f"at least {least:g}" if least else f"at most {most:g}" if most else ""
     verdict = f"{'meets' if is_met else 'MISSES'} {target}" if target else ""
@@ -69,13 +69,13 @@ def hop(plan: Plan) -> None:
             ours = split_parity(dirac.hop(psi))[0]
             with dirac._open() as fields:
                 rates.append(teraflops / timing.hop_seconds(fields))
-        _show(f"hop, {dtype}", rates[-1], "TFLOP/s", least=3.4 * (dtype == SINGLE))
+        show(f"hop, {dtype}", rates[-1], "TFLOP/s", least=3.4 * (dtype == SINGLE))
         if peer:
             seconds, theirs = peer.hop(U, psi, -1, plan)
             np.testing.assert_array_less(abs(ours - theirs).max(), 100 * TOLERANCE[dtype])
-            _show("  as a CuPy RawKernel", teraflops / seconds, "TFLOP/s")
-            _show("  ours over that", rates[-1] * seconds / teraflops, least=0.95)
-    _show("hop, complex128 over complex64", rates[1] / rates[0], least=0.45)
+            show("  as a CuPy RawKernel", teraflops / seconds, "TFLOP/s")
+            show("  ours over that", rates[-1] * seconds / teraflops, least=0.95)
+    show("hop, complex128 over complex64", rates[1] / rates[0], least=0.45)
 
 
 def iteration(plan: Plan) -> None:
@@ -87,12 +87,12 @@ def iteration(plan: Plan) -> None:
                 solver = fields.solver("bicgstab", fields.operator)
                 seconds = timing.iteration_seconds(fields, solver)
                 name = f"clover BiCGStab iteration, {_name(dirac.shape)}"
-                _show(name, 1e6 * seconds, "us", most=100 * (side == 8))
+                show(name, 1e6 * seconds, "us", most=100 * (side == 8))
                 if side == 32:
                     copy = peer.copy_bandwidth(plan) if peer else timing.copy_bandwidth(fields)
                     floor = timing.iteration_bytes(fields.operator) / copy
-                    _show(f"  {'CUDA' if peer else 'our'} copy", copy / 1e9, "GB/s")
-                    _show("  over the time to copy its bytes", seconds / floor, most=1.15)
+                    show(f"  {'CUDA' if peer else 'our'} copy", copy / 1e9, "GB/s")
+                    show("  over the time to copy its bytes", seconds / floor, most=1.15)
 
 
 def _solve(dirac: Dirac, b: Array, method: str, mixed: bool) -> None:
@@ -100,8 +100,8 @@ def _solve(dirac: Dirac, b: Array, method: str, mixed: bool) -> None:
     seconds = median_seconds(lambda: found.append(dirac.solve(b, method, tol, mixed=mixed)), 1)
     kind = "mixed" if mixed and dirac.dtype == DOUBLE else dirac.dtype
     count = found[-1].iterations
-    _show(f"{method} to {tol:g}, {kind}, {count} iterations", seconds, "s")
-    _show("  for each iteration", 1e6 * seconds / count, "us")
+    show(f"{method} to {tol:g}, {kind}, {count} iterations", seconds, "s")
+    show("  for each iteration", 1e6 * seconds / count, "us")
 
 
 def solves(plan: Plan) -> None:
@@ -121,7 +121,7 @@ def _in_new_process(work: Callable[..., None], *args: object) -> None:
 
 def _first_solve(U: Array, b: Array) -> None:
     seconds = timed(lambda: Dirac(U, timing.KAPPA, csw=1).solve(b))
-    _show("first clover solve, with every cache empty", seconds, "s", most=10)
+    show("first clover solve, with every cache empty", seconds, "s", most=10)
 
 
 def compiling(plan: Plan) -> None:
@@ -140,10 +140,10 @@ def _memory(shape: Shape) -> None:
     before = probe.bytes_in_use(on_device=True)
     with _problem(shape) as (dirac, _, b):
         solution, reported = dirac.solve(b), dirac.memory_report()["total"]
-        _show(f"{_name(shape)}, solved in {solution.iterations} iterations", reported / 1e9, "GB")
+        show(f"{_name(shape)}, solved in {solution.iterations} iterations", reported / 1e9, "GB")
         if before is not None and (after := probe.bytes_in_use(on_device=True)):
-            _show("  the driver's figure", (after - before) / 1e9, "GB")
-            _show("  the difference", 100 * abs(reported / (after - before) - 1), "%", most=10)
+            show("  the driver's figure", (after - before) / 1e9, "GB")
+            show("  the difference", 100 * abs(reported / (after - before) - 1), "%", most=10)
 
 
 def memory(plan: Plan) -> None:

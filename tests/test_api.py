@@ -12,7 +12,10 @@ SECTIONS = dict(re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## )", PAGE, re.MULTILINE 
 
 @pytest.mark.parametrize(
     "module",
-    [f"cthreads{part}" for part in ("", ".gpu", ".sync", ".algorithms", ".algorithms.random")],
+    [
+        f"cthreads{part}"
+        for part in ("", ".gpu", ".sync", ".algorithms", ".algorithms.random", ".lattice")
+    ],
 )
 def test_the_reference_lists_every_public_name(module):
     first_cells = re.findall(r"^\| (`.*?) \|", SECTIONS[module], re.MULTILINE)
