@@ -14,6 +14,7 @@ from cthreads.ir.types import BOOL, U32, U64, element_of, type_of, unsigned
 
 _ALL_MEMORY = Semantics.UniformMemory | Semantics.WorkgroupMemory
 _ORDERS = {"load": Semantics.Acquire | _ALL_MEMORY, "store": Semantics.Release | _ALL_MEMORY}
+_REDUCE, _INCLUSIVE_SCAN = 0, 1
 _CAPABILITIES = {
     "any": Capability.GroupNonUniformVote,
     "all": Capability.GroupNonUniformVote,
@@ -89,6 +90,12 @@ def emit_subgroup(f: Function, inputs: Inputs, op: ops.SubgroupOp, operands: Ids
     if kind == "ballot":
         words = f.op(name, w.type(U32, 4), scope, *operands)
         return f.op("Bitcast", U64, f.op("VectorShuffle", w.type(U32, 2), words, words, 0, 1))
+    if row.operation == _REDUCE and scalar.kind in "iu":
+        # NVIDIA's driver (580) can guard its instruction for these with the opposite predicate, and
+        # so gives a stale register. A scan does not use it, and ends with the same value.
+        w.need(Capability.GroupNonUniformShuffle)
+        scanned = f.op(name, scalar, scope, _INCLUSIVE_SCAN, *operands)
+        return f.op("GroupNonUniformShuffle", scalar, scope, scanned, _last_active_lane(f))
     if kind != "shuffle":
         return f.op(
             name, scalar, scope, *([] if row.operation is None else [row.operation]), *operands
@@ -99,7 +106,21 @@ def emit_subgroup(f: Function, inputs: Inputs, op: ops.SubgroupOp, operands: Ids
     theirs = f.op(name, scalar, scope, operands[0], lane)
     if op.is_full:
         return theirs
-    w.need(Capability.GroupNonUniformBallot)
-    active = f.op("GroupNonUniformBallot", w.type(U32, 4), scope, w.constant(True, BOOL))
-    is_active = f.op("GroupNonUniformBallotBitExtract", BOOL, scope, active, lane)
+    is_active = f.op("GroupNonUniformBallotBitExtract", BOOL, scope, _active_lanes(f), lane)
     return f.op("Select", scalar, is_active, theirs, operands[0])
+
+
+def _active_lanes(f: Function) -> int:
+    w = f.w
+    w.need(Capability.GroupNonUniformBallot)
+    scope, true = w.constant(Scope.Subgroup), w.constant(True, BOOL)
+    return f.op("GroupNonUniformBallot", w.type(U32, 4), scope, true)
+
+
+def _last_active_lane(f: Function) -> int:
+    """A subgroup has at most 64 lanes."""
+    active = _active_lanes(f)
+    low, high = (f.op("CompositeExtract", U32, active, word) for word in (0, 1))
+    is_high = f.op("INotEqual", BOOL, high, f.w.constant(0))
+    upper = f.op("IAdd", U32, f.op("GLSL.FindUMsb", U32, high), f.w.constant(32))
+    return f.op("Select", U32, is_high, upper, f.op("GLSL.FindUMsb", U32, low))

@@ -170,6 +170,33 @@ def test_subgroup_operations_cover_the_lanes_that_take_part(sized_run, dtype):
         assert masks[i] == sum(1 << int(j - first) for j in peers if x[j] > 20)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
+def test_one_subgroup_reduces_integers_after_its_lanes_have_polled(sized_run, dtype):
+    """NVIDIA's driver tests here whether the lanes have met again, and could skip the reduction."""
+    size, run = sized_run
+
+    @Gpu(block=256, checks=False)
+    def gather(n: int, board: Ints, out: np.ndarray) -> None:
+        if subgroup.index == 0:
+            lane, total = subgroup.lane, dtype(0)
+            for first in range(0, 1000, subgroup.size):
+                posted = 0
+                if first + lane < n:
+                    for _ in range(1000):
+                        if (posted := atomic.or_(board, first + lane, 0)) != 0:
+                            break
+                least = subgroup.min(dtype(posted))
+                total += subgroup.sum(dtype(posted)) + 3 * subgroup.max(dtype(posted)) - least
+                if least == 0:
+                    break
+            out[lane] = total
+
+    board, out = np.arange(1, 151, dtype=np.int32), np.zeros(size, dtype)
+    run(gather, len(board), board, out, grid=(256,))
+    rows = np.pad(board, (0, -len(board) % size)).reshape(-1, size)
+    assert out.tolist() == [(rows.sum(1) + 3 * rows.max(1) - rows.min(1)).sum()] * size
+
+
 def test_subgroup_extremes_keep_nan(sized_run):
     size, run = sized_run
 

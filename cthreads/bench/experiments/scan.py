@@ -42,7 +42,8 @@ class Scan(Case):
         require_memory(device, [4 * padded(self.n)] * 2, "n")
         require_workgroup(device, [BLOCK], 0, "variant")
         if self.variant != "tree":
-            require_feature(device, "subgroupArithmetic", "variant")
+            for feature in "subgroupArithmetic", "subgroupBallot", "subgroupShuffle":
+                require_feature(device, feature, "variant")
 
     def trial(self, bench: Workbench) -> Trial:
         from cthreads.bench.kernels.scans import scan

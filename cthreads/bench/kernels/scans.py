@@ -78,7 +78,7 @@ def posting_of(x: Ints, board: Ints, tile: int) -> Any:
     Vulkan does not promise that its workgroup is running, so a late total is worked out here.
     """
     for _ in range(POLLS):
-        if (posted := atomic.load(board, tile)) != 0:
+        if (posted := atomic.or_(board, tile, 0)) != 0:  # `load` would add a needless fence
             return posted
     return 1 + sum(x[k] for k in range(tile * TILE, (tile + 1) * TILE))
 
