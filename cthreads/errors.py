@@ -14,6 +14,7 @@ __all__ = [
     "GpuRaceError",
     "GpuUseAfterDestroy",
     "GpuWarning",
+    "VulkanDeviceLost",
     "VulkanInitFailed",
     "VulkanLoaderNotFound",
     "VulkanNoDevice",
@@ -89,6 +90,12 @@ class GpuUseAfterDestroy(CThreadsGPUError):
     default_detail = "use after destroy"
 
 
+class VulkanDeviceLost(CThreadsGPUError):
+    """The driver gave the device up, with all that was on it. `init()` starts it again."""
+
+    default_detail = "the device was lost"
+
+
 class VulkanInitFailed(CThreadsGPUError):
     """The driver refused to start."""
 
@@ -113,7 +120,7 @@ class VulkanNotBuiltError(CThreadsGPUError):
     default_detail = "Vulkan support is not built into this installation"
 
 
-class VulkanOutOfMemory(CThreadsGPUError):
+class VulkanOutOfMemory(CThreadsGPUError, MemoryError):
     """The device or the host could not supply memory."""
 
     default_detail = "out of memory"

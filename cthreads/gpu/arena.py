@@ -168,8 +168,9 @@ class GpuArena:
     def __del__(self) -> None:
         if not self._released and not sys.is_finalizing():
             mirrors = list(self._mirrors.values())
-            residents.chores.appendleft(partial(_collect, mirrors, self._workspace))
-            self._warn_on("collected with its arena", _unsynced(mirrors))
+            lost = _unsynced(mirrors)
+            residents.soon(partial(_collect, mirrors, self._workspace))
+            self._warn_on("collected with its arena", lost)
 
     def __repr__(self) -> str:
         return "<GpuArena, released>" if self._released else f"<GpuArena of {self.names()}>"
@@ -231,7 +232,7 @@ def _subject(name: str) -> str:
 
 def _check_readable(mirror: Mirror) -> None:
     if mirror.fault is not None:
-        raise mirror.fault.with_traceback(None)
+        raise mirror.pass_on_fault().with_traceback(None)
     mirror.check_host()
 
 

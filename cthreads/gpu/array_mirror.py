@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cthreads.abi import Scalar, leaves
-from cthreads.gpu.mirror import Mirror, Place, binding_size
+from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
 from cthreads.gpu.numbers import about, out_of_range
 from cthreads.gpu.residency import residents
 from cthreads.gpu.views import View, bytes_of, bytes_under, element_for
@@ -80,6 +80,7 @@ class ArrayMirror(Mirror):
     def _scaled(self, host_bytes: int) -> int:
         return host_bytes * self.stored.itemsize // self.base.array.itemsize
 
+    @takes_host_memory
     def capture(self) -> memoryview:
         source = self.base.array
         if self.absorbs:
@@ -93,6 +94,7 @@ class ArrayMirror(Mirror):
                     _assign(target, old._seen_in(data, view))
         return self._converted(source)
 
+    @takes_host_memory
     def _converted(self, source: NDArray[Any]) -> memoryview:
         stored = self.stored
         if source.dtype == stored and source.flags.c_contiguous:
@@ -112,8 +114,10 @@ class ArrayMirror(Mirror):
         # Bound as one type and first launched as another: convert what was bound.
         wanted = self.stored
         self.set_type(self._loaded_as)
-        bound = np.frombuffer(self.contents(), self._loaded_as)
-        self.set_type(wanted)
+        try:
+            bound = np.frombuffer(self.contents(), self._loaded_as)
+        finally:
+            self.set_type(wanted)
         return self._converted(bound)
 
     def load(self, device: Device, data: memoryview) -> None:
@@ -169,6 +173,7 @@ class ArrayMirror(Mirror):
         self.written = {self.views[0].layout: self.views[0]}
         self.write_back()
 
+    @takes_host_memory
     def write_back(self, data: memoryview | None = None) -> None:
         for view in self.written.values():
             if data is None and self.block and self._is_verbatim(view):
@@ -178,8 +183,7 @@ class ArrayMirror(Mirror):
             else:
                 data = self.contents() if data is None else data
                 _assign(view.array, self._seen_in(data, view))
-        self.written.clear()
-        self.newer = False
+        self.written, self.newer = {}, False
 
     def _is_verbatim(self, view: View) -> bool:
         """Whether the device's bytes can land straight in the view. Padding may be another's."""

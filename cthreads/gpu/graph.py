@@ -94,12 +94,12 @@ class GpuGraph:
 
     def _unload(self) -> None:
         if self._loaded is not None:
-            self._loaded.close()
-            self._loaded = None
+            loaded, self._loaded = self._loaded, None
+            loaded.close()
 
     def __del__(self) -> None:
         if self._loaded is not None and not sys.is_finalizing():
-            residents.chores.appendleft(self._loaded.close)
+            residents.soon(self._loaded.close)
 
     def __reduce__(self) -> str:
         raise GpuArgumentTypeError("a GpuGraph cannot be copied or pickled: record another")

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cthreads.gpu import plans
 from cthreads.gpu.call import make_call
 from cthreads.gpu.grid import Shape
-from cthreads.gpu.job import GpuJob, Launch
+from cthreads.gpu.job import GpuJob, Launch, bury
 from cthreads.gpu.kernel import launcher_of
 from cthreads.gpu.loading import load, settle
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.recorder import current_recorder, innermost
 from cthreads.gpu.residency import lock, residents
+from cthreads.rt import Ticket
 
 
 def gpu(
@@ -47,32 +49,46 @@ def gpu(
         call = plan.call if plan else make_call(version, args, device.info.binding_alignment)
         extent = call.fill(launcher, args, grid)
         variant = launcher.choose(version, call.layout, call.numbers, extent, device, force)
-        is_new, mirrors = plan is None, call.mirrors
+        is_new, before = plan is None, None
         try:
             if plan is None:
                 plan = load(call, variant.writes, device)
             elif spare:
-                plans.refill(spare, device, args)
-            launch = Launch(launcher.name, device, mirrors, [] if 0 in extent else plan.written)
-            scalars = call.layout.pack(*call.numbers)
+                del residents.spares[spare]
+                plans.refill(call, device, args)
+            written = [] if 0 in extent else plan.written
+            launch = Launch(launcher.name, device, call.mirrors, written)
+            if spare:
+                launch.spare = (spare, plan)
+            scalars, before = call.layout.pack(*call.numbers), device.latest
             ticket = device.dispatch(variant.program, scalars, plan.bindings, extent, launch.report)
+            # The device is busy from here on, which hides the bookkeeping.
+            _note(launch, ticket, is_new)
+            if is_new and not spare:
+                plans.remember(plan, version, device, args)
+            return GpuJob(launch, ticket, variant.reports)
         except BaseException:
-            for mirror in mirrors:
-                if not mirror.listed:
-                    mirror.unload()
+            if before is not None and device.latest is not before:  # Ctrl-C, too late to stop it
+                _note(launch, device.latest, is_new)
+                residents.chores.append(partial(bury, launch, device.latest))
+            else:
+                for mirror in call.mirrors:
+                    if not mirror.listed:
+                        mirror.unload()
             raise
-        # The device is busy from here on, which hides the bookkeeping.
+
+
+def _note(launch: Launch, ticket: Ticket, is_new: bool) -> None:
+    """Tell the mirrors of a launch that has started. Doing it twice does no harm."""
+    for place in launch.written:
+        place.mirror.note_write(place)
+        place.mirror.writer = ticket
+    for mirror in launch.mirrors:
+        if not mirror.bound:
+            mirror.jobs.add(launch)
+    if launch.spare:
         for place in launch.written:
-            place.mirror.note_write(place)
-            place.mirror.writer = ticket
-        for mirror in mirrors:
-            mirror.jobs += 1
-        if spare:
-            launch.spare = (spare, plan)
-            for place in launch.written:
-                residents.add(place.mirror)
-        elif is_new:
-            for mirror in mirrors:
-                settle(mirror)
-            plans.remember(plan, version, device, args)
-        return GpuJob(launch, ticket, variant.reports)
+            residents.add(place.mirror)
+    elif is_new:
+        for mirror in launch.mirrors:
+            settle(mirror)

@@ -37,18 +37,17 @@ class LoadedGraph:
         self._check_hosts()
         device = self._device
         launch = Launch(f"of {self._title}", device, self._mirrors, self._written, kind="graph")
-        ticket, left, report = None, times, partial(self._report, launch)
+        before, left, report = device.latest, times, partial(self._report, launch)
         span = device.span("graph", self._name)
         try:
             while left and launch.fault is None:
                 ticket, count = device.replay(self._replay, left, report, span)
                 left -= count
-        finally:
-            if ticket is not None:  # also when a long run is interrupted
-                self._note_writes(ticket)
-        assert ticket is not None
-        for mirror in self._mirrors:
-            mirror.jobs += 1
+            self._note_writes(ticket)
+        except BaseException:
+            if device.latest is not before:  # some passes have started
+                self._note_writes(device.latest)
+            raise
         return GpuJob(launch, ticket, self._reports)
 
     def _check_hosts(self) -> None:
@@ -67,7 +66,7 @@ class LoadedGraph:
         """Called for each submission. What follows a fault is only its echo."""
         if launch.fault is None:
             for mirror in self._zeroed:
-                mirror.fault = None
+                mirror.fault = mirror.loss = None
             launch.report(fault, launch.printed + printed)
 
     def close(self) -> bool:

@@ -32,7 +32,7 @@ def load(call: Call, writes: tuple[int, ...], device: Device) -> Plan:
 def settle(mirror: Mirror) -> None:
     """List a mirror that later launches must find, and let go of any other."""
     for old in mirror.absorbs:
-        mirror.newer, mirror.jobs, old.successor = True, mirror.jobs + old.jobs, mirror
+        mirror.newer, mirror.jobs, old.successor = True, mirror.jobs | old.jobs, mirror
         residents.drop(old)
     mirror.absorbs = ()
     if mirror.newer or mirror.bound:

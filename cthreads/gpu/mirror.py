@@ -6,11 +6,12 @@ Everything here is used under the residency lock.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from cthreads.errors import GpuInvalidArgument
+from cthreads.errors import GpuInvalidArgument, VulkanOutOfMemory
 from cthreads.rt import Block, Device, Kind, Ticket
 
 if TYPE_CHECKING:
@@ -20,6 +21,26 @@ if TYPE_CHECKING:
     from cthreads.gpu.codecs import Codec
     from cthreads.gpu.parameters import Parameter
     from cthreads.gpu.views import View
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def takes_host_memory(method: Method) -> Method:
+    """For a mirror's method that copies or converts its data."""
+
+    @wraps(method)
+    def checked(mirror: Mirror, *arguments: Any) -> Any:
+        try:
+            return method(mirror, *arguments)
+        except VulkanOutOfMemory:
+            raise
+        except MemoryError:
+            size = f"{mirror.nbytes:,} bytes" if mirror.nbytes else f"{len(mirror.host):,} elements"
+            raise VulkanOutOfMemory(
+                f"out of memory: the host has no room to copy the {size} of {mirror.subject}"
+            ) from None
+
+    return cast(Method, checked)
 
 
 class Mirror(ABC):
@@ -55,9 +76,11 @@ class Mirror(ABC):
         """A kernel may have written it since the host last had it."""
         self.fault: Exception | None = None
         """Why its contents are invalid."""
+        self.loss: Exception | None = None
+        """The fault, if it also took the results of launches that had succeeded."""
         self.writer: Ticket | None = None
-        self.jobs = 0
-        """How many jobs that use it are still to be joined."""
+        self.jobs: set[object] = set()
+        """The launches that took it unbound and are still to be joined."""
         self.absorbs: tuple[Mirror, ...] = ()
         """Mirrors whose writes this one takes over, once it is launched."""
         self.successor: Mirror | None = None
@@ -118,6 +141,23 @@ class Mirror(ABC):
         """Mark its contents invalid. Called as a launch ends, without the lock."""
         self.fault = fault
 
+    def pass_on_fault(self) -> Exception:
+        """Its fault. One that the user has already seen says why it comes again."""
+        fault = self.fault
+        assert fault is not None
+        note = f"This is an earlier fault, which left {self.subject} invalid{self.cure()}."
+        if fault.__traceback__ is not None and note not in getattr(fault, "__notes__", ()):
+            fault.add_note(note)
+        return fault
+
+    def cure(self) -> str:
+        return ": push() or bind() it" if self.bound else " until its jobs are joined"
+
+    def forfeit(self, loss: Exception) -> None:
+        """Its contents can no longer be had. It may be called without the lock."""
+        self.loss = loss
+        self.spoil(loss)
+
     def will_raise(self, fault: Exception) -> bool:
         """Whether the user can still meet this fault through it."""
         return self.listed and self.fault is fault
@@ -148,17 +188,23 @@ class Mirror(ABC):
         except BaseException:
             device.free(block)
             raise
-        if self.block is not None:
-            self.unload()
-        self.device, self.block, self.saved = device, block, None
+        old_device, old_block = self.device, self.block
+        self.device, self.block, self.saved, self.writer = device, block, None, None
+        if old_device is not None and old_block is not None:
+            old_device.free(old_block)
 
+    @takes_host_memory
     def overwrite(self, data: memoryview) -> None:
         """Replace the contents, with no job in flight, by what the host has."""
         if self.device is not None and self.block is not None:
-            self.upload(self.device, self.block, data)
+            try:
+                self.upload(self.device, self.block, data)
+            except BaseException as error:
+                self.spoil(self.fault or _half_pushed(self.subject, error))
+                raise
         else:
             self.saved = memoryview(data.tobytes())
-        self.newer, self.fault = False, None
+        self.newer, self.fault, self.loss = False, None, None
 
     def upload(self, device: Device, block: Block, data: memoryview) -> None:
         span = None
@@ -173,9 +219,10 @@ class Mirror(ABC):
         device.download(block, offset, into, device.span("download", self.subject, len(into)))
 
     def unload(self) -> None:
-        if self.device is not None and self.block is not None:
-            self.device.free(self.block)
+        device, block = self.device, self.block
         self.device = self.block = self.saved = self.writer = None
+        if device is not None and block is not None:
+            device.free(block)
 
     def wait(self) -> None:
         """Until every job that uses it has ended, and `fault` is final."""
@@ -183,6 +230,7 @@ class Mirror(ABC):
         if device is not None and block is not None and block.last_use is not None:
             device.wait(block.last_use)
 
+    @takes_host_memory
     def contents(self) -> memoryview:
         if self.device is None or self.block is None:
             return self.capture() if self.saved is None else self.saved
@@ -212,6 +260,12 @@ class Place:
     unwritable: str = ""
     """Why a kernel may not write it, if it may not."""
     view: View | None = None
+
+
+def _half_pushed(subject: str, cause: BaseException) -> GpuInvalidArgument:
+    return GpuInvalidArgument(
+        f"{subject} is invalid, since {type(cause).__name__} stopped its upload: push it again"
+    )
 
 
 def binding_size(nbytes: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cthreads.errors import GpuInvalidArgument
 from cthreads.gpu.codecs import Codec, StructCodec
-from cthreads.gpu.mirror import Mirror, Place, binding_size
+from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
 from cthreads.gpu.numbers import about
 from cthreads.gpu.residency import residents
 from cthreads.lang.types import RECORD_ATTRIBUTE
@@ -56,6 +56,7 @@ class ObjectMirror(Mirror):
             unwritable = "it is frozen"
         return Place(self, 0, size, 0, True, (), 1, unwritable)
 
+    @takes_host_memory
     def capture(self) -> memoryview:
         assert self.codec is not None
         try:
@@ -72,6 +73,7 @@ class ObjectMirror(Mirror):
         super().overwrite(data)
         self._snapshot = None
 
+    @takes_host_memory
     def refresh(self) -> None:
         items = self._items
         has_structs = items and hasattr(items[0], RECORD_ATTRIBUTE)
@@ -102,6 +104,7 @@ class ObjectMirror(Mirror):
             return "a list reaches the device only with its first launch"
         return self.place().unwritable
 
+    @takes_host_memory
     def write_back(self, data: memoryview | None = None) -> None:
         assert self.codec is not None
         self.codec.decode(self.contents() if data is None else data, self._items)

@@ -6,7 +6,6 @@ import math
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
@@ -44,7 +43,7 @@ def mapped_array(shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
         device.unpin(block)
         return True
 
-    weakref.finalize(owner, partial(residents.chores.appendleft, give_back)).atexit = False
+    weakref.finalize(owner, residents.soon, give_back).atexit = False
     owner[:] = 0
     return owner.view(dtype).reshape(shape)
 

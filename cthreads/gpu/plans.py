@@ -77,11 +77,10 @@ def spare_key(version: Version, device: Device, arguments: tuple[Any, ...]) -> o
     return tuple(key) if seen else None
 
 
-def refill(key: object, device: Device, arguments: tuple[Any, ...]) -> None:
-    """Take a spare plan, and upload these lists into it."""
-    call = residents.spares.pop(key).call
+def refill(call: Call, device: Device, arguments: tuple[Any, ...]) -> None:
+    """Upload these lists into the mirrors of a spare plan."""
     for index, (position, _) in enumerate(call.layout.arrays):
-        mirror = call.mirrors[index]
+        mirror: Any = call.mirrors[index]
         mirror.point_at(arguments[position])
         mirror.upload(device, mirror.block, mirror.capture())
 

@@ -14,23 +14,45 @@ from cthreads.errors import (
     CThreadsGPUError,
     GpuArgumentTypeError,
     GPUNotAvailable,
+    GpuUseAfterDestroy,
     GpuWarning,
+    VulkanDeviceLost,
     VulkanLoaderNotFound,
     VulkanNoDevice,
+    VulkanOutOfMemory,
 )
 from cthreads.gpu.job import never_joined
 from cthreads.gpu.residency import lock, residents
-from cthreads.rt import Device, DeviceInfo, System
+from cthreads.rt import Device, DeviceInfo, System, forked
 
-_system = System(cache_root)
+_MAX_NAMED = 20
+
+
+def _on_loss(device: Device) -> VulkanDeviceLost:
+    lost = [mirror for mirror in list(residents.all) if mirror.device is device]
+    names = [mirror.subject for mirror in lost[:_MAX_NAMED]]
+    names += [f"{len(lost) - _MAX_NAMED:,} more"] * (len(lost) > _MAX_NAMED)
+    error = VulkanDeviceLost(
+        f"{device.info} was lost, as when a kernel runs past the system's time limit or the driver "
+        f"is reset, and with it all unfinished jobs{''.join(f', {name}' for name in names)}: "
+        "call init() to start it again, then push() or bind() the arrays"
+    )
+    for mirror in lost:
+        mirror.forfeit(error)
+    return error
+
+
+_system = System(cache_root, _on_loss)
 _chosen: ContextVar[int | None] = ContextVar("cthreads_device", default=None)
 
 
 def current_device() -> Device:
-    """This thread's device, started if need be. Any failure is a `GPUNotAvailable`."""
+    """This thread's device, started if need be. Any failure but of memory is `GPUNotAvailable`."""
+    if residents.is_exiting:
+        residents.stop_daemon()
     try:
         return _system.device(_chosen.get())
-    except GPUNotAvailable:
+    except (GPUNotAvailable, VulkanOutOfMemory):
         raise
     except CThreadsGPUError as error:
         raise GPUNotAvailable(f"GPU not available: {error.detail}") from error
@@ -46,7 +68,11 @@ def available() -> bool:
 
 
 def init() -> None:
-    """Start the device now, or raise the error that says why it cannot start."""
+    """Start the device now, or again if it was lost, or raise why it cannot start."""
+    if _system.has_lost_a_device:
+        with lock:
+            if _system.has_lost_a_device:
+                shutdown()
     _system.device(_chosen.get())
 
 
@@ -87,7 +113,8 @@ def trim_memory() -> None:
 def shutdown() -> None:
     """Wait for all work and free every device. A later launch starts again.
 
-    Writes that the host has not yet had are kept in host memory for their join or `sync`.
+    Writes that the host has not yet had are kept in host memory for their join or `sync`. If
+    there is no room for them, it raises `VulkanOutOfMemory` and the devices stay open.
     """
     with lock:
         residents.plans.clear()
@@ -95,23 +122,37 @@ def shutdown() -> None:
         for mirror in list(residents.all):
             if mirror.block is not None:
                 saved = None
-                with suppress(CThreadsGPUError):  # a lost device has nothing to give
+                with suppress(VulkanDeviceLost):  # which has spoiled it
                     saved = mirror.contents() if mirror.has_own_data() else None
                 mirror.unload()
                 mirror.saved = saved
+            if mirror.loss is not None and not mirror.bound:
+                residents.unlist(mirror)  # the host's is now the only copy
         residents.do_chores()  # mapped arrays that have gone no longer keep their device
         _system.close()
         residents.do_chores()
 
 
+def _forfeit_all(loss: Exception) -> None:
+    """A join or `sync` that comes later must not look as if it had brought results back."""
+    for mirror in list(residents.all):
+        if mirror.has_own_data():
+            mirror.loss = mirror.fault = loss
+        mirror.newer = False
+
+
 @atexit.register
 def _at_exit() -> None:
     with lock:
+        residents.is_exiting = True
+        residents.plans.clear()
+        residents.spares.clear()
         _system.close()
         residents.do_chores()
         waiting = [m.subject for m in residents.all if m.jobs and m.newer and not m.bound]
+        _forfeit_all(GpuUseAfterDestroy("use after destroy: Python's exit has freed the devices"))
         for mirror in list(residents.all):
-            residents.drop(mirror)
+            mirror.unload()
     if waiting:
         warnings.warn(never_joined(waiting), GpuWarning, stacklevel=1)
 
@@ -119,8 +160,7 @@ def _at_exit() -> None:
 def _in_child() -> None:
     _system.after_fork()
     residents.chores.clear()
-    for mirror in list(residents.all):
-        mirror.newer = False  # the parent's jobs are the parent's to join
+    _forfeit_all(forked())  # the parent's jobs are the parent's to join
     lock.release()
 
 

@@ -12,12 +12,12 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from threading import RLock
+from threading import RLock, current_thread
 from typing import Any
 
-from cthreads.errors import CThreadsGPUError
+from cthreads.errors import CThreadsGPUError, VulkanOutOfMemory
 from cthreads.gpu.mirror import Mirror
+from cthreads.rt import is_held_here, is_inside_a_device, within
 
 MAX_ORPHANS = 64
 MAX_ORPHAN_BYTES = 256 << 20
@@ -39,18 +39,25 @@ class Residents:
         """The tables of the `plans` module, here since a change of residency ends them."""
         self.chores: deque[Callable[[], bool]] = deque()
         """Left by finalisers, which may run anywhere. Each says whether it could be done yet."""
+        self.is_exiting = False
 
     def add(self, mirror: Mirror) -> None:
         if mirror.span is None or mirror.bound:
             self.by_id[id(mirror.host)] = mirror
         if mirror.members:
             self.with_structs.add(mirror)
-        if mirror.span is not None and not mirror.listed:
+        if mirror.span is not None and self._position(mirror) is None:
             low, high = mirror.span
-            insort(self._by_address, (low, id(mirror), mirror))
             self._widest = max(self._widest, high - low)
+            insort(self._by_address, (low, id(mirror), mirror))
         self.all[mirror] = None
         mirror.listed = True
+
+    def _position(self, mirror: Mirror) -> int | None:
+        assert mirror.span is not None
+        entries = self._by_address
+        at = bisect_left(entries, (mirror.span[0], id(mirror)))
+        return at if at < len(entries) and entries[at][2] is mirror else None
 
     def drop(self, mirror: Mirror) -> None:
         """Forget a mirror and free its memory, with whatever writes it holds."""
@@ -58,14 +65,15 @@ class Residents:
         mirror.unload()
 
     def unlist(self, mirror: Mirror) -> None:
+        """If Ctrl-C stops this, it can be done again."""
         if mirror.listed:
-            del self.all[mirror]
+            self.all.pop(mirror, None)
             if self.by_id.get(id(mirror.host)) is mirror:
                 del self.by_id[id(mirror.host)]
             self.with_structs.discard(mirror)
             self._orphans.pop(mirror, None)
-            if mirror.span is not None:
-                del self._by_address[bisect_left(self._by_address, (mirror.span[0], id(mirror)))]
+            if mirror.span is not None and (at := self._position(mirror)) is not None:
+                del self._by_address[at]
                 if not self._by_address:
                     self._widest = 0
         if mirror.bound:
@@ -93,13 +101,27 @@ class Residents:
             len(orphans) > 1 and sum(orphan.nbytes for orphan in orphans) > MAX_ORPHAN_BYTES
         ):
             oldest = next(iter(orphans))
-            del orphans[oldest]
             if not oldest.jobs and not oldest.bound:
-                with suppress(CThreadsGPUError):  # its job's end has been warned of
+                try:
                     oldest.check_host()
                     if oldest.fault is None:
                         oldest.write_back()
+                except VulkanOutOfMemory:
+                    return  # it can wait for the next
+                except CThreadsGPUError:
+                    pass  # its job's end has been warned of
                 self.drop(oldest)
+            orphans.pop(oldest, None)
+
+    def soon(self, chore: Callable[[], bool]) -> None:
+        """For a finaliser: do a chore now if nothing is under way, and else at the next call."""
+        if is_held_here(lock) or is_inside_a_device() or not within(0, lock, chore):
+            self.chores.appendleft(chore)
+
+    def stop_daemon(self) -> None:
+        """A daemon thread that is still at work when Python exits ends without a word."""
+        if self.is_exiting and current_thread().daemon:
+            raise SystemExit
 
     def do_chores(self) -> None:
         while self.chores:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cthreads.abi import Element, Scalar
 from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.mirror import Mirror, Place, binding_size
+from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
 from cthreads.gpu.numbers import INT_MAX, about
 from cthreads.gpu.residency import residents
 from cthreads.rt import Device
@@ -67,7 +67,7 @@ class GpuScratch:
 
     def __del__(self) -> None:
         if hasattr(self, "_mirror") and self._mirror.bound and not sys.is_finalizing():
-            residents.chores.appendleft(self._mirror.give_back)
+            residents.soon(self._mirror.give_back)
 
     def __repr__(self) -> str:
         state = "" if self._mirror.bound else ", released"
@@ -109,7 +109,7 @@ class ScratchMirror(Mirror):
         block = device.allocate_zeroed(self.nbytes, self.kind)
         self.unload()
         self.device, self.block = device, block
-        self.fault, self._is_written = None, False
+        self.fault, self.loss, self._is_written = None, None, False
 
     def give_back(self) -> bool:
         self._workspace.remove(self)
@@ -132,9 +132,13 @@ class ScratchMirror(Mirror):
         self.fault = fault
         self._workspace.note_fault(fault)
 
+    def cure(self) -> str:
+        return ": push() without names zeroes it"
+
     def will_raise(self, fault: Exception) -> bool:
         return self.fault is fault
 
+    @takes_host_memory
     def capture(self) -> memoryview:
         return memoryview(bytearray(self.nbytes))
 

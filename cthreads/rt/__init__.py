@@ -5,13 +5,14 @@ the Vulkan binding nor a driver. Every method of `Device` may be called from any
 """
 
 from cthreads.rt.adapters import DeviceInfo
-from cthreads.rt.device import Device
+from cthreads.rt.device import Device, is_inside_a_device
 from cthreads.rt.limits import check_program
+from cthreads.rt.locks import is_held_here, within
 from cthreads.rt.memory import Block, Kind
 from cthreads.rt.queue import Ticket
 from cthreads.rt.recordings import Binding
 from cthreads.rt.schedule import Dispatch, Zero
-from cthreads.rt.system import System
+from cthreads.rt.system import System, forked
 from cthreads.rt.timeline import Span
 
 __all__ = [
@@ -26,4 +27,8 @@ __all__ = [
     "Ticket",
     "Zero",
     "check_program",
+    "forked",
+    "is_held_here",
+    "is_inside_a_device",
+    "within",
 ]

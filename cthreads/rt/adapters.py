@@ -76,6 +76,7 @@ class Adapter:
     info: DeviceInfo
     queue_family: int
     extensions: tuple[bytes, ...]
+    max_allocations: int
     cache_tag: bytes
     """Differs wherever a pipeline cache could not be shared."""
 
@@ -178,6 +179,5 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
         ),
     )
     identity = f"{core.vendorID} {core.deviceID} {core.driverVersion} {info.driver}"
-    return Adapter(
-        handle, info, family, extensions, identity.encode() + bytes(core.pipelineCacheUUID)
-    )
+    tag = identity.encode() + bytes(core.pipelineCacheUUID)
+    return Adapter(handle, info, family, extensions, limits.maxMemoryAllocationCount, tag)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from threading import RLock
@@ -20,12 +20,13 @@ from cthreads.errors import (
 )
 from cthreads.rt import transfers
 from cthreads.rt.adapters import Adapter, feature_chain
+from cthreads.rt.locks import is_held_here
 from cthreads.rt.memory import Allocator, Block, Kind
 from cthreads.rt.pinned import Pins
 from cthreads.rt.pipeline_store import PipelineStore
 from cthreads.rt.pipelines import Pipelines
-from cthreads.rt.queue import Commands, Queue, Ticket
-from cthreads.rt.recordings import Binding, Recording, Recordings, Report, outcome
+from cthreads.rt.queue import Commands, Ending, Queue, Ticket
+from cthreads.rt.recordings import Binding, Key, Recordings, Report
 from cthreads.rt.replay import Replay
 from cthreads.rt.schedule import Work
 from cthreads.rt.timeline import Span, Stopwatch, Timeline
@@ -34,18 +35,35 @@ from cthreads.rt.vk import Handle, Vulkan
 MAX_MAPPED_BYTES = 64 << 10
 """Arrays up to this size live in mapped memory, so uploading them submits nothing."""
 MAX_PIPELINES = 512
+MAX_STAGED_BYTES = 256 << 20
+"""Uploads wait while this much of them is queued behind kernels."""
 
 T = TypeVar("T")
+OnLoss = Callable[["Device"], CThreadsGPUError]
+"""Gives the error for a lost device. It may run on any thread, and must not wait for a lock."""
+
+_locks: set[RLock] = set()
+
+
+def is_inside_a_device() -> bool:
+    """Whether this thread is in the middle of a device's work, as a finaliser may find it."""
+    return any(map(is_held_here, list(_locks)))
 
 
 class Device:
     """Work takes effect in the order in which it is given. One lock guards all the parts."""
 
-    def __init__(self, vk: Vulkan, adapter: Adapter, cache_folder: Path) -> None:
+    def __init__(self, vk: Vulkan, adapter: Adapter, cache_folder: Path, on_loss: OnLoss) -> None:
         self.info = adapter.info
         self._vk, self._lock = vk, RLock()
         self._handle = handle = _open(vk, adapter)
-        self._queue = Queue(vk, handle, adapter, self._lock)
+        try:
+            self._queue = Queue(vk, handle, adapter, self._lock, partial(on_loss, self))
+        except BaseException:
+            vk.lib.vkDestroyDevice(handle, vk.null)
+            raise
+        _locks.add(self._lock)
+        self._is_closed = False
         self._allocator = Allocator(vk, handle, adapter)
         store = PipelineStore(cache_folder / "pipelines", adapter.cache_tag)
         self._pipelines = Pipelines(vk, handle, store, self.info)
@@ -68,16 +86,27 @@ class Device:
     def is_usable(self) -> bool:
         return self._queue.refusal is None
 
+    @property
+    def is_lost(self) -> bool:
+        return self._queue.is_lost
+
+    @property
+    def latest(self) -> Ticket:
+        """The last submission."""
+        return self._queue.latest
+
     def allocate(self, size: int, kind: Kind | None = None) -> Block:
         """At least `size` bytes, rounded up to 16, with undefined contents."""
         if kind is None:
             kind = Kind.MAPPED if size <= MAX_MAPPED_BYTES else Kind.DEVICE
         with self._lock:
-            self.check_usable()
-            try:
-                return self._allocator.allocate(kind, size)
-            except VulkanOutOfMemory:
-                return self._retry(partial(self._allocator.allocate, kind, size))
+            return self._persist(self._allocator.allocate, kind, size)
+
+    def stage(self, size: int) -> Block:
+        """Staging memory, once uploads that have not begun hold little enough of it."""
+        while self._allocator.owed > MAX_STAGED_BYTES and not self.latest.done:
+            self._queue.wait_for_oldest(4)
+        return self.allocate(size, Kind.STAGING)
 
     def allocate_zeroed(self, size: int, kind: Kind | None = None) -> Block:
         """Zeros, for all later work. It takes over what earlier work is still using, if it can.
@@ -94,11 +123,8 @@ class Device:
                 block.view[:size] = bytes(size)
                 return block
             try:
-                commands = queue.begin()
-                queue.zero(commands, block, 0, size)
-                queue.end(commands)
-                span = self.span("fill", "scratch arrays", size)
-                block.last_use = self._send([commands], partial(queue.recycle, commands), span)
+                fill = partial(queue.zero, block=block, at=0, size=size)
+                self._persist(self._run, fill, [block], self.span("fill", "scratch arrays", size))
             except BaseException:
                 self.free(block)
                 raise
@@ -124,16 +150,15 @@ class Device:
     def import_memory(self, data: memoryview) -> Block:
         """Pin the host's own memory, which must last until `unpin`."""
         with self._lock:
-            self.check_usable()
-            return self._pins.add_imported(data)
+            return self._persist(self._pins.add_imported, data)
 
     def unpin(self, block: Block) -> None:
         """No transfer may be using it."""
+        if self._is_closed:
+            self._pins.ranges.pop(block, None)
+            return
         with self._lock:
-            if self.is_usable:
-                self._pins.remove(block)
-            else:
-                self._pins.ranges.pop(block, None)
+            self._pins.remove(block)
 
     def find_pinned(self, data: memoryview) -> tuple[Block, int] | None:
         if not (self._pins.ranges and data):
@@ -155,30 +180,36 @@ class Device:
         if span:
             span.host_seconds = time.perf_counter() - span.began
 
+    def must_queue(self, block: Block, size: int) -> bool:
+        """Whether a download would have to wait for all the work before it."""
+        return not transfers.is_direct(block, size)
+
     def copy(
         self, source: Block, start: int, target: Block, at: int, size: int, span: Span | None = None
     ) -> Ticket:
         """Copy `size` bytes from `start` in one block to `at` in another."""
-        queue = self._queue
-        queue.make_room()
+        region = [(source.offset + start, target.offset + at, size)]
+        buffers = source.slab.buffer, target.slab.buffer
+
+        def record(commands: Commands) -> None:
+            self._vk.lib.vkCmdCopyBuffer(commands.buffer, *buffers, 1, region)
+
+        self._queue.make_room()
         with self._lock:
-            self.check_usable()
-            commands = queue.begin()
-            region = [(source.offset + start, target.offset + at, size)]
-            self._vk.lib.vkCmdCopyBuffer(
-                commands.buffer, source.slab.buffer, target.slab.buffer, 1, region
-            )
-            queue.end(commands)
-            ticket = self._send([commands], partial(queue.recycle, commands), span)
-            source.last_use = target.last_use = ticket
-            return ticket
+            return self._persist(self._run, record, (source, target), span)
+
+    def _run(
+        self, record: Callable[[Commands], None], uses: Iterable[Block], span: Span | None
+    ) -> Ticket:
+        with self._queue.recording() as commands:
+            record(commands)
+        return self._send([commands], uses, partial(self._queue.recycle, commands), None, span)
 
     def load(self, program: Program) -> None:
         """Have the driver compile a program now, not at its first dispatch."""
         with self._lock:
-            self.check_usable()
             self._limit_pipelines()
-            self._pipelines.get(program)
+            self._persist(self._pipelines.get, program)
 
     def statistics(self, program: Program) -> dict[str, int | float]:
         with self._lock:
@@ -198,40 +229,33 @@ class Device:
         `report` is called when the launch is seen to have ended, after those of all earlier
         launches. It may run on any thread, and must not wait for a lock.
         """
-        queue, key = self._queue, (id(program), arrays, extent)
+        queue, recordings, key = self._queue, self._recordings, (id(program), arrays, extent)
         queue.make_room()
         with self._lock:
-            if queue.refusal:
-                raise queue.refusal
-            recording = self._recordings.take(key)
-            if recording is None:
-                self._limit_pipelines()
-                record = partial(self._recordings.record, key, program, len(scalars))
+            if queue.refusal is None and self.timeline is None and (found := recordings.take(key)):
+                found.scalars[:] = scalars
                 try:
-                    recording = record()
+                    return queue.submit(
+                        found.commands, found.uses, found.keep, partial(found.end, report)
+                    )
                 except VulkanOutOfMemory:
-                    recording = self._retry(record)
-            recording.scalars[:] = scalars
-            finish = partial(self._finish, recording, report)
-            if self.timeline is None:
-                ticket = queue.submit(recording.commands, finish)
-            else:
-                ticket = self._send([recording.commands], finish, self.span("kernel", program.name))
-            for block, _, _ in arrays:
-                block.last_use = ticket
-            return ticket
+                    pass
+            return self._persist(self._dispatch, key, program, scalars, report)
+
+    def _dispatch(self, key: Key, program: Program, scalars: bytes, report: Report) -> Ticket:
+        if (recording := self._recordings.take(key)) is None:
+            self._limit_pipelines()
+            recording = self._recordings.record(key, program, len(scalars))
+        recording.scalars[:] = scalars
+        ending, span = partial(recording.end, report), self.span("kernel", program.name)
+        return self._send([recording.commands], recording.uses, recording.keep, ending, span)
 
     def record(self, steps: Sequence[Work]) -> Replay:
         """Work to give to `replay`. Its blocks must stay allocated while it may be replayed."""
         parts = (self._vk, self._queue, self._allocator, self._pipelines)
-        make = partial(Replay, *parts, self.info.max_workgroup_count, steps)
         with self._lock:
-            self.check_usable()
             self._limit_pipelines()
-            try:
-                return make()
-            except VulkanOutOfMemory:
-                return self._retry(make)
+            return self._persist(Replay, *parts, self.info.max_workgroup_count, steps)
 
     def replay(
         self, replay: Replay, times: int, report: Report, span: Span | None = None
@@ -241,13 +265,9 @@ class Device:
         One replay is for one thread at a time.
         """
         count = replay.make_room(times)
-        submit = partial(replay.submit, count, report, partial(self._send, span=span))
         with self._lock:
-            self.check_usable()
-            try:
-                return submit(), count
-            except VulkanOutOfMemory:
-                return self._retry(submit), count
+            send = partial(self._send, span=span)
+            return self._persist(replay.submit, count, report, send), count
 
     def discard(self, replay: Replay) -> None:
         if self.is_usable:
@@ -276,31 +296,43 @@ class Device:
         return timeline.open(kind, name, nbytes, source) if timeline else None
 
     def _send(
-        self, parts: Sequence[Commands], action: Callable[[], None], span: Span | None
+        self,
+        parts: Sequence[Commands],
+        uses: Iterable[Block],
+        release: Callable[[], None],
+        ending: Ending | None,
+        span: Span | None,
     ) -> Ticket:
         if span is None:
-            return self._queue.submit(self._queue.chain(parts), action)
-        return self._stopwatch.submit(parts, action, span)
-
-    def _finish(self, recording: Recording, report: Report) -> None:
-        if recording.fault_log or recording.print_log:
-            report(*outcome(recording.program, recording.fault_log, recording.print_log))
-        else:
-            report(None, "")
-        self._recordings.keep(recording)
+            return self._queue.submit(self._queue.chain(parts), uses, release, ending)
+        return self._stopwatch.submit(parts, uses, release, ending, span)
 
     def _limit_pipelines(self) -> None:
-        if len(self._pipelines) >= MAX_PIPELINES:
+        if len(self._pipelines) >= MAX_PIPELINES and self.is_usable:
             self._queue.drain()
+            self.check_usable()
             self._recordings.clear()
             self._pipelines.shrink(MAX_PIPELINES // 2)
 
-    def _retry(self, attempt: Callable[[], T]) -> T:
-        self._trim()
-        return attempt()
+    def _persist(self, attempt: Callable[..., T], *arguments: object) -> T:
+        """If memory runs out, try again with all that finished work and the pools can give back."""
+        if self._queue.refusal:
+            self.check_usable()
+        try:
+            return attempt(*arguments)
+        except VulkanOutOfMemory:
+            self._trim()
+        try:
+            return attempt(*arguments)
+        except VulkanOutOfMemory as error:
+            raise VulkanOutOfMemory(
+                f"{error.detail}; cthreads holds {self._allocator.reserved:,} bytes, and "
+                f"{self.info} has {self.info.memory:,}"
+            ) from None
 
     def _trim(self) -> None:
         self._queue.drain()
+        self.check_usable()
         self._recordings.clear()
         self._allocator.trim()
 
@@ -312,22 +344,24 @@ class Device:
 
     def check_usable(self) -> None:
         if self._queue.refusal:
-            raise self._queue.refusal
+            raise self._queue.refusal.with_traceback(None)
 
     def abandon(self, reason: CThreadsGPUError) -> None:
         """Never touch the driver again, not even to clean up: raise `reason` instead."""
-        self._queue.refusal = reason
+        self._queue.refusal, self._queue.is_lost, self._is_closed = reason, False, True
 
     def close(self) -> None:
         """Wait for all work, then free all but the mapped memory. `destroy` does the rest."""
         with self._lock:
-            if self._queue.refusal:
+            if self._is_closed:
                 return
-            with suppress(CThreadsGPUError):  # a lost device can still be destroyed
-                self._queue.drain()
-            self.abandon(GpuUseAfterDestroy(f"use after destroy: {self.info} was shut down"))
+            self._queue.drain()
+            self._is_closed = True
+            if self.is_usable:
+                self.abandon(GpuUseAfterDestroy(f"use after destroy: {self.info} was shut down"))
         while self._queue.watched:
             time.sleep(0.001)
+        self._recordings.clear()
         self._queue.close()
         self._pipelines.close()
         self._stopwatch.close()
@@ -341,6 +375,7 @@ class Device:
 
     def destroy(self) -> None:
         """After `close`, once no mapped memory is in use."""
+        _locks.discard(self._lock)
         self._allocator.close()
         self._vk.lib.vkDestroyDevice(self._handle, self._vk.null)
 
@@ -366,5 +401,7 @@ def _open(vk: Vulkan, adapter: Adapter) -> Handle:
             enabledExtensionCount=len(extensions),
             ppEnabledExtensionNames=extensions,
         )
+    except VulkanOutOfMemory as error:
+        raise VulkanOutOfMemory(f"{error.detail} while opening {adapter.info}") from None
     except CThreadsGPUError as error:
         raise VulkanInitFailed(f"cannot open {adapter.info}: {error.detail}") from error

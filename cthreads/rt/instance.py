@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from cthreads.errors import CThreadsGPUError, VulkanInitFailed
-from cthreads.rt.vk import API_VERSION, Handle, Vulkan
+from cthreads.errors import CThreadsGPUError, VulkanInitFailed, VulkanOutOfMemory
+from cthreads.rt.vk import API_VERSION, OUT_OF_MEMORY, Handle, Vulkan
 
 VALIDATION_VARIABLE = "CTHREADS_VALIDATION_LOG"
 """Names a file. If it is set, the layer runs, and its messages are appended there."""
@@ -35,11 +35,16 @@ class Instance:
         self._log = os.environ.get(VALIDATION_VARIABLE)
         with _only_driver(driver):
             self._create()
-            if self.handle is not None:
-                with suppress(CThreadsGPUError):  # loaders report "no driver has a device" so
+            try:
+                if self.handle is not None:
                     self.physical_devices = list(
                         vk.enumerate("vkEnumeratePhysicalDevices", "VkPhysicalDevice", self.handle)
                     )
+            except VulkanOutOfMemory:
+                self.close()
+                raise
+            except CThreadsGPUError:
+                pass  # loaders report "no driver has a device" so
 
     def _create(self) -> None:
         vk = self.vk
@@ -69,6 +74,8 @@ class Instance:
         result = vk.lib.vkCreateInstance(info, vk.null, out)
         if result == _INCOMPATIBLE_DRIVER:
             return
+        if result in OUT_OF_MEMORY:
+            raise vk.error("vkCreateInstance", result)
         if result < 0:
             cause = f" ({VALIDATION_VARIABLE} asks for {_LAYER.decode()})" if self._log else ""
             raise VulkanInitFailed(vk.error("vkCreateInstance", result).detail + cause)

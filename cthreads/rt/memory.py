@@ -7,6 +7,7 @@ next to be handed out, so a repeated launch finds the same blocks and reuses its
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
@@ -93,6 +94,11 @@ class Allocator:
         self._slabs: set[Slab] = set()
         self._busy: dict[Block, Ticket] = {}
         """Unmapped blocks that have been given back, and the work that still uses each."""
+        self._max_slabs = adapter.max_allocations
+        self.imports = 0
+        """Allocations that others have made, which count towards the device's limit."""
+        self.owed = 0
+        """Bytes of mapped blocks that have been given back, and that work still uses."""
         self._idle = 0
         self._max_idle = min(adapter.info.memory // 8, 4 << 30)
 
@@ -111,6 +117,12 @@ class Allocator:
         slab.used += 1
         return block
 
+    def lend(self, kind: Kind, size: int, undo: ExitStack) -> Block:
+        """A block that `undo` frees."""
+        block = self.allocate(kind, size)
+        undo.callback(self.free, block)
+        return block
+
     def free(self, block: Block) -> None:
         slab = block.slab
         slab.spare.append(block)
@@ -126,7 +138,12 @@ class Allocator:
             self._busy[block] = ticket
             ticket.actions.append(partial(self._free_busy, block, ticket))
         else:
-            ticket.actions.append(partial(self.free, block))
+            ticket.actions.append(partial(self._free_owed, block, len(block.view)))
+            self.owed += len(block.view)
+
+    def _free_owed(self, block: Block, size: int) -> None:
+        self.owed -= size
+        self.free(block)
 
     def _free_busy(self, block: Block, ticket: Ticket) -> None:
         if self._busy.get(block) is ticket:
@@ -144,10 +161,10 @@ class Allocator:
 
     def trim(self) -> None:
         """Give every empty slab back to the driver."""
-        for slab in [slab for slab in self._slabs if not slab.used]:
-            self._destroy(slab)
         for spare in self._spare.values():
             spare[:] = [block for block in spare if block.slab.used]
+        for slab in [slab for slab in self._slabs if not slab.used]:
+            self._destroy(slab)
         self._idle = 0
 
     def close(self, kept: Collection[Slab] = ()) -> None:
@@ -157,8 +174,22 @@ class Allocator:
 
     def coherent_types(self, allowed: int) -> list[int]:
         """Those of the memory types in a mask whose contents the host sees with no flush."""
-        types = enumerate(self._flags)
-        return [i for i, flags in types if allowed >> i & 1 and flags & _MAPPABLE == _MAPPABLE]
+        return self._types(allowed, _MAPPABLE)
+
+    def _types(self, allowed: int, required: int) -> list[int]:
+        """Flags past the first four mark types that need a feature to be enabled."""
+        return [
+            index
+            for index, flags in enumerate(self._flags)
+            if allowed >> index & 1 and flags & required == required and flags <= 0xF
+        ]
+
+    def check_count(self) -> None:
+        """A driver need not refuse an allocation too many."""
+        if len(self._slabs) + self.imports >= self._max_slabs:
+            raise VulkanOutOfMemory(
+                f"out of memory: {self._info} allows only {self._max_slabs:,} allocations"
+            )
 
     def _destroy(self, slab: Slab) -> None:
         self._slabs.remove(slab)
@@ -166,27 +197,28 @@ class Allocator:
 
     def _grow(self, kind: Kind, each: int) -> list[Block]:
         vk, device = self._vk, self._device
+        self.check_count()
         if each > MAX_SHARED_BLOCK:
             count, size = 1, min(each, self._info.max_array_bytes)
         else:
             size = min(max(16 * each, 256 << 10), 4 * MAX_SHARED_BLOCK)
             count = size // each
         buffer = vk.create("Buffer", device, size=size, usage=STORAGE_AND_TRANSFER)
-        try:
+        with ExitStack() as undo:
+            undo.callback(vk.destroy, "Buffer", device, buffer)
             memory, flags = self._memory_for(buffer, kind)
-        except BaseException:
-            vk.destroy("Buffer", device, buffer)
-            raise
+            undo.callback(vk.lib.vkFreeMemory, device, memory, vk.null)
+            vk.call("vkBindBufferMemory", device, buffer, memory, 0)
+            view = None
+            if kind != Kind.DEVICE:
+                address = vk.ffi.new("void **")
+                vk.call("vkMapMemory", device, memory, 0, size, 0, address)
+                view = memoryview(vk.ffi.buffer(address[0], size))
+            undo.pop_all()
         spare = self._spare.setdefault((kind, each), [])
         slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare)
         self._slabs.add(slab)
         self._idle += size
-        vk.call("vkBindBufferMemory", device, buffer, memory, 0)
-        view = None
-        if kind != Kind.DEVICE:
-            address = vk.ffi.new("void **")
-            vk.call("vkMapMemory", device, memory, 0, size, 0, address)
-            view = memoryview(vk.ffi.buffer(address[0], size))
         for offset in reversed(range(0, count * each, each)):
             spare.append(Block(slab, offset, view[offset : offset + each] if view else None))
         return spare
@@ -197,14 +229,8 @@ class Allocator:
         needs = vk.struct("MemoryRequirements")
         vk.lib.vkGetBufferMemoryRequirements(self._device, buffer, needs)
         required, wanted, unwanted = _WISHES[kind]
-        candidates = [
-            index
-            for index, offered in enumerate(flags)
-            if needs.memoryTypeBits >> index & 1
-            and offered & required == required
-            and offered <= 0xF  # higher bits mark types that need a feature to be enabled
-            and needs.size <= self._heap_sizes[index]
-        ]
+        offered = self._types(needs.memoryTypeBits, required)
+        candidates = [index for index in offered if needs.size <= self._heap_sizes[index]]
         candidates.sort(key=lambda i: (flags[i] & wanted != wanted, flags[i] & unwanted))
         out = vk.ffi.new("VkDeviceMemory *")
         for index in candidates:
@@ -213,5 +239,5 @@ class Allocator:
                 return out[0], flags[index]
         raise VulkanOutOfMemory(
             f"out of memory: {self._info} cannot supply {needs.size:,} bytes of "
-            f"{kind.name.lower()} memory beside the {self.reserved:,} that cthreads holds"
+            f"{kind.name.lower()} memory"
         )

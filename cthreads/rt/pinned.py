@@ -7,12 +7,13 @@ driver. Transfers find it by address. The caller holds the device's lock.
 from __future__ import annotations
 
 import mmap
+from contextlib import ExitStack
 
 from cthreads.abi import align_up
-from cthreads.errors import GpuInvalidArgument
+from cthreads.errors import GpuInvalidArgument, VulkanOutOfMemory
 from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.memory import STORAGE_AND_TRANSFER, Allocator, Block, Slab
-from cthreads.rt.vk import Handle, Vulkan, address_of
+from cthreads.rt.vk import OUT_OF_MEMORY, Handle, Vulkan, address_of
 
 _HOST_ALLOCATION = 0x80
 
@@ -47,19 +48,26 @@ class Pins:
                 f"{self._info} imports only memory that starts and ends at a multiple of "
                 f"{alignment:,} bytes"
             )
+        if len(pages) > self._info.max_array_bytes:
+            raise GpuInvalidArgument(
+                f"{self._info} imports at most {self._info.max_array_bytes:,} bytes at once, "
+                f"not {len(pages):,}"
+            )
+        self._allocator.check_count()
         vk, device = self._vk, self._device
         external = vk.struct("ExternalMemoryBufferCreateInfo", handleTypes=_HOST_ALLOCATION)
         buffer = vk.create(
             "Buffer", device, pNext=external, size=len(pages), usage=STORAGE_AND_TRANSFER
         )
-        try:
+        with ExitStack() as undo:
+            undo.callback(vk.destroy, "Buffer", device, buffer)
             memory = self._import(buffer, pages)
-        except BaseException:
-            vk.destroy("Buffer", device, buffer)
-            raise
+            undo.callback(vk.lib.vkFreeMemory, device, memory, vk.null)
+            vk.call("vkBindBufferMemory", device, buffer, memory, 0)
+            undo.pop_all()
         block = Block(Slab(buffer, memory, len(pages), cached=True, spare=[]), 0, None)
         self.ranges[block] = pages
-        vk.call("vkBindBufferMemory", device, buffer, memory, 0)
+        self._allocator.imports += 1
         return block
 
     def _import(self, buffer: Handle, pages: range) -> Handle:
@@ -70,18 +78,21 @@ class Pins:
             vk.struct("MemoryRequirements"),
         )
         ask = vk.ffi.cast(f"PFN_{name}", vk.lib.vkGetDeviceProcAddr(device, name.encode()))
-        ask(device, _HOST_ALLOCATION, pointer, offered)  # a refusal leaves no type offered
+        result = ask(device, _HOST_ALLOCATION, pointer, offered)  # a refusal offers no type
         vk.lib.vkGetBufferMemoryRequirements(device, buffer, needs)
         source = vk.struct(
             "ImportMemoryHostPointerInfoEXT", handleType=_HOST_ALLOCATION, pHostPointer=pointer
         )
         out = vk.ffi.new("VkDeviceMemory *")
-        for index in self._allocator.coherent_types(offered.memoryTypeBits & needs.memoryTypeBits):
+        types = offered.memoryTypeBits & needs.memoryTypeBits if needs.size <= len(pages) else 0
+        for index in self._allocator.coherent_types(types):
             info = vk.struct(
                 "MemoryAllocateInfo", pNext=source, allocationSize=len(pages), memoryTypeIndex=index
             )
-            if vk.lib.vkAllocateMemory(device, info, vk.null, out) == 0:
+            if (result := vk.lib.vkAllocateMemory(device, info, vk.null, out)) == 0:
                 return out[0]
+        if result in OUT_OF_MEMORY:
+            raise VulkanOutOfMemory(f"out of memory: cannot import {len(pages):,} bytes")
         raise GpuInvalidArgument(
             f"{self._info} refused to import these {len(pages):,} bytes, as it may if a file or "
             "another driver owns them: use mapped_array()"
@@ -91,6 +102,7 @@ class Pins:
         """No work may be using it."""
         del self.ranges[block]
         if block.view is None:
+            self._allocator.imports -= 1
             block.slab.destroy(self._vk, self._device)
         else:
             self._allocator.free(block)

@@ -27,14 +27,18 @@ class Layout:
             bindingCount=len(numbers),
             pBindings=[{"binding": n, "stageFlags": COMPUTE_STAGE, **each} for n in numbers],
         )
-        self.handle = vk.create(
-            "PipelineLayout",
-            device,
-            setLayoutCount=1,
-            pSetLayouts=[self._set_layout],
-            pushConstantRangeCount=1,
-            pPushConstantRanges=[{"stageFlags": COMPUTE_STAGE, "size": PUSH_CONSTANT_BYTES}],
-        )
+        try:
+            self.handle = vk.create(
+                "PipelineLayout",
+                device,
+                setLayoutCount=1,
+                pSetLayouts=[self._set_layout],
+                pushConstantRangeCount=1,
+                pPushConstantRanges=[{"stageFlags": COMPUTE_STAGE, "size": PUSH_CONSTANT_BYTES}],
+            )
+        except BaseException:
+            vk.destroy("DescriptorSetLayout", device, self._set_layout)
+            raise
         self._ranges = vk.ffi.new("VkDescriptorBufferInfo[]", len(numbers))
         writes = [
             vk.struct("WriteDescriptorSet", dstBinding=n, pBufferInfo=self._ranges + k, **each)
@@ -69,7 +73,6 @@ class Layout:
             poolSizeCount=1,
             pPoolSizes=sizes,
         )
-        self._pools.append(pool)
         info = vk.struct(
             "DescriptorSetAllocateInfo",
             descriptorPool=pool,
@@ -77,7 +80,12 @@ class Layout:
             pSetLayouts=[self._set_layout] * _SETS_PER_POOL,
         )
         sets = vk.ffi.new("VkDescriptorSet[]", _SETS_PER_POOL)
-        vk.call("vkAllocateDescriptorSets", self._device, info, sets)
+        try:
+            vk.call("vkAllocateDescriptorSets", self._device, info, sets)
+        except BaseException:
+            vk.destroy("DescriptorPool", self._device, pool)
+            raise
+        self._pools.append(pool)
         self._spare.extend(sets)
 
     def close(self) -> None:
@@ -115,11 +123,13 @@ class Pipelines:
     def get(self, program: Program) -> Pipeline:
         numbers = binding_numbers(program)
         key = (program.spirv, numbers)
-        if (pipeline := self._pipelines.pop(key, None)) is None:
+        if (pipeline := self._pipelines.get(key)) is None:
             if numbers not in self._layouts:
                 self._layouts[numbers] = Layout(self._vk, self._device, numbers)
             layout = self._layouts[numbers]
             pipeline = Pipeline(self._compile(program, layout), layout)
+        else:
+            del self._pipelines[key]  # it moves to the end
         self._pipelines[key] = pipeline
         return pipeline
 

@@ -2,6 +2,8 @@
 
 Every command buffer ends with a full barrier, so submissions take effect in order and the host
 sees their writes. A fence covers all earlier submissions too, so they retire in order.
+
+Ctrl-C can come after any call. So a step here either can be done again, or is given up first.
 """
 
 from __future__ import annotations
@@ -9,14 +11,17 @@ from __future__ import annotations
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from threading import RLock
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from threading import RLock, get_ident
 
 from cthreads.errors import CThreadsGPUError
 from cthreads.rt.adapters import Adapter
+from cthreads.rt.locks import within
 from cthreads.rt.memory import Block
-from cthreads.rt.vk import NOT_READY, SUCCESS, TIMEOUT, Handle, Vulkan
+from cthreads.rt.vk import DEVICE_LOST, NOT_READY, SUCCESS, TIMEOUT, Handle, Vulkan
 
 MAX_IN_FLIGHT = 256
 """Past this, a submission waits for earlier ones, which bounds the memory they hold."""
@@ -46,25 +51,39 @@ class Commands:
 class _Fence:
     handle: Handle
     array: Handle
-    waiters: int = 0
+    waiters: set[int] = field(default_factory=set)
     """Threads that watch it without the lock. It is not reset until they have left."""
+
+
+Ending = Callable[[Exception | None], None]
+"""Told that a submission has ended, and of the device's loss if that ended it; maybe twice."""
 
 
 @dataclass(eq=False, slots=True)
 class Ticket:
-    """One submission. Its `actions` run once, under the lock, when it is seen to have ended."""
+    """One submission. When it is seen to have ended, `ending` and `actions` run under the lock."""
 
     serial: int
     """Greater for a later submission."""
     fence: _Fence
+    ending: Ending | None
     actions: list[Callable[[], None]]
+    """They give back what it used, at most once, the last first."""
     done: bool = False
 
 
 class Queue:
     """Callers hold `lock`, except for `wait`, which lets others run while it sleeps."""
 
-    def __init__(self, vk: Vulkan, device: Handle, adapter: Adapter, lock: RLock) -> None:
+    def __init__(
+        self,
+        vk: Vulkan,
+        device: Handle,
+        adapter: Adapter,
+        lock: RLock,
+        on_loss: Callable[[], CThreadsGPUError],
+    ) -> None:
+        self._on_loss = on_loss
         self._vk, self._lib, self._device, self._lock = vk, vk.lib, device, lock
         out = vk.ffi.new("VkQueue *")
         vk.lib.vkGetDeviceQueue(device, adapter.queue_family, 0, out)
@@ -88,18 +107,31 @@ class Queue:
         self._spent: deque[_Fence] = deque()
         self._pending: deque[Ticket] = deque()
         self._serials = itertools.count()
+        self.latest = Ticket(-1, _Fence(vk.null, vk.null), None, [], done=True)
         self.refusal: CThreadsGPUError | None = None
         """Why the device may no longer be touched."""
+        self.is_lost = False
 
-    def begin(self, repeated: bool = False) -> Commands:
-        """A command buffer that is ready to record. It goes back through `recycle`.
+    @contextmanager
+    def recording(self, repeated: bool = False, fenced: bool = True) -> Iterator[Commands]:
+        """A command buffer to record in this block. It goes back through `recycle`.
 
-        One that is `repeated` may be submitted again while it is in flight.
+        One that is `repeated` may be submitted again while it is in flight. Only one that touches
+        no memory can do without being `fenced` by the barrier at its end.
         """
         commands = self._spare_commands.pop() if self._spare_commands else self._new_commands()
-        info = self._begin_repeated if repeated else self._begin
-        self._vk.call("vkBeginCommandBuffer", commands.buffer, info)
-        return commands
+        try:
+            info = self._begin_repeated if repeated else self._begin
+            self._vk.call("vkBeginCommandBuffer", commands.buffer, info)
+            yield commands
+            if fenced:
+                self.barrier(commands)
+            self._vk.call("vkEndCommandBuffer", commands.buffer)
+        except GeneratorExit:  # the collector's doing, on any thread; the pool will free it
+            raise
+        except BaseException:  # half recorded, it could not be begun again
+            self._lib.vkFreeCommandBuffers(self._device, self._pool, 1, [commands.buffer])
+            raise
 
     def barrier(self, commands: Commands) -> None:
         null, stages = self._vk.null, _COMPUTE_AND_TRANSFER
@@ -117,10 +149,6 @@ class Queue:
     def zero(self, commands: Commands, block: Block, at: int, size: int) -> None:
         self._lib.vkCmdFillBuffer(commands.buffer, block.slab.buffer, block.offset + at, size, 0)
 
-    def end(self, commands: Commands) -> None:
-        self.barrier(commands)
-        self._vk.call("vkEndCommandBuffer", commands.buffer)
-
     def recycle(self, commands: Commands) -> None:
         self._spare_commands.append(commands)
 
@@ -132,46 +160,78 @@ class Queue:
         info = self._vk.struct("SubmitInfo", commandBufferCount=len(parts), pCommandBuffers=buffers)
         return Commands(self._vk.null, info)
 
-    def submit(self, commands: Commands, action: Callable[[], None]) -> Ticket:
-        fence = self._fresh.pop() if self._fresh else self._new_fence()
-        ticket = Ticket(next(self._serials), fence, [action])
-        if result := self._lib.vkQueueSubmit(self._handle, 1, commands.submit_info, fence.handle):
+    def submit(
+        self,
+        commands: Commands,
+        uses: Iterable[Block],
+        release: Callable[[], None],
+        ending: Ending | None = None,
+    ) -> Ticket:
+        """`release` is called when the commands have ended, or now if they cannot be submitted."""
+        try:
+            fence = self._fresh.pop() if self._fresh else self._new_fence()
+        except CThreadsGPUError:
+            release()
+            raise
+        ticket, result = Ticket(next(self._serials), fence, ending, [release]), SUCCESS
+        try:
+            result = self._lib.vkQueueSubmit(self._handle, 1, commands.submit_info, fence.handle)
+            if not result:
+                self._track(ticket, uses)
+        except BaseException:  # Ctrl-C is seen only after the call
+            if not result:
+                self._track(ticket, uses)
+            raise
+        if result:
             self._fresh.append(fence)
-            raise self._vk.error("vkQueueSubmit", result)
-        self._pending.append(ticket)
+            release()
+            if result == DEVICE_LOST:
+                self._lose()
+            raise self.refusal or self._vk.error("vkQueueSubmit", result)
         # The device is busy now, so this housekeeping is free.
         if self._spent and not self._spent[0].waiters:
             spent = self._spent.popleft()
-            if self._lib.vkResetFences(self._device, 1, spent.array) == SUCCESS:
-                self._fresh.append(spent)
+            failed = self._lib.vkResetFences(self._device, 1, spent.array)
+            (self._spent if failed else self._fresh).append(spent)
         return ticket
+
+    def _track(self, ticket: Ticket, uses: Iterable[Block]) -> None:
+        if self.latest is not ticket:
+            self.latest = ticket
+            self._pending.append(ticket)
+        for block in uses:
+            block.last_use = ticket
 
     def make_room(self) -> None:
         """Wait while too much is in flight. Call it before a submission, without the lock."""
         if len(self._pending) >= MAX_IN_FLIGHT:
-            with self._lock:
-                oldest = list(self._pending)[: MAX_IN_FLIGHT // 4]
-            if oldest:
-                self.wait(oldest[-1])
+            self.wait_for_oldest(MAX_IN_FLIGHT // 4)
+
+    def wait_for_oldest(self, count: int) -> None:
+        if oldest := list(self._pending)[:count]:
+            self.wait(oldest[-1])
 
     def wait(self, ticket: Ticket, timeout: float | None = None) -> bool:
-        """Whether the submission ended within `timeout` seconds."""
-        if self.refusal and not ticket.done:
-            raise self.refusal
-        fence = ticket.fence
-        with self._lock:
+        """Whether the submission ended within `timeout` seconds. A lost device ends them all."""
+        waiters, me = ticket.fence.waiters, get_ident()
+        try:
+            waiters.add(me)  # first, since those who would reset or destroy the fence look last
+            refusal = self.refusal
             if ticket.done:
                 return True
-            fence.waiters += 1
-        result = NOT_READY
-        try:
-            result = self._watch(fence, timeout)
+            if refusal and not self.is_lost:
+                raise refusal.with_traceback(None)
+            result = DEVICE_LOST if self.is_lost else self._watch(ticket.fence, timeout)
         finally:
+            waiters.discard(me)
+        if result == SUCCESS and timeout is None:
             with self._lock:
-                fence.waiters -= 1
-                while result == SUCCESS and not ticket.done:
-                    self._retire()
-        if result < 0:
+                self._retire(ticket)
+        elif result == SUCCESS and timeout is not None:
+            within(timeout, self._lock, partial(self._retire, ticket))
+        elif result == DEVICE_LOST:
+            self._lose()
+        elif result < 0:
             raise self._vk.error("vkWaitForFences", result)
         return ticket.done
 
@@ -201,20 +261,33 @@ class Queue:
         time.sleep(min(most, waited * _LATENESS))
         return int(self._lib.vkGetFenceStatus(self._device, fence.handle))
 
-    def _retire(self) -> None:
-        ticket = self._pending.popleft()
-        self._spent.append(ticket.fence)
-        try:
-            for action in ticket.actions:
-                action()
-        finally:
-            ticket.actions.clear()
+    def _retire(self, last: Ticket) -> None:
+        """End every submission up to this one."""
+        loss = self.refusal if self.is_lost else None
+        while not last.done:
+            ticket = self._pending[0]
+            if ticket.ending is not None:
+                ticket.ending(loss)
+                ticket.ending = None
+            actions = ticket.actions
+            while actions:
+                action = actions.pop()
+                if loss is None:
+                    action()
             ticket.done = True
+            del self._pending[0]
+            self._spent.append(ticket.fence)
+
+    def _lose(self) -> None:
+        with self._lock:
+            if self.refusal is None:
+                self._lib.vkDeviceWaitIdle(self._device)  # it returns, and then nothing is in use
+                self.refusal, self.is_lost = self._on_loss(), True
+            self._retire(self.latest)
 
     def drain(self) -> None:
         """Wait for everything submitted so far."""
-        if self._pending:
-            self.wait(self._pending[-1])
+        self.wait(self.latest)
 
     @property
     def watched(self) -> bool:

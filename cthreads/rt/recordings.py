@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import product
 
@@ -42,24 +43,41 @@ _EMPTY_HEADER = bytes(LOG_HEADER_BYTES)
 
 @dataclass(eq=False, slots=True)
 class Recording:
+    owner: Recordings
     key: Key
     program: Program
     commands: Commands
     layout: Layout
     descriptors: Handle
     blocks: list[Block]
+    uses: list[Block]
+    """Those of the arrays."""
     scalars: memoryview
     fault_log: memoryview | None
     print_log: memoryview | None
+
+    def end(self, report: Report, loss: Exception | None) -> None:
+        if loss is None and (self.fault_log or self.print_log):
+            report(*outcome(self.program, self.fault_log, self.print_log))
+        else:
+            report(loss, "")
+
+    def keep(self) -> None:
+        """Empty its logs, and offer it to the next such launch."""
+        if self.fault_log:
+            self.fault_log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
+        if self.print_log:
+            self.print_log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
+        self.owner.keep(self)
 
 
 def outcome(
     program: Program, fault_log: memoryview | None, print_log: memoryview | None
 ) -> tuple[Exception | None, str]:
-    """The fault and the output of a launch that has ended. Leaves the logs empty."""
+    """The fault and the output of a launch that has ended."""
     name, sites, fault, text = program.name, program.sites, None, ""
-    faults = fault_log and _take(fault_log)
-    lines = print_log and _take(print_log)
+    faults = fault_log and _contents(fault_log)
+    lines = print_log and _contents(print_log)
     try:
         if faults:
             fault = first_fault(name, sites, read_log(sites, faults))
@@ -70,15 +88,13 @@ def outcome(
     return fault, text
 
 
-def _take(log: memoryview) -> bytes | None:
+def _contents(log: memoryview) -> bytes | None:
     """A log that is not empty. Mapped memory is slow to read, so only its used part is copied."""
     header = log[:LOG_HEADER_BYTES].tobytes()
     if header == _EMPTY_HEADER:
         return None
     words = int.from_bytes(header[:4], "little") + MAX_RECORD_WORDS
-    contents = log[: LOG_HEADER_BYTES + 4 * words].tobytes().ljust(len(log), b"\0")
-    log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
-    return contents
+    return log[: LOG_HEADER_BYTES + 4 * words].tobytes().ljust(len(log), b"\0")
 
 
 def pieces(groups: Extent, limit: Extent) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
@@ -108,7 +124,7 @@ class Recordings:
         self._count = 0
 
     def take(self, key: Key) -> Recording | None:
-        if (idle := self._idle.get(key)) is None:
+        if not (idle := self._idle.get(key)):
             return None
         if len(idle) == 1:
             del self._idle[key]
@@ -138,28 +154,24 @@ class Recordings:
         pipeline = self._pipelines.get(program)
         sizes = [align_up(max(scalar_bytes, 1), 16)]
         sizes += [FAULT_LOG_BYTES] * program.can_fault + [PRINT_LOG_BYTES] * program.can_print
-        blocks: list[Block] = []
-        try:
-            for size in sizes:
-                blocks.append(self._allocator.allocate(Kind.MAPPED, size))
+        with ExitStack() as undo:
+            blocks = [self._allocator.lend(Kind.MAPPED, size, undo) for size in sizes]
             own = [(block, 0, size) for block, size in zip(blocks, sizes, strict=True)]
             bindings = (own[0], *arrays, *own[1:])
             descriptors = pipeline.layout.describe(
                 [(block.slab.buffer, block.offset + at, size) for block, at, size in bindings]
             )
-            commands = self._queue.begin()
-            self._vk.lib.vkCmdBindPipeline(commands.buffer, COMPUTE_BIND_POINT, pipeline.handle)
-            self._dispatch(commands, pipeline.layout, descriptors, program, extent)
-            self._queue.end(commands)
-        except BaseException:
-            for block in blocks:
-                self._allocator.free(block)
-            raise
+            undo.callback(pipeline.layout.recycle, descriptors)
+            with self._queue.recording() as commands:
+                self._vk.lib.vkCmdBindPipeline(commands.buffer, COMPUTE_BIND_POINT, pipeline.handle)
+                self._dispatch(commands, pipeline.layout, descriptors, program, extent)
+            undo.pop_all()
         scalars, *logs = (block.view for block in blocks if block.view)
         for log in logs:
             log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
         return Recording(
-            *(key, program, commands, pipeline.layout, descriptors, blocks),
+            *(self, key, program, commands, pipeline.layout, descriptors, blocks),
+            uses=[block for block, _, _ in arrays],
             scalars=scalars[:scalar_bytes],
             fault_log=logs[0] if program.can_fault else None,
             print_log=logs[-1] if program.can_print else None,

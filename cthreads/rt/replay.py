@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from cthreads.abi import PUSH_CONSTANT_BYTES, Extent, align_up
 from cthreads.rt.memory import MIN_BLOCK, Allocator, Block, Kind
 from cthreads.rt.pipelines import Layout, Pipelines
-from cthreads.rt.queue import Commands, Queue, Ticket
+from cthreads.rt.queue import Commands, Ending, Queue, Ticket
 from cthreads.rt.recordings import Binding, Report, dispatches
 from cthreads.rt.replay_logs import ReplayLogs, Snapshot
 from cthreads.rt.schedule import Dispatch, Work, Zero, waves
@@ -25,8 +25,8 @@ MAX_PASSES = 64
 MAX_SNAPSHOT_BYTES = 64 << 20
 """Passes wait while their logs in flight would take more than this."""
 
-Send = Callable[[Sequence[Commands], Callable[[], None]], Ticket]
-"""Submits command buffers as one, with an action for when they have ended."""
+Send = Callable[[Sequence[Commands], Iterable[Block], Callable[[], None], Ending], Ticket]
+"""Submits command buffers as one, as `Queue.submit` does."""
 
 
 class Replay:
@@ -70,6 +70,7 @@ class Replay:
                 end += align_up(len(data) or 1, MIN_BLOCK)
         block = self._constants = self._allocator.allocate(Kind.MAPPED, end)
         assert block.view is not None
+        self._blocks.add(block)
         places: dict[bytes, Binding] = {}
         for data, at in offsets.items():
             block.view[at : at + len(data)] = data
@@ -85,8 +86,12 @@ class Replay:
             self._descriptors[index] = self._sets[key]
 
     def _record(self) -> Commands:
+        with self._queue.recording(repeated=True) as commands:
+            self._record_waves(commands)
+        return commands
+
+    def _record_waves(self, commands: Commands) -> None:
         queue, steps = self._queue, self._steps
-        commands = queue.begin(repeated=True)
         self._logs.record_reset(commands)
         state: dict[str, object] = {}
         had_zero = False
@@ -101,8 +106,6 @@ class Replay:
                     queue.zero(commands, *step.target)
                 else:
                     self._dispatch(commands, step, self._descriptors[index], state)
-        queue.end(commands)
-        return commands
 
     def _dispatch(
         self, commands: Commands, step: Dispatch, descriptors: Handle, state: dict[str, object]
@@ -140,42 +143,39 @@ class Replay:
 
     def submit(self, count: int, report: Report, send: Send) -> Ticket:
         if self._commands is not None and self._evictions != self._pipelines.evictions:
-            self._queue.recycle(self._commands)  # evicting waited for all work, so it is idle
-            self._commands = None
+            stale, self._commands = self._commands, None
+            self._queue.recycle(stale)  # evicting waited for all work, so it is idle
         if self._commands is None:
             self._commands, self._evictions = self._record(), self._pipelines.evictions
         snapshots = self._logs.take(count) if self._logs.nbytes else []
         parts = [part for s in snapshots for part in (self._commands, s.commands)]
-        try:
-            finish = partial(self._finish, snapshots, report)
-            ticket = send(parts or [self._commands] * count, finish)
-        except BaseException:
-            self._logs.put_back(snapshots)
-            raise
+        put_back = partial(self._logs.put_back, snapshots)
+        ending = partial(self._end, snapshots, report)
+        ticket = send(parts or [self._commands] * count, self._blocks, put_back, ending)
         self._flights.append((ticket, count))
-        for block in self._blocks:
-            block.last_use = ticket
         return ticket
 
-    def _finish(self, snapshots: list[Snapshot], report: Report) -> None:
-        report(*self._logs.read(snapshots))
+    def _end(self, snapshots: list[Snapshot], report: Report, loss: Exception | None) -> None:
+        report(*(self._logs.read(snapshots) if loss is None else (loss, "")))
 
     def close(self) -> None:
         """Free it once its passes have ended."""
-        if self._flights and not self._flights[-1][0].done:
-            self._flights[-1][0].actions.append(self._free)
+        last = self._constants and self._constants.last_use
+        if last and not last.done:
+            last.actions.insert(0, self._free)  # after its snapshots have been put back
         else:
             self._free()
 
     def _free(self) -> None:
-        if self._commands is not None:
-            self._queue.recycle(self._commands)
-        if self._constants is not None:
-            self._allocator.free(self._constants)
-        for (layout, _), descriptors in self._sets.items():
+        commands, constants, sets = self._commands, self._constants, self._sets
+        self._commands, self._constants, self._sets = None, None, {}
+        if commands is not None:
+            self._queue.recycle(commands)
+        if constants is not None:
+            self._allocator.free(constants)
+        for (layout, _), descriptors in sets.items():
             layout.recycle(descriptors)
         self._logs.close()
-        self._commands, self._constants, self._sets = None, None, {}
 
 
 def _blocks_of(step: Work) -> list[Block]:

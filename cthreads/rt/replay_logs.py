@@ -10,6 +10,7 @@ The caller holds the device's lock.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from cthreads.abi import FAULT_LOG_BYTES, LOG_HEADER_BYTES, PRINT_LOG_BYTES, Program
@@ -71,7 +72,7 @@ class ReplayLogs:
             self._queue.barrier(commands)
 
     def take(self, count: int) -> list[Snapshot]:
-        """Snapshots that are ready to submit. They go back through `read`."""
+        """Snapshots that are ready to submit. They go back through `put_back`."""
         while len(self._spare) < count:
             self._spare.append(self._new_snapshot())
         return [self._spare.pop() for _ in range(count)]
@@ -81,7 +82,6 @@ class ReplayLogs:
 
     def read(self, snapshots: Sequence[Snapshot]) -> tuple[Exception | None, str]:
         """The first fault of passes that have ended, and their output up to the end of its pass."""
-        self.put_back(snapshots)
         fault, texts = None, []
         for snapshot in snapshots:
             for index, logs in sorted(self._used(snapshot).items()):
@@ -107,29 +107,23 @@ class ReplayLogs:
         return found
 
     def _new_snapshot(self) -> Snapshot:
-        blocks: list[Block] = []
-        try:
-            for page in self._pages:
-                blocks.append(self._allocator.allocate(Kind.STAGING, page.size))
-            commands = self._queue.begin()
-            for page, block in zip(self._pages, blocks, strict=True):
-                region = [(page.block.offset, block.offset, page.size)]
-                self._vk.lib.vkCmdCopyBuffer(
-                    commands.buffer, page.block.slab.buffer, block.slab.buffer, 1, region
-                )
-            self._queue.end(commands)
-        except BaseException:
-            for block in blocks:
-                self._allocator.free(block)
-            raise
+        with ExitStack() as undo:
+            blocks = [self._allocator.lend(Kind.STAGING, page.size, undo) for page in self._pages]
+            with self._queue.recording() as commands:
+                for page, block in zip(self._pages, blocks, strict=True):
+                    region = [(page.block.offset, block.offset, page.size)]
+                    self._vk.lib.vkCmdCopyBuffer(
+                        commands.buffer, page.block.slab.buffer, block.slab.buffer, 1, region
+                    )
+            undo.pop_all()
         return Snapshot(commands, blocks)
 
     def close(self) -> None:
         """No pass may be in flight."""
-        for snapshot in self._spare:
+        spare, pages, self._spare, self._pages = self._spare, self._pages, [], []
+        for snapshot in spare:
             self._queue.recycle(snapshot.commands)
             for block in snapshot.blocks:
                 self._allocator.free(block)
-        for page in self._pages:
+        for page in pages:
             self._allocator.free(page.block)
-        self._spare, self._pages = [], []

@@ -7,20 +7,25 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import RLock
 
-from cthreads.errors import GPUNotAvailable, VulkanNoDevice
+from cthreads.errors import GPUNotAvailable, VulkanDeviceLost, VulkanNoDevice
 from cthreads.rt import software
 from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
-from cthreads.rt.device import Device
+from cthreads.rt.device import Device, OnLoss
 from cthreads.rt.instance import Instance
 from cthreads.rt.vk import Vulkan
 
 DEVICE_VARIABLE = "CTHREADS_DEVICE"
 
 
+def _plain_loss(device: Device) -> VulkanDeviceLost:
+    return VulkanDeviceLost(f"{device.info} was lost")
+
+
 class System:
     """Nothing is loaded until a device is asked for, and `close` returns to that state."""
 
-    def __init__(self, cache_folder: Callable[[], Path]) -> None:
+    def __init__(self, cache_folder: Callable[[], Path], on_loss: OnLoss = _plain_loss) -> None:
+        self._on_loss = on_loss
         self._cache_folder, self._lock = cache_folder, RLock()
         self._vk: Vulkan | None = None
         self._instance: Instance | None = None
@@ -34,7 +39,7 @@ class System:
         """The usable devices, best first. Raises if there is none."""
         with self._lock:
             if self._is_forked:
-                raise _forked()
+                raise forked()
             if not self._adapters:
                 self._start()
             return [adapter.info for adapter in self._adapters]
@@ -62,23 +67,31 @@ class System:
             found = self.find(choice).index
             if found not in self._open:
                 assert self._vk is not None
-                self._open[found] = Device(self._vk, self._adapters[found], self._cache_folder())
+                adapter, folder = self._adapters[found], self._cache_folder()
+                self._open[found] = Device(self._vk, adapter, folder, self._on_loss)
             return self._open.setdefault(index, self._open[found])
+
+    @property
+    def has_lost_a_device(self) -> bool:
+        return any(device.is_lost for device in list(self._open.values()))
 
     def _start(self) -> None:
         spare = software.installed()
         vk = self._vk = self._vk or Vulkan(str(spare.loader) if spare else None)
         for driver in (None, str(spare.icd)) if spare else (None,):
-            instance = Instance(vk, driver)
-            if not (adapters := usable_adapters(instance)):
-                instance.close()
+            instance, adapters = Instance(vk, driver), []
+            try:
+                adapters = usable_adapters(instance)
+            finally:
+                if not adapters:
+                    instance.close()
+            if not adapters:
                 continue
             if self._instance is not None:
                 self._instance.close()
             self._instance, self._adapters = instance, adapters
-            if not adapters[
-                0
-            ].info.software:  # else ours, which the user asked for, is likely newer
+            # Ours, which the user asked for, is likely newer than the system's software driver.
+            if not adapters[0].info.software:
                 break
         if not self._adapters:
             raise VulkanNoDevice(
@@ -104,7 +117,7 @@ class System:
         self._lock = RLock()
         if self._instance is not None or self._closed:
             for device in self._open.values():
-                device.abandon(_forked())
+                device.abandon(forked())
             self._closed = {}
             self._open, self._instance, self._is_forked = {}, None, True
             _skip_c_exit_handlers()
@@ -123,7 +136,7 @@ def _skip_c_exit_handlers() -> None:
         libc.on_exit(libc._exit, None)
 
 
-def _forked() -> GPUNotAvailable:
+def forked() -> GPUNotAvailable:
     return GPUNotAvailable(
         "this process was forked after the GPU was started, and cannot use it: "
         'start workers with multiprocessing.get_context("spawn")'

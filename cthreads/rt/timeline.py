@@ -7,12 +7,15 @@ write a timestamp. The caller holds the device's lock, except for `Timeline.open
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
+from cthreads.errors import CThreadsGPUError
 from cthreads.rt.adapters import DeviceInfo
-from cthreads.rt.queue import Commands, Queue, Ticket
+from cthreads.rt.memory import Block
+from cthreads.rt.queue import Commands, Ending, Queue, Ticket
 from cthreads.rt.vk import Handle, Vulkan
 
 _TIMESTAMP_QUERY = 2
@@ -66,44 +69,62 @@ class Stopwatch:
 
     def __init__(self, vk: Vulkan, device: Handle, queue: Queue) -> None:
         self._vk, self._device, self._queue = vk, device, queue
-        self._brackets: list[_Bracket] = []
+        self._pools: list[Handle] = []
         self._spare: list[_Bracket] = []
         self._ticks = vk.ffi.new("uint64_t[2]")
 
-    def submit(self, parts: Sequence[Commands], action: Callable[[], None], span: Span) -> Ticket:
-        bracket = self._spare.pop() if self._spare else self._new_bracket()
+    def submit(
+        self,
+        parts: Sequence[Commands],
+        uses: Iterable[Block],
+        release: Callable[[], None],
+        ending: Ending | None,
+        span: Span,
+    ) -> Ticket:
+        """As `Queue.submit`."""
+        try:
+            bracket = self._spare.pop() if self._spare else self._new_bracket()
+        except CThreadsGPUError:
+            release()
+            raise
+
+        def release_all() -> None:
+            self._spare.append(bracket)
+            release()
+
         commands = self._queue.chain([bracket.before, *parts, bracket.after])
         submitted = time.perf_counter()
-        ticket = self._queue.submit(commands, action)
+        ticket = span.timeline.last = self._queue.submit(commands, uses, release_all, ending)
         ticket.actions.append(partial(self._read, bracket, span, submitted))
-        span.timeline.last = ticket
         return ticket
 
     def _read(self, bracket: _Bracket, span: Span, submitted: float) -> None:
-        timeline, ticks = span.timeline, self._ticks
-        self._spare.append(bracket)
-        self._vk.call(
-            "vkGetQueryPoolResults",
-            *(self._device, bracket.queries, 0, 2, 16, ticks, 8, _WAIT_FOR_64_BITS),
-        )
+        timeline, ticks, read = span.timeline, self._ticks, self._vk.lib.vkGetQueryPoolResults
+        if read(self._device, bracket.queries, 0, 2, 16, ticks, 8, _WAIT_FOR_64_BITS) < 0:
+            return  # a gap in a profile is no reason to fail the work
         start, seconds = timeline.clock.interval(ticks[0], ticks[1])
         span.intervals.append((start, seconds))
         timeline.offset = max(timeline.offset, submitted - start)
 
     def _new_bracket(self) -> _Bracket:
-        vk = self._vk
+        vk, halves = self._vk, []
         queries = vk.create("QueryPool", self._device, queryType=_TIMESTAMP_QUERY, queryCount=2)
-        bracket = _Bracket(queries, self._queue.begin(), self._queue.begin())
-        self._brackets.append(bracket)
-        vk.lib.vkCmdResetQueryPool(bracket.before.buffer, queries, 0, 2)
-        for query, commands in enumerate((bracket.before, bracket.after)):
-            vk.lib.vkCmdWriteTimestamp(commands.buffer, _BOTTOM_OF_PIPE, queries, query)
-            vk.call("vkEndCommandBuffer", commands.buffer)
-        return bracket
+        with ExitStack() as undo:
+            undo.callback(vk.destroy, "QueryPool", self._device, queries)
+            for query in range(2):
+                with self._queue.recording(fenced=False) as commands:
+                    if not query:
+                        vk.lib.vkCmdResetQueryPool(commands.buffer, queries, 0, 2)
+                    vk.lib.vkCmdWriteTimestamp(commands.buffer, _BOTTOM_OF_PIPE, queries, query)
+                undo.callback(self._queue.recycle, commands)
+                halves.append(commands)
+            undo.pop_all()
+        self._pools.append(queries)
+        return _Bracket(queries, *halves)
 
     def close(self) -> None:
-        for bracket in self._brackets:
-            self._vk.destroy("QueryPool", self._device, bracket.queries)
+        for queries in self._pools:
+            self._vk.destroy("QueryPool", self._device, queries)
 
 
 class Timeline:

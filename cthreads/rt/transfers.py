@@ -11,11 +11,12 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from cthreads.abi import align_up
-from cthreads.rt.memory import Block, Kind
+from cthreads.rt.memory import Block
 from cthreads.rt.queue import Ticket
 from cthreads.rt.timeline import Span
 from cthreads.rt.vk import address_of
@@ -37,18 +38,18 @@ _DEPTH = 3
 def upload(device: Device, block: Block, data: memoryview, span: Span | None) -> None:
     """Fill the start of `block`, after all earlier work. `data` is not needed afterwards."""
     if pinned := device.find_pinned(data):
-        _finish(device, device.copy(*pinned, block, 0, len(data), span))
+        _copy_now(device, *pinned, block, 0, len(data), span)
         return
     if block.view is not None and (block.last_use is None or block.last_use.done):
         block.view[: len(data)] = data
         return
 
-    def lane(start: int, stop: int) -> None:
+    def lane(chunks: Iterator[int]) -> None:
         sent: deque[Ticket] = deque()
-        for at in range(start, stop, CHUNK_BYTES):
+        for at in chunks:
             if len(sent) == _DEPTH:
-                device.wait(sent.popleft())
-            chunk = data[at : min(at + CHUNK_BYTES, stop)]
+                _wait(device, sent.popleft())
+            chunk = data[at : at + CHUNK_BYTES]
             staging, view = _staging(device, len(chunk))
             try:
                 _copy(view, chunk)
@@ -59,35 +60,40 @@ def upload(device: Device, block: Block, data: memoryview, span: Span | None) ->
     _in_lanes(lane, len(data))
 
 
+def is_direct(block: Block, size: int) -> bool:
+    """Whether the host reads so much of a block by itself, and so need not queue behind kernels."""
+    return block.view is not None and (size <= MAX_UNCACHED_READ or block.slab.cached)
+
+
 def download(
     device: Device, block: Block, offset: int, into: memoryview, span: Span | None
 ) -> None:
     """Fill `into` with the bytes at `offset`, as all earlier work leaves them."""
     size = len(into)
     if pinned := device.find_pinned(into):
-        _finish(device, device.copy(block, offset, *pinned, size, span))
+        _copy_now(device, block, offset, *pinned, size, span)
         return
-    if block.view is not None and (size <= MAX_UNCACHED_READ or block.slab.cached):
+    if block.view is not None and is_direct(block, size):
         if block.last_use is not None and not block.last_use.done:
-            device.wait(block.last_use)
+            _wait(device, block.last_use)
         into[:] = block.view[offset : offset + size]
         return
 
-    def lane(start: int, stop: int) -> None:
+    def lane(chunks: Iterator[int]) -> None:
         asked: deque[tuple[Block, memoryview, memoryview]] = deque()
 
         def collect() -> None:
             staging, view, chunk = asked[0]
             assert staging.last_use is not None
-            device.wait(staging.last_use)
+            _wait(device, staging.last_use)
             _copy(chunk, view)
             device.free(asked.popleft()[0])
 
         try:
-            for at in range(start, stop, CHUNK_BYTES):
+            for at in chunks:
                 if len(asked) == _DEPTH:
                     collect()
-                chunk = into[at : min(at + CHUNK_BYTES, stop)]
+                chunk = into[at : at + CHUNK_BYTES]
                 asked.append((*_staging(device, len(chunk)), chunk))
                 device.copy(block, offset + at, asked[-1][0], 0, len(chunk), span)
             while asked:
@@ -99,17 +105,24 @@ def download(
     _in_lanes(lane, size)
 
 
-def _finish(device: Device, ticket: Ticket) -> None:
+def _wait(device: Device, ticket: Ticket) -> None:
+    device.wait(ticket)
+    device.check_usable()  # a lost device ends its copies without doing them
+
+
+def _copy_now(
+    device: Device, source: Block, start: int, target: Block, at: int, size: int, span: Span | None
+) -> None:
     """Even Ctrl-C must wait, or the caller could free memory that the device is copying."""
     try:
-        device.wait(ticket)
-    except KeyboardInterrupt:
-        device.wait(ticket)
+        _wait(device, device.copy(source, start, target, at, size, span))
+    except BaseException:
+        device.wait(device.latest)
         raise
 
 
 def _staging(device: Device, size: int) -> tuple[Block, memoryview]:
-    block = device.allocate(size, Kind.STAGING)
+    block = device.stage(size)
     assert block.view is not None
     return block, block.view[:size]
 
@@ -123,30 +136,40 @@ def _copy(target: memoryview, source: memoryview) -> None:
     ctypes.memmove(address_of(target), address_of(source), len(source))
 
 
-def _in_lanes(lane: Callable[[int, int], None], size: int) -> None:
+def _in_lanes(lane: Callable[[Iterator[int]], None], size: int) -> None:
+    """Give each lane the offsets of its chunks. After any error, all stop before this returns."""
     count = min(MAX_LANES, size // LANE_BYTES)
     if count < 2:
-        lane(0, size)
+        lane(iter(range(0, size, CHUNK_BYTES)))
         return
     errors: list[BaseException] = []
+    share = align_up(-(-size // count), CHUNK_BYTES)
+    turns = {start: threading.Lock() for start in range(0, size, share)}
 
     def guarded(start: int) -> None:
-        try:
-            lane(start, min(start + share, size))
-        except BaseException as error:
-            errors.append(error)
+        chunks = range(start, min(start + share, size), CHUNK_BYTES)
+        with turns[start]:
+            try:
+                lane(takewhile(lambda _: not errors, chunks))
+            except BaseException as error:
+                errors.append(error)
 
-    share = align_up(-(-size // count), CHUNK_BYTES)
-    threads = []
-    for start in range(share, size, share):
-        try:
-            thread = threading.Thread(target=guarded, args=(start,), name="cthreads-transfer")
-            thread.start()
-            threads.append(thread)
-        except RuntimeError:  # no thread can be had, as while the interpreter exits
-            guarded(start)
-    guarded(0)
-    for thread in threads:
-        thread.join()
+    try:
+        threads = []
+        for start in list(turns)[1:]:
+            try:
+                thread = threading.Thread(target=guarded, args=(start,), name="cthreads-transfer")
+                thread.start()
+                threads.append(thread)
+            except RuntimeError:  # no thread can be had, as while the interpreter exits
+                guarded(start)
+        guarded(0)
+        for thread in threads:
+            thread.join()
+    except BaseException as error:  # Ctrl-C, after which `join` may not wait
+        errors.insert(0, error)
+        for turn in turns.values():
+            with turn:
+                pass
     if errors:
         raise errors[0]

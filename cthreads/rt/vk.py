@@ -26,7 +26,9 @@ Handle: TypeAlias = Any
 
 API_VERSION = 1 << 22 | 2 << 12
 SUCCESS, NOT_READY, TIMEOUT = 0, 1, 2
-OUT_OF_MEMORY = (-1, -2)
+DEVICE_LOST = -4
+OUT_OF_MEMORY = (-1, -2, -5, -10, -12, -1000069000, -1000161000)
+"""Of the host or the device; a failed mapping; too many objects; a full or fragmented pool."""
 COMPUTE_BIND_POINT = 1
 COMPUTE_STAGE = 0x20
 """The shader stage bit, as layouts and push constants name it."""

@@ -254,3 +254,21 @@ def test_arena_of_finds_arrays_views_lists_and_scratch(arena):
     for value in items, unbound, whole, whole[12:], x.copy(), 3, None, "text":
         assert arena_of(value) is None
     job.join()
+
+
+def test_a_fault_that_comes_again_names_the_array_that_carries_it():
+    @Gpu
+    def invert(x: list[int], y: list[int]) -> None:
+        y[0] = 1 // x[0]
+
+    with GpuArena().bind(x=(x := [0])) as arena:
+        scratch = arena.scratch(1, int)
+        with pytest.raises(ZeroDivisionError) as caught:
+            gpu(invert, x, scratch).join()
+        assert not hasattr(caught.value, "__notes__")
+        x[0] = 1
+        arena.push("x")
+        with pytest.raises(ZeroDivisionError, match=r"earlier fault.*scratch.*without names"):
+            gpu(invert, x, scratch).join()
+        arena.push()
+        gpu(invert, x, scratch).join()

@@ -1,0 +1,69 @@
+"""A driver that fails when it is told to. Otherwise it is the real one."""
+
+import threading
+from collections import Counter
+
+import pytest
+
+from cthreads.gpu import init, probes, shutdown
+from cthreads.rt.vk import NOT_READY, TIMEOUT
+
+
+class Driver:
+    def __init__(self, lib):
+        self.lib, self.calls = lib, Counter()
+        self.result_for = lambda function: None
+        """Gives a result to return in place of a call, or None."""
+        self.running = threading.Event()
+        """While it is clear, new work does not seem to end."""
+        self.running.set()
+        self._held = set()
+
+    def __getattr__(self, name):
+        real = getattr(self.lib, name)
+
+        def call(*arguments):
+            if (result := self.result_for(name)) is None:
+                result = self._hold(name, arguments)
+            if result is None:
+                result = real(*arguments)
+                self.calls[name] += 1
+                self.after_call()
+            return result
+
+        setattr(self, name, call)
+        return call
+
+    def after_call(self):
+        """Python looks for signals here, so a profile hook may stand in for one."""
+
+    def _hold(self, name, arguments):
+        if self.running.is_set():
+            self._held.clear()
+        elif name == "vkQueueSubmit":
+            self._held.add(arguments[-1])
+        elif name == "vkGetFenceStatus" and arguments[1] in self._held:
+            return NOT_READY
+        elif name == "vkWaitForFences" and arguments[2][0] in self._held:
+            return None if self.running.wait(arguments[-1] / 1e9) else TIMEOUT
+        return None
+
+
+@pytest.fixture(scope="module")
+def _driver():
+    """Shutting down at the end lets the validation layer report any handle that was leaked."""
+    init()
+    shutdown()
+    vk = probes._system._vk
+    vk.lib = driver = Driver(vk.lib)
+    yield driver
+    shutdown()
+    vk.lib = driver.lib
+
+
+@pytest.fixture
+def driver(_driver):
+    yield _driver
+    _driver.result_for = lambda function: None
+    _driver.running.set()
+    init()

@@ -1,0 +1,158 @@
+"""Ctrl-C at every point at which Python can deliver it: entering a function, or leaving C."""
+
+import itertools
+import os
+import re
+import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from cthreads.gpu import GpuArena, GpuGraph, GpuInvalidArgument, GpuWarning, gpu, shutdown
+from cthreads.rt import transfers
+from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _a_new_handle_may_be_dropped(_driver):
+    """Ctrl-C just after one is made costs it until the device closes. All else must be valid."""
+    yield
+    shutdown()
+    if log := os.environ.get("CTHREADS_VALIDATION_LOG"):
+        messages = re.split(r"^(?=\[)", Path(log).read_text(), flags=re.MULTILINE)
+        Path(log).write_text("".join(m for m in messages if "[VUID-vkDestroyDevice" not in m))
+
+
+def is_fair(frame):
+    """Not in the test's own code, nor in a finaliser, whose exceptions Python drops."""
+    if frame.f_code.co_name == "after_call":
+        return True
+    is_inside = False
+    while frame and frame.f_code.co_name != "__del__":
+        if frame.f_globals["__name__"].startswith("cthreads."):
+            is_inside = True
+        elif "survival" in frame.f_code.co_filename:
+            return is_inside
+        frame = frame.f_back
+    return False
+
+
+def interrupted(action, point):
+    """Whether the action reached its `point`th point."""
+    points = itertools.count()
+
+    def hook(frame, event, argument):
+        if event in ("call", "c_return") and is_fair(frame) and next(points) == point:
+            raise KeyboardInterrupt
+
+    sys.setprofile(hook)
+    try:
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def sweep(trial):
+    trial(-1)  # compiles
+    count = next(point for point in itertools.count() if not trial(point))
+    assert count > 20
+
+
+@pytest.mark.parametrize("make", [lambda: [1, 1], lambda: ones(2), ones])
+def test_an_interrupted_join_can_be_done_again(driver, make):
+    def trial(point):
+        x = make()
+        first, second = gpu(add, 1, x), gpu(add, 10, x)
+        was = interrupted(second.join, point)
+        second.join()
+        first.join()
+        assert (x[0], x[-1]) == (12, 12)
+        x[0] = 0
+        gpu(add, 1, x).join()
+        assert x[0] == 1
+        return was
+
+    sweep(trial)
+
+
+def test_an_interrupted_join_does_not_lose_the_fault(driver):
+    def trial(point):
+        job = gpu(divide, 0, x := [5])
+        was = False
+        with suppress(ZeroDivisionError):
+            was = interrupted(job.join, point)
+        with pytest.raises(ZeroDivisionError):
+            job.join()
+        gpu(divide, 1, x).join()
+        assert x == [5]
+        return was
+
+    sweep(trial)
+
+
+@pytest.mark.parametrize("make", [lambda: [1, 1], ones])
+def test_an_interrupted_launch_has_happened_or_not(driver, make):
+    def trial(point):
+        x, jobs = make(), []
+        with warnings.catch_warnings(action="ignore", category=GpuWarning):
+            was = interrupted(lambda: jobs.append(gpu(add, 10, x)), point)
+        for job in *jobs, gpu(add, 1, x):
+            job.join()
+        assert x[0] == x[-1] in (2, 12)
+        return was
+
+    sweep(trial)
+
+
+def test_an_arena_stays_true_to_the_device(driver):
+    x, y = ones(), ones()
+    with GpuArena().bind(x=x, y=y) as arena:
+        with GpuGraph() as graph:
+            gpu(add_to, x, y)
+
+        def work():
+            gpu(add_to, x, y)
+            graph.launch()
+            arena.sync()
+            arena.push("x")
+
+        def trial(point):
+            was = interrupted(work, point)
+            arena.sync("y")
+            synced = y.copy()
+            arena.pull("y")
+            assert (y == synced[0]).all() and (synced == y).all()
+            with suppress(GpuInvalidArgument):
+                arena.pull("x")
+            arena.push("x")
+            return was
+
+        sweep(trial)
+
+
+def test_no_lane_writes_after_its_transfer_was_interrupted(driver, monkeypatch):
+    for name, value in ("MAX_LANES", 2), ("LANE_BYTES", 1 << 15), ("CHUNK_BYTES", 1 << 14):
+        monkeypatch.setattr(transfers, name, value)
+    copy, copies = transfers._copy, []
+    monkeypatch.setattr(transfers, "_copy", lambda *pair: copies.append(copy(*pair)))
+
+    def stop(thread):
+        raise KeyboardInterrupt
+
+    job = gpu(add_to, ones(), y := ones())
+    with monkeypatch.context() as patch:
+        patch.setattr(transfers.threading.Thread, "join", stop)
+        with pytest.raises(KeyboardInterrupt):
+            job.join()
+    seen, count = y.copy(), len(copies)
+    for thread in transfers.threading.enumerate():
+        if thread.name == "cthreads-transfer":
+            thread.join()
+    assert len(copies) == count and (y == seen).all()
+    job.join()
+    assert y.sum() == 2 * STAGED
