@@ -7,6 +7,7 @@ from xdsl.passes import ModulePass
 from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.check_uniformity import CheckUniformityPass
 from cthreads.passes.clean_up import CleanUpPass
+from cthreads.passes.even_loops import EvenLoopsPass
 from cthreads.passes.flatten import FlattenPass
 from cthreads.passes.fuse_multiply_add import FuseMultiplyAddPass
 from cthreads.passes.guess_shapes import GuessShapesPass
@@ -36,6 +37,7 @@ def checking_pipeline() -> list[ModulePass]:
         CleanUpPass(),
         CheckUniformityPass(),
         MaskReturnsPass(),
+        EvenLoopsPass(),
         SkipZeroingPass(),
         PlaceBarriersPass(),
     ]

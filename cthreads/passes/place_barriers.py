@@ -138,7 +138,7 @@ def _lift(entry: ops.EntryOp, barrier: KernelOp, hazard: _Hazard, uniformity: Un
             raise error_at(
                 hazard.later,
                 f"this {_VERBS[type(hazard.later)]} of a shared array needs a barrier, but it is "
-                "in a loop that not every invocation runs equally often",
+                "in a loop that not every invocation is known to run equally often",
                 "give the loop the same bounds for all invocations, and put the condition inside",
                 it_conflicts_with_this_access=hazard.earlier,
                 this_differs_between_invocations=uniformity.cause(outermost),

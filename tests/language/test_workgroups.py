@@ -192,3 +192,31 @@ class TestInsideAClass:
         x = np.arange(64, dtype=np.int32)
         run(swap, x)
         np.testing.assert_array_equal(x, np.arange(64) ^ 1)
+
+
+@pytest.mark.parametrize("n", [0, 37, 200, 256])
+def test_strided_loops_over_shared_arrays(run, n):
+    @Gpu
+    def shuffle(n: int, order: Ints, x: Ints, totals: Ints) -> None:
+        t, total = ThreadIdx.x, 0
+        tile, halves = shared(np.int32, (16, 17)), shared(np.int32, (2, 256))
+        for e in range(t, 256, 64):
+            tile[e // 16, e % 16] = x[e]
+        for e in range(t, n, 64):
+            halves[0, order[e]] = tile[e % 16, e // 16]
+        for k in range(3):
+            for e in range(t + 1, n, 64):
+                halves[1 - k % 2, e] = halves[k % 2, e - 1] + 1
+                total += e
+        for e in range(t, 256, 64):
+            x[e] = halves[1, e]
+        totals[t] = total
+
+    order = np.random.default_rng(1).permutation(256).astype(np.int32)
+    x, totals, want = numbers(256), np.zeros(64, np.int32), np.zeros((2, 256), np.int32)
+    want[0, order[:n]] = x.reshape(16, 16).T.ravel()[:n]
+    for k in range(3):
+        want[1 - k % 2, 1:n] = want[k % 2, :n][:-1] + 1
+    run(shuffle, n, order, x, totals, grid=(64,))
+    np.testing.assert_array_equal(x, want[1])
+    assert totals.tolist() == [3 * sum(range(t + 1, n, 64)) for t in range(64)]
