@@ -62,7 +62,8 @@ def emit_atomic(
             new = f.op("FAdd", scalar, old, values[0])
         else:
             pair = (values[0], old) if kind == "min" else (old, values[0])
-            new = f.op("Select", scalar, f.op("FOrdLessThan", BOOL, *pair), values[0], old)
+            is_better, is_nan = f.op("FOrdLessThan", BOOL, *pair), f.op("IsNan", BOOL, values[0])
+            new = f.op("Select", scalar, f.op("LogicalOr", BOOL, is_better, is_nan), values[0], old)
         seen = f.op(
             "AtomicCompareExchange", bits, *how, order, f.bitcast(new, scalar, bits), now[0]
         )

@@ -31,8 +31,12 @@ ATOMICS = {
         2, lambda old, hoped, v: v if _same_bits(old, hoped) else old, {"iuf": "CompareExchange"}
     ),
     "add": Atomic(1, operator.add, {"iu": "IAdd", "f": "*"}),
-    "min": Atomic(1, min, {"i": "SMin", "u": "UMin", "f": "*"}),
-    "max": Atomic(1, max, {"i": "SMax", "u": "UMax", "f": "*"}),
+    "min": Atomic(
+        1, lambda old, v: v if v < old or v != v else old, {"i": "SMin", "u": "UMin", "f": "*"}
+    ),
+    "max": Atomic(
+        1, lambda old, v: v if v > old or v != v else old, {"i": "SMax", "u": "UMax", "f": "*"}
+    ),
     "and_": Atomic(1, operator.and_, {"iu": "And"}),
     "or_": Atomic(1, operator.or_, {"iu": "Or"}),
     "xor": Atomic(1, operator.xor, {"iu": "Xor"}),

@@ -48,11 +48,11 @@ def add(a: Any, i: Index, v: Any, /) -> Any:
 
 
 def min(a: Any, i: Index, v: Any, /) -> Any:
-    return exchange(a, i, v if v < a[i] else a[i])
+    return exchange(a, i, v if v < a[i] or v != v else a[i])
 
 
 def max(a: Any, i: Index, v: Any, /) -> Any:
-    return exchange(a, i, v if v > a[i] else a[i])
+    return exchange(a, i, v if v > a[i] or v != v else a[i])
 
 
 def and_(a: Any, i: Index, v: Any, /) -> Any:

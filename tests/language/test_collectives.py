@@ -212,6 +212,18 @@ def test_subgroup_extremes_keep_nan(sized_run):
     np.testing.assert_array_equal(x, want)
 
 
+def test_atomic_extremes_keep_nan(run):
+    @Gpu
+    def extremes(x: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+        atomic.min(out, 0, x[GlobalIdx.x])
+        atomic.max(out, 1, x[GlobalIdx.x])
+
+    x, out = np.arange(128, dtype=np.float32), np.ones(2, np.float32)
+    x[70] = np.nan
+    run(extremes, x, out)
+    np.testing.assert_array_equal(out, [x.min(), x.max()])
+
+
 def test_an_impossible_subgroup_size_is_refused():
     with pytest.raises(GpuInvalidArgument, match="subgroup_size must be"):
         simulate(statistics, numbers(64), np.zeros((2, 3), np.int32), subgroup_size=12)
@@ -232,6 +244,8 @@ def racing(module_from, body):
         ("y[i] = x[i ^ 1]\nx[i] = 5", ["invocation 1 reads", "invocation 0 writes"]),
         ("atomic.add(x, 0, 1)\ny[i] = x[0]", ["atomically updates", "y[i] = x[0]"]),
         ("s = shared(int, 1)\ns[0] = i\ny[i] = s[0]", ["an element of s", "s[0] = i"]),
+        ("s = shared(int, 4)\ns[i % 4] += 1", ["invocation 0 writes", "invocation 4 writes"]),
+        ("s = shared(int, 4)\nv = s[i % 4]\ns[i % 4] = v + 1", ["s[i % 4] = v + 1"]),
     ],
 )
 def test_simulate_names_both_sides_of_a_race(module_from, body, wanted):
@@ -262,6 +276,7 @@ def test_a_race_between_workgroups_far_apart(module_from):
         ("x[0] = 7\ny[i] = i", list(range(128))),
         ("x[i] = i\n__sync_threads()\ny[i] = x[i ^ 1]", [i ^ 1 for i in range(128)]),
         ("y[i] = x[0]\ny[i] += x[1] + 1", [1] * 128),
+        ("s = shared(int, 2)\ns[0] = s[1] + 3\ny[i] = s[0]", [3] * 128),
     ],
 )
 def test_ordered_or_equal_writes_are_no_race(module_from, body, want):

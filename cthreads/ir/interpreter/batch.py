@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block
 
 from cthreads import abi
 from cthreads.ir import ops
@@ -28,7 +28,6 @@ class Batch(FragmentOps):
     def __init__(self, launch: Launch, numbers: range) -> None:
         super().__init__(launch, numbers)
         self.has_faulted: Mask = ~self.active
-        self.values: dict[SSAValue, Lanes] = {}
         self.left: dict[type[KernelOp], list[Mask]] = {ops.ReturnOp: [~self.active]}
         self.call_depth = 0
         self._code: dict[Block, list[tuple[Callable[..., Any], KernelOp]]] = {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from xdsl.ir import SSAValue
 
@@ -20,6 +22,7 @@ _GARBAGE = 0x5A
 class MemoryOps(Invocations):
     def __init__(self, launch: Launch, numbers: range) -> None:
         super().__init__(launch, numbers)
+        self.values: dict[SSAValue, Lanes] = {}
         self.rows: dict[SSAValue, Lanes] = {}
 
     def _memory(self, op: ops.MemoryOp, matrix: Lanes, rows: Lanes) -> list[Lanes]:
@@ -66,13 +69,22 @@ class MemoryOps(Invocations):
         for k, value in enumerate(values):
             new, place = self._full(value)[self.active], (rows, columns + k)
             elements = rows * matrix.shape[1] + columns + k
-            self._watch(op, elements, _bits(matrix[place]) != _bits(new))
+            self._watch(op, elements, changes := _bits(matrix[place]) != _bits(new))
             matrix[place] = new
             if (watch := self.launch.watch) and not self.launch.race:
-                kept = _bits(matrix[place]) == _bits(new)
-                self.launch.race = watch.overwritten(
-                    op, self.invocation[self.active], elements, kept
+                kept, who = _bits(matrix[place]) == _bits(new), self.invocation[self.active]
+                updates = changes & self._has_read(watch.sources_of(op), columns)
+                self.launch.race = watch.overwritten(op, who, elements, kept) or watch.updated(
+                    op, who[updates], elements[updates]
                 )
+
+    def _has_read(self, loads: Sequence[ops.LoadOp], columns: Lanes) -> Mask:
+        """For each active invocation, whether one of these loads last read that element."""
+        found = np.zeros(len(columns), bool)
+        for load in loads:
+            if (index := self.values.get(load.args[1])) is not None:
+                found |= self._full(index)[self.active] == columns
+        return found
 
     def _op_clear(self, op: ops.ClearOp, matrix: Lanes) -> None:
         matrix[np.unique(self.rows[op.args[0]][self.active])] = 0

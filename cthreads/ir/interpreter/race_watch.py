@@ -13,8 +13,9 @@ from cthreads.errors import GpuRaceError, excerpts
 from cthreads.ir import ops
 from cthreads.ir.interpreter.races import ATOMIC, READ, WRITE, Accesses, Conflict, Ints, Shadow
 from cthreads.ir.locations import frames_of
+from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import memory_of, walk
+from cthreads.ir.traversal import defining_op, memory_of, walk
 from cthreads.ir.types import element_of
 
 _KINDS = {ops.LoadOp: READ, ops.StoreOp: WRITE, ops.AtomicOp: ATOMIC}
@@ -45,6 +46,7 @@ class RaceWatch:
         everything = walk(entry)
         self._sites = [op for op in everything if type(op) in _KINDS]
         self._numbers = {op: k for k, op in enumerate(self._sites)}
+        self._sources: dict[ops.StoreOp, list[ops.LoadOp]] = {}
         self._watched: dict[object, tuple[Shadow, int, int]] = {}
         """For each array: its shadow, where it starts in that, and the cells of one element."""
         arrays = [op for op in everything if isinstance(op, ops.BufferOp)]
@@ -106,6 +108,21 @@ class RaceWatch:
         other = Conflict(loser, WRITE, self._numbers[op], int(invocations[winner]))
         return self._error(op, int(invocations[loser]), other)
 
+    def sources_of(self, store: ops.StoreOp) -> list[ops.LoadOp]:
+        """The loads from a shared array that a value stored in it is computed from."""
+        if store not in self._sources:
+            is_watched = self._lockstep and isinstance(memory_of(store.args[0]), ops.SharedOp)
+            self._sources[store] = _loads_behind(store) if is_watched else []
+        return self._sources[store]
+
+    def updated(self, op: ops.StoreOp, invocations: Ints, elements: Ints) -> GpuRaceError | None:
+        """Two that change an element by what they read there lose an update, even if they agree."""
+        order = np.argsort(elements, kind="stable")
+        if not (repeats := np.flatnonzero(np.diff(elements[order]) == 0)).size:
+            return None
+        first, second = invocations[order[repeats[0] :][:2]].tolist()
+        return self._error(op, second, Conflict(0, WRITE, self._numbers[op], first))
+
     def _error(self, op: KernelOp, invocation: int, other: Conflict) -> GpuRaceError:
         together = invocation // self._workgroup == other.invocation // self._workgroup
         if op is self._sites[other.site] or not together:
@@ -126,3 +143,19 @@ class RaceWatch:
             f"data race in kernel {self._entry.sym_name.data}, between invocations of {where}\n"
             f"{lines[0]}\nand, with nothing to order the two, {lines[1]}\nfix: {fix}"
         )
+
+
+def _loads_behind(store: ops.StoreOp) -> list[ops.LoadOp]:
+    """It looks through arithmetic, and through variables that are set once."""
+    loads, pending, seen = [], list(store.args[2:]), set(store.args[2:])
+    for value in pending:
+        op = defining_op(value)
+        sources = op.args if isinstance(op, PrimitiveOp) else ()
+        if isinstance(op, ops.LoadOp) and op.args[0] is store.args[0]:
+            loads.append(op)
+        elif isinstance(op, ops.GetOp):
+            sets = [u.operation for u in op.args[0].uses if isinstance(u.operation, ops.SetOp)]
+            sources = sets[0].args[1:] if len(sets) == 1 else ()
+        pending += [source for source in sources if source not in seen]
+        seen.update(sources)
+    return loads
