@@ -10,7 +10,7 @@ import numpy as np
 from cthreads.algorithms.kernels.elements import copy, fill
 from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand
 from cthreads.algorithms.workspaces import workspace
-from cthreads.gpu import GpuArena, GpuJob, GpuScratch, arena_of, gpu
+from cthreads.gpu import GpuArena, GpuInvalidArgument, GpuJob, GpuScratch, arena_of, gpu
 
 Shape = tuple[int, ...]
 
@@ -29,12 +29,12 @@ class Call:
         checked = None if out is None else _checked_out(name, out, shape, dtype)
         arena = None if checked is None else arena_of(checked)
         self._waits, self._arena = arena is None, GpuArena() if arena is None else arena
-        self._out, self._shape, self._last = checked, shape, list[GpuJob]()
+        self._name, self._out, self._shape, self._last = name, checked, shape, list[GpuJob]()
         self.result: Any = out
         self.target: Array = checked
         if self._waits:
             self.target = np.empty(shape, dtype) if out is None else np.array(checked)
-            self._arena.bind(result=self.target)
+            self._arena.bind(**{f"result of {name}()": self.target})
         if not shape:
             self.target = flattened(self.target)
 
@@ -54,6 +54,12 @@ class Call:
             return
         with self._arena:
             for job in self._last:
+                try:
+                    job.wait()
+                except GpuInvalidArgument as refusal:
+                    fix = "to be recorded, it needs a bound array or scratch as out="
+                    refusal.add_note(f"{self._name}() waits for its result; {fix}")
+                    raise
                 job.join(download=False)
             self._arena.sync()
         if self._out is None:

@@ -10,7 +10,7 @@ import numpy as np
 from cthreads.algorithms.call import Call
 from cthreads.algorithms.kernels.elements import broadcast, coordinates
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand
-from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.gpu import GlobalIdx, Gpu, GpuCompileError
 
 _RESULT_TYPES: dict[type, type] = {
     bool: np.bool_,
@@ -98,7 +98,12 @@ class Vectorized:
         samples = [dtype_of(value).type(0) if _is_array(value) else value for value in values]
         kernel = self._kernel(_PROBE, tuple(map(_scalar_form, samples)))
         with Call(self._name, None, (), np.dtype(np.int32)) as call:
-            call.launch(kernel, 1, call.target, *samples)
+            try:
+                call.launch(kernel, 1, call.target, *samples)
+            except GpuCompileError as error:
+                types = ", ".join(type(sample).__name__ for sample in samples)
+                error.add_note(f"@vectorize needs {self._name}({types}) to return one number")
+                raise
         return np.dtype(_RESULT_TYPES[_CLASSES[call.result]])
 
     def _kernel(self, template: str, forms: tuple[str, ...]) -> Callable[..., None]:

@@ -99,7 +99,8 @@ def _intrinsic(
             raise
         listed = ", ".join([*map(describe, args), *(f"{key}=..." for key in keywords)])
         raise cx.error(
-            f"{name}({listed}) is not supported in a kernel", "docs/language.md lists what is"
+            f"{name}({listed}) is not supported in a kernel",
+            "docs/language.md and docs/workgroups.md list what is",
         ) from None
 
 

@@ -17,6 +17,7 @@ _PYTHON = ((bool, BOOL), (int, INT), (float, FLOAT), (complex, COMPLEX))
 _FIXES = {
     "str": "build text with an f-string",
     "IndexBuiltin": "add .x, .y or .z",
+    "matrix": "matrix.store() it into an array, and work on that",
     "None": "give it a value on every path",
 }
 

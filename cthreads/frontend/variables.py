@@ -179,11 +179,12 @@ def read(cx: Context, scope: Scope, name: str) -> Value:
     rebuild, what = scope.slots.get((name, binding.family), (None, ""))
     if binding.problem or rebuild is None:
         subject = f"`{name}`" if name.isidentifier() and name != "return" else "this"
+        for_none = "give it a number on every path, such as -1 or math.inf for none"
+        for_rest = "only numbers, enums, structs and views of one array can be chosen at run time"
+        either = f"{for_rest}; {for_none}" if "loop" in binding.problem else for_rest
         raise cx.error(
             f"{subject} {binding.problem or f'holds a {what} that depends on the path taken'}",
-            "give it a number on every path, such as -1 or math.inf for none"
-            if "None" in binding.problem or "loop" in binding.problem
-            else "only numbers, enums, structs and views of one array can be chosen at run time",
+            for_none if "None" in binding.problem else either,
         )
     root, types = cx.inference.webs.read(binding.sites)
     numbers = []

@@ -43,8 +43,13 @@ def load(array: NDArray[np.floating[Any]], shape: tuple[int, int], /) -> Matrix:
 
 
 def multiply_add(total: Matrix, a: NDArray[np.float16], b: NDArray[np.float16], /) -> None:
-    """`total += a @ b`, with products and sums in float32."""
-    _corner(total, (a.shape[0], b.shape[1]))[...] += a.astype("float32") @ b.astype("float32")
+    """`total += a @ b` in float32. Rows of `a` and columns of `b` that are missing are zeros."""
+    import numpy as np
+
+    _corner(total, (a.shape[0], b.shape[1]))
+    rows, columns = total.shape
+    left = np.pad(a.astype(np.float32), ((0, rows - a.shape[0]), (0, 0)))
+    total._sums += left @ np.pad(b.astype(np.float32), ((0, 0), (0, columns - b.shape[1])))
 
 
 def store(array: NDArray[np.floating[Any]], total: Matrix, /) -> None:

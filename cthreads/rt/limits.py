@@ -29,7 +29,7 @@ def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]
         (prod(size), device.max_workgroup_invocations, "invocations in a block", smaller),
         (
             *(program.shared_bytes, device.max_shared_bytes, "bytes of shared memory"),
-            "make the shared arrays smaller",
+            "make the shared arrays or matrices smaller",
         ),
         (
             len(binding_numbers(program)),

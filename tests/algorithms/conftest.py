@@ -21,7 +21,7 @@ def simulated(monkeypatch):
     def use(subgroup_size=32):
         def launch(kernel, *args, grid):
             simulate(kernel, *args, grid=grid, subgroup_size=subgroup_size)
-            return SimpleNamespace(join=lambda download: None)
+            return SimpleNamespace(wait=lambda: None, join=lambda download: None)
 
         pretended = replace(device.current(), subgroup_size=subgroup_size)
         monkeypatch.setattr(sorting, "current", lambda: pretended)

@@ -108,7 +108,10 @@ def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
 
 def test_a_call_that_would_wait_cannot_be_recorded(arena):
     arena.bind(x=(x := np.ones(3, np.float32)))
-    with pytest.raises(GpuInvalidArgument, match="record"), GpuGraph():
+    with (
+        pytest.raises(GpuInvalidArgument, match="needs a bound array or scratch as out="),
+        GpuGraph(),
+    ):
         algorithms.sum(x)
 
 

@@ -106,3 +106,8 @@ def test_misuse():
         axpy(1, "x", 2)
     with pytest.raises(TypeError, match="decorates a function"):
         vectorize(3)
+
+
+def test_a_function_must_return_one_number():
+    with pytest.raises(TypeError, match=r"needs <lambda>\(float32\) to return one number"):
+        vectorize(lambda v: (v, v))(np.ones(2, np.float32))

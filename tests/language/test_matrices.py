@@ -91,6 +91,20 @@ def test_any_sizes_fit_a_matrix(run, tile, block):
         assert_product(out, a, b, start)
 
 
+def test_missing_columns_are_zeros_that_an_infinity_multiplies(run):
+    @Gpu
+    def kernel(a: Halves, b: Halves, out: Floats) -> None:
+        total = matrix.load(out, (16, 16))
+        matrix.multiply_add(total, a, b)
+        matrix.store(out, total)
+
+    a, b = np.full((1, 1), np.inf, np.float16), np.ones((1, 2), np.float16)
+    for call in kernel, lambda *args: run(kernel, *args, grid=(64,)):
+        with np.errstate(invalid="ignore"):
+            call(a, b, out := np.ones((2, 3), np.float32))
+        np.testing.assert_array_equal(out, [[np.inf, np.inf, np.nan], [1, 1, 1]])
+
+
 @Gpu(block=(64, 2))
 def from_shared(a: Halves, b: Halves, out: Floats) -> None:
     """The left tile lies transposed, and the right ones take turns."""

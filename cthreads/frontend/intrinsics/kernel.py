@@ -45,6 +45,8 @@ def _element(cx: Context, dtype: Value) -> Element:
 def _array(
     cx: Context, op: type[ops.SharedOp | ops.PrivateOp], label: str, dtype: Value, shape: Value
 ) -> View:
+    if isinstance(shape, Const) and element_of(shape.obj) is not None:
+        raise cx.error(f"{label}() takes the dtype first", f"write {label}(dtype, shape)")
     lengths = shape.items if isinstance(shape, Tup) else (shape,)
     extents = tuple(
         static_integer(cx, length, f"the shape of a {label} array") for length in lengths
