@@ -46,8 +46,8 @@ class Dirac:
         self._shape: tuple[int, ...] = links.shape[3:]
         self._lock, self._memory = threading.RLock(), Memory()
         self._resident: Resident | None = None
-        self._multigrid: Multigrid | None = None
-        """The one that last turned to this operator, if it still does."""
+        self._multigrids: list[Multigrid] = []
+        """The open ones that use this operator, in the order in which they turned to it."""
         self._own_multigrid: Multigrid | None = None
         try:
             self._resident = Resident(self._operator(links))
@@ -173,9 +173,9 @@ class Dirac:
             raise ValueError(f"method must be one of {', '.join(names)}, not {method!r}")
         if method == "multigrid":
             with self._open():
-                if (multigrid := self._multigrid) is None:
-                    multigrid = self._own_multigrid or Multigrid(self, mixed=mixed)
-                    self._own_multigrid = multigrid
+                if not self._multigrids:
+                    self._own_multigrid = Multigrid(self, mixed=mixed)
+                multigrid = self._multigrids[-1]
             return multigrid.solve(b, tol, x0, max_iter)
         with self._open() as fields:
             return fields.solve(b, method, partial(fields.solver, method), tol, x0, max_iter, mixed)

@@ -7,8 +7,10 @@ import gc
 import hashlib
 import json
 import struct
+import warnings
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -92,6 +94,11 @@ def assert_solves(result, operator=M, b=B, tol=1e-6):
     assert result.residual == pytest.approx(true, rel=0.05, abs=0.02 * tol)
 
 
+def pretend(monkeypatch, **limits):
+    device = SimpleNamespace(info=replace(current_device().info, **limits))
+    monkeypatch.setattr(memory, "current_device", lambda: device)
+
+
 def held_bytes():
     """In the blocks that the device's allocator has handed out."""
     gc.collect()
@@ -144,6 +151,7 @@ def test_it_solves_in_far_fewer_iterations_than_without_a_preconditioner(mg):
     result = mg.solve(B)
     assert_solves(result)
     assert 2 * result.iterations < mg.dirac.solve(B, "fgmres").iterations
+    Multigrid(mg.dirac).close()
     assert mg.dirac.solve(B, "multigrid").history == result.history
     assert mg.solve(B, x0=result.x).iterations == 0
     assert 0 < mg.solve(B, x0=mg.solve(B, 1e-3).x).iterations < result.iterations
@@ -228,9 +236,32 @@ def test_a_dirac_makes_keeps_and_frees_its_own_hierarchy(monkeypatch):
     assert dirac.memory_report() == {"total": 0}
 
 
+@pytest.mark.parametrize("kappa", [0, 1e-4, -0.1])
+def test_an_operator_with_nothing_near_null_is_solved_too(kappa):
+    links, b = U[..., :4, :, :2, :], B[..., :4, :, :2, :]
+    with Dirac(links, kappa=kappa) as dirac, Multigrid(dirac, vectors=VECTORS, rounds=1) as made:
+        assert_solves(made.solve(b), reference.dirac(links, kappa), b)
+
+
+def test_a_singular_operator_raises():
+    """Massless free quarks, and a source along their zero mode."""
+    free = np.multiply.outer(np.eye(3), np.ones((4, 4, 2, 2, 4)))
+    with Dirac(free, mass=0) as dirac, Multigrid(dirac, vectors=VECTORS, rounds=1) as made:
+        with pytest.raises(NoConvergence):
+            made.solve(np.ones(made.shapes[0]), max_iter=30)
+
+
+def test_a_hierarchy_that_is_never_closed_goes_quietly(saved):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        before = held_bytes()
+        Multigrid(clover()).load(saved).solve(B, 0.1)
+        assert held_bytes() <= before
+    assert not caught
+
+
 def test_a_device_with_small_arrays_splits_the_basis_and_iterates_on_the_coarsest(mg, monkeypatch):
-    small = replace(memory.current(), max_array_bytes=65_000)
-    monkeypatch.setattr(memory, "current", lambda: small)
+    pretend(monkeypatch, max_array_bytes=65_000)
     options = {"blocks": (4, 1, 3, 2), "vectors": VECTORS, "levels": 2, "restart": 2}
     with Multigrid(mg.dirac, **options) as made:
         c = gaussian(made.setup(mg.basis()).shapes[1], 12)
@@ -281,8 +312,7 @@ def test_setup_frees_its_test_vectors_and_if_interrupted_everything(mg, monkeypa
 
 
 def test_a_hierarchy_that_cannot_fit_is_refused_at_once(mg, monkeypatch):
-    small = replace(memory.current(), memory=mg.memory_report()["planned"])
-    monkeypatch.setattr(memory, "current", lambda: small)
+    pretend(monkeypatch, memory=mg.memory_report()["planned"])
     with pytest.raises(VulkanOutOfMemory, match=r"multigrid would take [\d,]+ bytes"):
         Multigrid(mg.dirac, **OPTIONS)
 
@@ -421,5 +451,5 @@ def test_bad_arguments_are_refused_and_cost_nothing(mg):
     ],
 )
 def test_default_levels_end_at_one_that_can_be_inverted(shape, coarse):
-    card = replace(memory.current(), kind="discrete", max_array_bytes=1 << 31)
+    card = replace(current_device().info, kind="discrete", max_array_bytes=1 << 31)
     assert [step.coarse for step in plan.steps(shape, None, None, None, card)] == coarse

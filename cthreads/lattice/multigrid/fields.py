@@ -19,6 +19,13 @@ from cthreads.lattice.space import Vector
 from cthreads.lattice.transfer import Pair
 
 
+def near_one(host: Array) -> tuple[Array, float]:
+    """The field with entries of up to about 1, and the power of two that it was divided by."""
+    peak = max(float(np.abs(part).max()) for part in (host.real, host.imag))
+    scale = 2.0 ** (int(np.frexp(peak)[1]) - 1)
+    return host / np.float64(scale), scale
+
+
 def _download(array: Any) -> Array:
     host = np.empty(array.shape, array.dtype)
     gpu(kernels.convert, array, host, grid=host.shape[::-1]).join()

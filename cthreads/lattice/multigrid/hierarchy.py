@@ -1,5 +1,6 @@
 """The levels, and the cycle that runs down and up them. Making them only allocates."""
 
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +24,6 @@ COARSEST_ITERATIONS = 32
 """On a coarsest level that is too large to invert."""
 INNER_REDUCTION = 1e-4
 """A coarse level's iterations stop counting here, short of exhausting a small space."""
-RELIABLE = 1e-4
-"""The outer solver restarts from the true residual when its own has fallen so far."""
 HALF_FEATURES = frozenset({"shaderFloat16", "storageBuffer16BitAccess"})
 
 
@@ -117,6 +116,21 @@ class CoarseLevel:
         return x
 
 
+class Outer(FGMRES):
+    """Its iterations are dear but converge steadily, so the last run foretells the next."""
+
+    reliable = 1e-4
+    _rate = 0.0
+    """The logarithm of what an iteration last did to the residual."""
+
+    def _batch(self, history: list[float], reduction: float) -> int:
+        if len(history) > 1 and history[-1] > 0:
+            self._rate = log(history[-1] / history[0]) / (len(history) - 1)
+        if not self._rate < 0:
+            return 1
+        return max(1, int(log(reduction / min(history, default=1)) / self._rate) - (not history))
+
+
 class Hierarchy:
     """`levels[k]` is level k, and `coarse[k]` is the one below it. Each has its own memory."""
 
@@ -156,8 +170,7 @@ class Hierarchy:
     def solver(self) -> FGMRES:
         """It is made when first needed, so that it can have the test vectors' memory."""
         if self._solver is None:
-            self._solver = FGMRES(self.levels[0], self._restart, self.levels[0].cycle)
-            self._solver.first_batch, self._solver.reliable = 1, RELIABLE
+            self._solver = Outer(self.levels[0], self._restart, self.levels[0].cycle)
         return self._solver
 
     def exact(self, level: int) -> Wilson | Coarse:
@@ -170,9 +183,16 @@ class Hierarchy:
             memory.arena.sync()
         trim_memory()
 
+    def _solvers(self) -> list[FGMRES]:
+        return [solver for solver in (self._solver, *(c.solver for c in self.coarse)) if solver]
+
+    def wait(self) -> None:
+        """Bring back the solvers' states, so that none is left unread if this is never closed."""
+        for solver in self._solvers():
+            solver.wait()
+
     def close(self) -> None:
-        for solver in self._solver, *(level.solver for level in self.coarse):
-            if solver:
-                solver.close()
+        for solver in self._solvers():
+            solver.close()
         for memory in self.memories:
             memory.release()

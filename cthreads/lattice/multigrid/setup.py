@@ -19,9 +19,9 @@ from cthreads.lattice.multigrid.coarse import borrowed
 from cthreads.lattice.multigrid.hierarchy import Hierarchy, Level, smooth
 from cthreads.lattice.transfer import Pair
 
-SWEEPS = 10
+SWEEPS = 20
 """Of the smoother, between one orthonormalisation and the next."""
-FIRST_PASSES, COARSE_PASSES = 4, 2
+FIRST_PASSES, COARSE_PASSES = 2, 1
 SMALLEST = 1e-15
 
 

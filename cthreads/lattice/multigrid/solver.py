@@ -21,7 +21,7 @@ from cthreads.lattice.kernels.geometry import ODD
 from cthreads.lattice.memory import Memory
 from cthreads.lattice.multigrid import plan, store
 from cthreads.lattice.multigrid.coarse import Coarse
-from cthreads.lattice.multigrid.fields import Fields
+from cthreads.lattice.multigrid.fields import Fields, near_one
 from cthreads.lattice.multigrid.hierarchy import Cycle, Hierarchy
 from cthreads.lattice.multigrid.ledger import Ledger, MemoryReport
 from cthreads.lattice.multigrid.plan import Blocks, Counts, Extents, Step, bounded
@@ -84,7 +84,7 @@ class Multigrid:
         with dirac._open() as fields:
             self._device = fields.space.memory.device
             self._plan(fields, plan.steps(dirac.shape, blocks, vectors, levels, self._device))
-            dirac._multigrid = self
+            dirac._multigrids.append(self)
 
     @property
     def dirac(self) -> Dirac:
@@ -131,8 +131,8 @@ class Multigrid:
                     trim_memory()
 
     def _detach(self) -> None:
-        if self._dirac._multigrid is self:
-            self._dirac._multigrid = None
+        if self in self._dirac._multigrids:
+            self._dirac._multigrids.remove(self)
 
     def _drop(self) -> None:
         hierarchy, self._hierarchy, self._seconds = self._hierarchy, None, None
@@ -148,7 +148,11 @@ class Multigrid:
         with self._lock:
             self._require_open()
             with use_device(self._device.index), self._dirac._open() as fields:
-                yield fields
+                try:
+                    yield fields
+                finally:
+                    if self._hierarchy:
+                        self._hierarchy.wait()
 
     def _operator(self, fields: Resident) -> Wilson:
         return fields.single if self._mixed else fields.operator
@@ -191,7 +195,9 @@ class Multigrid:
                 if given is None:
                     setup.adapt(self._rounds)
                 else:
-                    setup.build(0, lambda: (fine.put(_unit(v)[0], "null_vectors") for v in given))
+                    setup.build(
+                        0, lambda: (fine.put(near_one(v)[0], "null_vectors") for v in given)
+                    )
         return self
 
     def _checked_vectors(self, value: ArrayLike) -> Array:
@@ -215,7 +221,8 @@ class Multigrid:
                     raise ValueError(f"this Multigrid needs a Dirac of {name} {old}, not {new}")
             operator = self._operator(fields)
             self._detach()
-            self._dirac, dirac._multigrid = dirac, self
+            self._dirac = dirac
+            dirac._multigrids.append(self)
             if (hierarchy := self._hierarchy) and operator is not hierarchy.exact(0):
                 try:
                     hierarchy.use(operator)
@@ -317,7 +324,7 @@ class Multigrid:
             return self._cycle_from(level, r)
         with self._level(0) as (hierarchy, fields, _):
             shapes = fields.whole_shape, (2, *fields.half_shape), fields.half_shape
-            host, scale = _unit(fields.checked(r, "r", *shapes))
+            host, scale = near_one(fields.checked(r, "r", *shapes))
             top, z = hierarchy.levels[0], fields.pair()
             if host.shape == fields.half_shape:
                 top.cycle(fields.put_half(host, "r"), z[ODD])
@@ -329,7 +336,7 @@ class Multigrid:
 
     def _cycle_from(self, level: int, r: ArrayLike) -> Array:
         with self._coarse(level) as (_, fields):
-            host, scale = _unit(fields.checked(r, "r", fields.whole_shape))
+            host, scale = near_one(fields.checked(r, "r", fields.whole_shape))
             own = self._ready().coarse[level - 1]
             for given, b in zip(fields.put(host, "r"), own.b, strict=True):
                 fields.space.combine(1, given, 0, b)
@@ -384,15 +391,8 @@ def _columns(hierarchy: Hierarchy, index: int, fields: Fields) -> Iterator[Array
         yield fields.get(column, is_split=True)
 
 
-def _unit(host: Array) -> tuple[Array, float]:
-    """The field with entries of up to about 1, and the power of two that it was divided by."""
-    peak = max(float(np.abs(part).max()) for part in (host.real, host.imag))
-    scale = 2.0 ** (int(np.frexp(peak)[1]) - 1)
-    return host / np.float64(scale), scale
-
-
 def _checked_dirac(dirac: Dirac) -> Dirac:
-    if not hasattr(dirac, "_multigrid"):
+    if not hasattr(dirac, "_multigrids"):
         raise TypeError(f"dirac must be a Dirac, not {type(dirac).__name__}")
     if dirac.ranks > 1:
         raise ValueError("multigrid does not run across MPI ranks: use bicgstab, cg or fgmres")
