@@ -1,0 +1,156 @@
+"""Multigrid beside BiCGStab: a series of masses on a rough field, an easy case, and memory.
+
+Run `python -m benchmarks.multigrid`. It fails on a wrong result; a missed target is only reported.
+"""
+
+import argparse
+import json
+from collections.abc import Callable
+from functools import partial
+from math import ceil
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from benchmarks.lattice import show
+from benchmarks.sides.device_use import sampling
+from benchmarks.sides.vulkan_probe import Probe
+from benchmarks.timing import Plan, timed
+from cthreads.lattice import Dirac, Multigrid, Solution, gauss_gauge, heatbath, z2_source
+from cthreads.lattice.fields import Array
+
+BETA, SWEEPS, CSW = 6.0, 200, 1.769
+KAPPAS = (0.1333, 0.1342, 0.1347, 0.1349, 0.1350)
+QUICK_KAPPAS = (0.10, 0.11)
+TOLERANCE = {"complex64": 1e-6, "complex128": 1e-10}
+REPEATS, LONG = 3, 1.0
+"""A solve of more seconds than this is timed only once."""
+FORMAT = 1
+
+Figures = dict[str, Any]
+
+
+def _measure(dirac: Dirac, b: Array, solve: Callable[..., Solution]) -> Figures:
+    """Whole calls. The first, which compiles and wakes the device, is checked and not timed."""
+    tol = TOLERANCE[dirac.dtype.name]
+    result = solve(b, tol=tol)
+    squares = (np.square(abs(v)).sum(dtype=float) for v in (dirac.apply(result.x) - b, b))
+    residual = np.sqrt(np.divide(*squares))
+    np.testing.assert_array_less(residual, 1.05 * tol)
+    times = [timed(partial(solve, b, tol=tol))]
+    times += [timed(partial(solve, b, tol=tol)) for _ in range(REPEATS - 1) if times[0] < LONG]
+    seconds = median(times)
+    copies = median(timed(partial(solve, b, tol=10.0)) for _ in range(REPEATS))
+    return {
+        "iterations": result.iterations,
+        "residual": residual,
+        "seconds": seconds,
+        "seconds_iterating": seconds - copies,
+    }
+
+
+def _compare(mg: Multigrid, b: Array, name: str, *, tries_double: bool = False) -> Figures:
+    dirac = mg.dirac
+    rivals = [
+        _measure(dirac, b, partial(dirac.solve, method="bicgstab", mixed=mixed))
+        for mixed in (True, False)[: 1 + tries_double]
+    ]
+    rival, ours = min(rivals, key=lambda run: run["seconds"]), _measure(dirac, b, mg.solve)
+    for method, run in ("BiCGStab", rival), ("multigrid", ours):
+        label = f"{name}, {method}, {run['iterations']} iterations"
+        show(label, run["seconds"], f"s, {run['seconds_iterating']:.3f} of it iterating")
+    return {"kappa": dirac.kappa, "bicgstab": rival, "multigrid": ours}
+
+
+def _judge(row: Figures, setup: float, least: float = 0) -> None:
+    rival, ours = row["bicgstab"], row["multigrid"]
+    show("  BiCGStab's time over multigrid's", rival["seconds"] / ours["seconds"], least=least)
+    show("  the same, iterating", rival["seconds_iterating"] / ours["seconds_iterating"])
+    if (saved := rival["seconds"] - ours["seconds"]) > 0:
+        show("  solves that repay the setup", ceil(setup / saved))
+    else:
+        print("  multigrid never repays its setup")
+
+
+def _options(plan: Plan) -> Figures:
+    return {"vectors": 4, "rounds": 0} if plan.quick else {}
+
+
+def masses(plan: Plan) -> Figures:
+    """One setup, at the lightest mass, serves them all."""
+    shape, kappas = (plan.size(32, 4),) * 4, QUICK_KAPPAS if plan.quick else KAPPAS
+    U = heatbath(gauss_gauge(shape, 0.3), BETA, plan.size(SWEEPS, 2), seed=1)
+    b, rows, changes = z2_source(shape, dtype=np.complex128), [], []
+    clover = partial(Dirac, U, csw=CSW, t_boundary=-1, dtype=np.complex128)
+    with clover(kappas[-1]) as lightest, Multigrid(lightest, **_options(plan)) as mg:
+        first, setup = timed(mg.setup), timed(mg.setup)
+        show("first setup, with any compiling", first, "s", most=20)
+        show("setup", setup, "s", most=20)
+        last = _compare(mg, b, f"kappa {kappas[-1]}", tries_double=True)
+        _judge(last, setup, least=3)
+        for kappa in kappas[:-1]:
+            with clover(kappa) as dirac:
+                changes.append(timed(partial(mg.use, dirac)))
+                rows.append(_compare(mg, b, f"kappa {kappa}"))
+        with clover(kappas[-1], dtype=np.complex64) as dirac:
+            single = _compare(mg.use(dirac), b.astype(np.complex64), "lightest, complex64")
+            _judge(single, setup)
+    counts = [row["multigrid"]["iterations"] for row in (*rows, last)]
+    show("turning to another mass", median(changes), "s")
+    show("most outer iterations over fewest", max(counts) / min(counts), most=2)
+    return {
+        "first_setup_seconds": first,
+        "setup_seconds": setup,
+        "use_seconds": median(changes),
+        "complex128": [*rows, last],
+        "complex64": single,
+    }
+
+
+def easy(plan: Plan) -> Figures:
+    """A smooth field and a heavy quark. Memory is sampled in a pass that is not timed."""
+    shape = (4,) * 4 if plan.quick else (32, 32, 32, 64)
+    U, b = gauss_gauge(shape, 0.1), z2_source(shape)
+    with (
+        sampling(Probe()) as sampled,
+        Dirac(U, mass=0.05, csw=1.0) as dirac,
+        Multigrid(dirac, **_options(plan)) as mg,
+    ):
+        mg.solve(b)
+        most, report, own = sampled(), mg.memory_report(), dirac.memory_report()["total"]
+        setup = timed(mg.setup)
+        show(f"setup of {mg}", setup, "s")
+        _judge(row := _compare(mg, b, "sigma 0.1, mass 0.05"), setup)
+    show("resident in the hierarchy", report["resident"] / 1e9, "GB")
+    show("resident in the operator", own / 1e9, "GB")
+    if most is not None:
+        show("most seen in use on the whole device", most / 1e9, "GB", most=20)
+    return row | {
+        "setup_seconds": setup,
+        "memory_report": report,
+        "operator_bytes": own,
+        "device_used_max_observed_bytes": most,
+    }
+
+
+CASES = {case.__name__: case for case in (masses, easy)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=CASES, action="append")
+    parser.add_argument("--quick", action="store_true", help="small sizes, which meet no target")
+    parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    options = parser.parse_args()
+    print(device := Probe().describe(), flush=True)
+    figures = {name: CASES[name](Plan(options.quick)) for name in options.only or CASES}
+    if options.json:
+        options.json.write_text(
+            json.dumps({"format": FORMAT, "device": device, **figures}, indent=1)
+        )
+
+
+if __name__ == "__main__":
+    main()
