@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -20,6 +21,7 @@ from typing import Any
 
 import pytest
 
+_REFUSAL = r"needs the feature \w+, which|needs \d+ [^\n]*, but [^\n]* allows \d+"
 _SCRATCH = pytest.StashKey[Path]()
 
 
@@ -61,6 +63,17 @@ def _fail_on_validation_messages(config: pytest.Config) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     yield
     _fail_on_validation_messages(item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+    """On a restricted device, a kernel may be refused with its need and the limit."""
+    report = yield
+    if os.environ.get("CTHREADS_RESTRICT") and report.failed and call.excinfo:
+        refusal = re.search(_REFUSAL, str(call.excinfo.value))
+        if refusal:
+            report.outcome, report.wasxfail = "skipped", f"refused: {refusal[0]}"
+    return report
 
 
 @pytest.hookimpl(wrapper=True)

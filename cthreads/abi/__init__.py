@@ -43,6 +43,7 @@ from cthreads.abi.types import (
     Record,
     Scalar,
     Signature,
+    addressed_arrays,
     align_up,
     leaves,
 )
@@ -80,6 +81,7 @@ __all__ = [
     "Site",
     "Slot",
     "Target",
+    "addressed_arrays",
     "align_up",
     "describe",
     "description_of",

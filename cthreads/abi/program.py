@@ -13,6 +13,7 @@ from cthreads.errors import Frame
 Extent = tuple[int, int, int]
 
 FEATURES = (
+    "bufferDeviceAddress",
     "shaderFloat16",
     "shaderFloat64",
     "shaderInt8",

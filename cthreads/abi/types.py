@@ -125,7 +125,8 @@ class Array:
     A `dense` array is in C order and starts at its binding's first byte; any other brings an
     offset and strides, counted in elements. Arguments that may overlap share a `group`: the
     position of the first of them among the parameters. A Python list has weak elements and
-    `is_list` set. Rank 0 is one element, such as a struct that the kernel may change.
+    `is_list` set. Rank 0 is one element, such as a struct that the kernel may change. One that
+    is `addressed` is past the limit of a binding, which holds only its 64-bit device address.
     """
 
     element: Element
@@ -133,6 +134,7 @@ class Array:
     group: int
     dense: bool = True
     is_list: bool = False
+    addressed: bool = False
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,12 @@ class Parameter:
 
 
 Signature = tuple[Parameter, ...]
+
+
+def addressed_arrays(signature: Signature) -> list[int]:
+    """Counting only the arrays, from 0."""
+    arrays = (parameter.type for parameter in signature if isinstance(parameter.type, Array))
+    return [index for index, array in enumerate(arrays) if array.addressed]
 
 
 def align_up(size: int, alignment: int) -> int:

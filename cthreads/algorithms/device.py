@@ -33,4 +33,4 @@ def has_matrix_units() -> bool:
 
 def largest_array_bytes() -> int:
     """With fewer than 2**31 bytes, an array also has few enough elements."""
-    return min(current().max_array_bytes, 2**31 - 1)
+    return min(current().max_binding_bytes, 2**31 - 1)

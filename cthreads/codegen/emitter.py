@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import copysign
 
@@ -43,10 +43,10 @@ class Emitted:
     sites: tuple[abi.Site, ...]
 
 
-def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
-    """Emit the module's one kernel."""
+def emit_module(module: ModuleOp, target: abi.Target, addressed: Collection[int] = ()) -> Emitted:
+    """Emit the module's one kernel. `addressed` is as `abi.addressed_arrays` gives it."""
     (entry,) = entries_of(module)
-    emitter = _Emitter(module, entry, target)
+    emitter = _Emitter(module, entry, target, addressed)
     w, reports = emitter.w, emitter.reports
     main = emitter.entry_point()
     widths = sorted(w.float_widths.intersection(target.preserves_specials))
@@ -69,13 +69,15 @@ def emit_module(module: ModuleOp, target: abi.Target) -> Emitted:
 
 
 class _Emitter:
-    def __init__(self, module: ModuleOp, entry: ops.EntryOp, target: abi.Target) -> None:
+    def __init__(
+        self, module: ModuleOp, entry: ops.EntryOp, target: abi.Target, addressed: Collection[int]
+    ) -> None:
         self.entry, self.kernel, self.target = entry, walk(entry), target
         self.w = w = Writer(target, any(isinstance(op, ops.FragmentOp) for op in self.kernel))
         self.ids: dict[SSAValue, int] = {}
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
-        self.memory = Memory(w, self.kernel, self.ids)
+        self.memory = Memory(w, self.kernel, self.ids, addressed)
         self.fragments = Fragments(w, self.memory)
         bindings = [op.binding.data for op in self.kernel if isinstance(op, ops.BufferOp)]
         arrays = entry.arrays.data if entry.arrays else max(bindings, default=0)

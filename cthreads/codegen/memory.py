@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from xdsl.ir import SSAValue
 
 from cthreads.abi import Scalar, align_up
+from cthreads.codegen.addresses import Addresses
 from cthreads.codegen.function import Function, Ids
-from cthreads.codegen.spec import NON_PRIVATE_POINTER, Capability, Decoration, Storage
+from cthreads.codegen.spec import ALIGNED, NON_PRIVATE_POINTER, Capability, Decoration, Storage
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.primitives import constant_of, definition
@@ -18,6 +19,7 @@ from cthreads.ir.traversal import memory_of, vector_widths, width_of
 from cthreads.ir.types import I32, U32, element_of, unsigned
 
 _NARROW = {1: Capability.StorageBuffer8BitAccess, 2: Capability.StorageBuffer16BitAccess}
+_OF_VARIABLES = (Decoration.Aliased, Decoration.Restrict)
 _STORAGE = {
     ops.BufferOp: Storage.StorageBuffer,
     ops.SharedOp: Storage.Workgroup,
@@ -33,8 +35,19 @@ class Memory:
     an array with vector accesses holds vectors, into which its other accesses reach.
     """
 
-    def __init__(self, w: Writer, kernel: Sequence[KernelOp], ids: Mapping[SSAValue, int]) -> None:
-        self._w, self._ids = w, ids
+    def __init__(
+        self,
+        w: Writer,
+        kernel: Sequence[KernelOp],
+        ids: Mapping[SSAValue, int],
+        addressed: Collection[int],
+    ) -> None:
+        self._w, self._ids, self._addresses = w, ids, Addresses(w)
+        self._addressed: dict[SSAValue, ops.BufferOp] = {
+            op.results[0]: op
+            for op in kernel
+            if isinstance(op, ops.BufferOp) and op.binding.data - 1 in addressed
+        }
         self._variables: dict[tuple[SSAValue, Scalar, int], int] = {}
         self._views: dict[int, set[object]] = defaultdict(set)
         self._written: set[int] = set()
@@ -61,7 +74,7 @@ class Memory:
     def load(self, f: Function, op: ops.LoadOp, index: int) -> list[int]:
         scalar, held, values = element_of(op.args[0]), self._held(op.args[0]), []
         for pointer, count in self._pieces(f, op, index):
-            piece = f.op("Load", self._type(held, count), pointer, *self._sharing(op))
+            piece = f.op("Load", self._type(held, count), pointer, *self._how(op, count))
             if count == 1:
                 values.append(f.bitcast(piece, held, scalar))
             else:
@@ -77,7 +90,7 @@ class Memory:
                 piece = f.bitcast(elements[0], scalar, self._held(op.args[0]))
             else:
                 piece = self._vectors.get(elements) or self._pack(f, elements, scalar)
-            f.do("Store", pointer, piece, *self._sharing(op))
+            f.do("Store", pointer, piece, *self._how(op, count))
 
     def clear(self, f: Function, array: SSAValue) -> None:
         zeros = self._w.declare("ConstantNull", type_=self._array_type(array, 1))
@@ -132,18 +145,26 @@ class Memory:
     def _pointer(
         self, f: Function, array: SSAValue, held: Scalar, count: int, position: int, *lane: int
     ) -> int:
+        if buffer := self._addressed.get(array):
+            if held.size in _NARROW:
+                self._w.need(_NARROW[held.size])
+            qualifiers = [q for q in self._qualifiers(buffer.group.data) if q not in _OF_VARIABLES]
+            return self._addresses.pointer(f, buffer, _as_vector(held, count), position, qualifiers)
         storage, variable = _STORAGE[type(memory_of(array))], self._variable(f, array, held, count)
         member = [self._w.constant(0)] * (storage == Storage.StorageBuffer)
         type_ = self._type(held, 1 if lane else count)
         return f.element(storage, type_, variable, *member, position, *lane)
 
-    def _sharing(self, op: KernelOp) -> list[int]:
-        """In Vulkan's memory model, what lets a barrier order this access."""
+    def _how(self, op: KernelOp, count: int) -> list[int]:
+        """An access's alignment, and what lets a barrier order it in Vulkan's memory model."""
         memory = memory_of(op.args[0])
         is_shared = isinstance(memory, ops.SharedOp) or (
             isinstance(memory, ops.BufferOp) and self._is_coherent(memory.group.data)
         )
-        return [NON_PRIVATE_POINTER] * (is_shared and self._w.uses_vulkan_model)
+        sharing = NON_PRIVATE_POINTER * (is_shared and self._w.uses_vulkan_model)
+        if op.args[0] in self._addressed:
+            return [sharing | ALIGNED, min(16, element_of(op.args[0]).size * count)]
+        return [sharing] * bool(sharing)
 
     def _type(self, scalar: Scalar, count: int) -> int:
         return self._w.type(*_as_vector(scalar, count))

@@ -21,7 +21,7 @@ OPCODES = _numbered("""
     Variable=59 Load=61 Store=62 AccessChain=65 Decorate=71 MemberDecorate=72
     Extension=10 VectorShuffle=79 CompositeConstruct=80 CompositeExtract=81
     ConvertFToU=109 ConvertFToS=110 ConvertSToF=111 ConvertUToF=112
-    UConvert=113 SConvert=114 FConvert=115 Bitcast=124
+    UConvert=113 SConvert=114 FConvert=115 ConvertUToPtr=120 Bitcast=124
     SNegate=126 FNegate=127 IAdd=128 FAdd=129 ISub=130 FSub=131 IMul=132 FMul=133
     UDiv=134 FDiv=136 UMod=137 UMulExtended=151 IsNan=156 IsInf=157
     LogicalEqual=164 LogicalNotEqual=165 LogicalOr=166 LogicalAnd=167 LogicalNot=168 Select=169
@@ -69,6 +69,7 @@ class Capability(IntEnum):
     SignedZeroInfNanPreserve = 4466
     VulkanMemoryModel = 5345
     VulkanMemoryModelDeviceScope = 5346
+    PhysicalStorageBufferAddresses = 5347
     CooperativeMatrixKHR = 6022
     AtomicFloat32AddEXT = 6033
     AtomicFloat64AddEXT = 6034
@@ -89,6 +90,7 @@ FEATURE_OF = {
     Capability.GroupNonUniformShuffle: "subgroupShuffle",
     Capability.VulkanMemoryModel: "vulkanMemoryModel",
     Capability.VulkanMemoryModelDeviceScope: "vulkanMemoryModelDeviceScope",
+    Capability.PhysicalStorageBufferAddresses: "bufferDeviceAddress",
     Capability.CooperativeMatrixKHR: "cooperativeMatrix",
 }
 """The Vulkan feature that each optional capability needs."""
@@ -106,6 +108,7 @@ class Storage(IntEnum):
     Function = 7
     PushConstant = 9
     StorageBuffer = 12
+    PhysicalStorageBuffer = 5349
 
 
 class Decoration(IntEnum):
@@ -155,6 +158,8 @@ class Semantics(IntEnum):
 
 GL_COMPUTE = 5
 LOGICAL_ADDRESSING = 0
+PHYSICAL_BUFFER_ADDRESSING = 5348
 GLSL450_MEMORY = 1
 VULKAN_MEMORY = 3
+ALIGNED = 0x2
 NON_PRIVATE_POINTER = 0x20

@@ -127,7 +127,7 @@ class Writer:
                 bits |= Semantics.MakeVisible
         return self.constant(bits)
 
-    def block(self, members: Iterable[tuple[int, int]]) -> int:
+    def block(self, members: Iterable[tuple[int, int]], *qualifiers: Decoration) -> int:
         """A new struct of (type, byte offset) members, to be the type of one buffer.
 
         NVIDIA's driver lets one variable's `NonWritable` spread to others of the same type, and
@@ -138,6 +138,8 @@ class Writer:
         self.decorate(result, Decoration.Block)
         for k, offset in enumerate(offsets):
             self._annotations += instruction("MemberDecorate", result, k, Decoration.Offset, offset)
+            for qualifier in qualifiers:
+                self._annotations += instruction("MemberDecorate", result, k, qualifier)
         return result
 
     def runtime_array(self, scalar: Scalar, count: int) -> int:
@@ -168,7 +170,9 @@ class Writer:
             words += instruction("Extension", *_string(extension))
         words += instruction("ExtInstImport", self.extended, *_string("GLSL.std.450"))
         model = spec.VULKAN_MEMORY if self.uses_vulkan_model else spec.GLSL450_MEMORY
-        words += instruction("MemoryModel", spec.LOGICAL_ADDRESSING, model)
+        has_addresses = Capability.PhysicalStorageBufferAddresses in self.capabilities
+        addressing = spec.PHYSICAL_BUFFER_ADDRESSING if has_addresses else spec.LOGICAL_ADDRESSING
+        words += instruction("MemoryModel", addressing, model)
         words += instruction(
             "EntryPoint", spec.GL_COMPUTE, main, *_string("main"), *self._interface
         )

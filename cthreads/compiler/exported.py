@@ -99,6 +99,6 @@ def describe_signature(signature: abi.Signature) -> str:
             return str(getattr(type_, "element", type_))
         kind = "list" if type_.is_list else f"{'strided ' * (not type_.dense)}{type_.rank}-D array"
         overlap = f" overlapping {signature[type_.group].name}" * (type_.group != position)
-        return f"{kind} of {type_.element}{overlap}"
+        return f"{kind} of {type_.element}{' past one binding' * type_.addressed}{overlap}"
 
     return f"({', '.join(f'{p.name}: {text(k, p.type)}' for k, p in enumerate(signature))})"

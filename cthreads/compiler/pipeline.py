@@ -63,7 +63,7 @@ def compile_program(
     with compiling():
         lowered = lower_kernel(definition, signature, target.matrix_unit)
         run_passes(lowered.module, passes)
-        emitted = codegen.emit_module(lowered.module, target)
+        emitted = codegen.emit_module(lowered.module, target, abi.addressed_arrays(signature))
     return abi.Program(
         name=definition.name,
         signature=signature,

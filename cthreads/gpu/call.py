@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from cthreads import abi
-from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
+from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.codecs import StructCodec
 from cthreads.gpu.grid import explicit_grid, implicit_grid
 from cthreads.gpu.layout import Layout
@@ -17,6 +18,7 @@ from cthreads.gpu.parameters import Parameter
 from cthreads.gpu.placement import check_structs_apart, groups_of, place_all, shared_object
 from cthreads.gpu.residency import residents
 from cthreads.gpu.variants import Launcher, Version
+from cthreads.rt import Device
 
 
 @dataclass(eq=False, slots=True)
@@ -65,26 +67,59 @@ class Call:
         return places
 
 
-def make_call(version: Version, arguments: tuple[Any, ...], alignment: int) -> Call:
+def call_on(device: Device, version: Version, arguments: tuple[Any, ...]) -> Call:
+    info = device.info
+    if info.max_binding_bytes < info.max_array_bytes:
+        return make_call(version, arguments, info.binding_alignment, info.max_binding_bytes)
+    return make_call(version, arguments, info.binding_alignment)  # a larger one will be refused
+
+
+def make_call(
+    version: Version, arguments: tuple[Any, ...], alignment: int, max_binding: float = inf
+) -> Call:
     """Check and place the arrays, changing nothing. The elements of lists are checked later."""
     parameters = version.parameters.fixed or version.parameters.settle(arguments)
     places = place_all(parameters, arguments, alignment)
     forms: list[object] = [parameters]
-    mirrors, largest, groups = [], 0, None
+    mirrors, largest, groups, addressed = [], 0, None, set()
     for place in places:
         mirrors.append(place.mirror)
         forms.append(place.rank if place.dense else -1 - place.rank)
         if place.count > largest:
             largest = place.count
+        if place.size > max_binding and place.rank:
+            addressed.add(len(mirrors) - 1)
     if len(set(mirrors)) < len(mirrors):
         forms.append(groups := groups_of(places))
         mirrors = list(dict.fromkeys(mirrors))
+    if addressed:
+        _check_reach(parameters, places, addressed)
+        if groups:  # what overlaps must be reached alike
+            addressed = {
+                k for k, group in enumerate(groups) if group in {groups[j] for j in addressed}
+            }
+        forms.append(frozenset(addressed))
     if (layout := version.layouts.get(key := tuple(forms))) is None:
-        layout = version.layouts[key] = Layout(parameters, _signature(parameters, places, groups))
+        signature = _signature(parameters, places, groups, addressed)
+        layout = version.layouts[key] = Layout(parameters, signature)
     numbers: list[Real] = [0] * layout.slot_count
     for index, (_, slots) in enumerate(layout.arrays):
         numbers[slots] = places[index].numbers
     return Call(parameters, layout, places, mirrors, numbers, largest)
+
+
+def _check_reach(
+    parameters: Sequence[Parameter], places: Sequence[Place], addressed: Collection[int]
+) -> None:
+    """A kernel finds each number of an array by a 32-bit index, which is unsigned for bytes."""
+    arrays = [parameter for parameter in parameters if parameter.form != "value"]
+    for index in addressed:
+        smallest = min(leaf.size for _, leaf, _ in abi.leaves(arrays[index].element))
+        if places[index].size > (most := max(2, smallest) << 31):
+            raise GpuArgumentRangeError(
+                f"{arrays[index].subject} spans {places[index].size:,} bytes, but a kernel can "
+                f"index only {most:,} bytes of {arrays[index].element}: split it"
+            )
 
 
 def _leaves(parameter: Parameter, value: Any) -> Sequence[Real]:
@@ -109,12 +144,17 @@ def _leaves(parameter: Parameter, value: Any) -> Sequence[Real]:
 
 
 def _signature(
-    parameters: Sequence[Parameter], places: Sequence[Place], groups: Sequence[int] | None
+    parameters: Sequence[Parameter],
+    places: Sequence[Place],
+    groups: Sequence[int] | None,
+    addressed: Collection[int],
 ) -> abi.Signature:
     positions = [k for k, parameter in enumerate(parameters) if parameter.form != "value"]
     types: list[abi.Element | abi.Array] = [parameter.element for parameter in parameters]
     for k, (position, place) in enumerate(zip(positions, places, strict=True)):
         parameter, group = parameters[position], positions[groups[k] if groups else k]
         is_list = parameter.form != "ndarray"
-        types[position] = abi.Array(parameter.element, place.rank, group, place.dense, is_list)
+        types[position] = abi.Array(
+            parameter.element, place.rank, group, place.dense, is_list, k in addressed
+        )
     return tuple(abi.Parameter(p.name, type_) for p, type_ in zip(parameters, types, strict=True))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from cthreads.gpu import plans
-from cthreads.gpu.call import make_call
+from cthreads.gpu.call import call_on
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.job import GpuJob, Launch, bury
 from cthreads.gpu.kernel import launcher_of
@@ -46,7 +46,7 @@ def gpu(
         spare = None if plan else plans.spare_key(version, device, args)
         if spare:
             plan = residents.spares.get(spare)
-        call = plan.call if plan else make_call(version, args, device.info.binding_alignment)
+        call = plan.call if plan else call_on(device, version, args)
         extent = call.fill(launcher, args, grid)
         variant = launcher.choose(version, call.layout, call.numbers, extent, device, force)
         is_new, before = plan is None, None

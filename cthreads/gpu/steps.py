@@ -12,7 +12,7 @@ from typing import Any
 from cthreads.abi import Extent
 from cthreads.errors import GpuInvalidArgument
 from cthreads.gpu import plans
-from cthreads.gpu.call import Call, make_call
+from cthreads.gpu.call import Call, call_on
 from cthreads.gpu.loading import load, settle
 from cthreads.gpu.mirror import Mirror, Place, binding_size
 from cthreads.gpu.parameters import Parameter
@@ -50,7 +50,7 @@ class LaunchStep:
         resident = [k for k in range(len(old.places)) if k not in self.structs]
         if all(old.places[k].mirror.block is self.plan.bindings[k][0] for k in resident):
             return self
-        new = make_call(self.version, self.arguments, device.info.binding_alignment)
+        new = call_on(device, self.version, self.arguments)
         for index in resident:
             was, now = old.places[index], new.places[index]
             used = f"{_parameter(old, index).subject} was recorded with {was.mirror.subject}"
@@ -99,7 +99,7 @@ def launch_step(
     """All that `gpu()` does before it dispatches."""
     version = launcher.version()
     plan = plans.recall(version, device, arguments)
-    call = plan.call if plan else make_call(version, arguments, device.info.binding_alignment)
+    call = plan.call if plan else call_on(device, version, arguments)
     unbound = [index for index, place in enumerate(call.places) if not place.mirror.bound]
     for index in unbound:
         if _parameter(call, index).form != "box":

@@ -6,7 +6,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from cthreads.abi import Scalar
-from cthreads.gpu.call import make_call
+from cthreads.gpu.call import call_on
 from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.profiling import profile
 from cthreads.gpu.residency import lock, residents
@@ -28,7 +28,7 @@ class Trial:
         with lock:
             residents.do_chores()
             version = launcher.version()
-            call = self._call = make_call(version, arguments, device.info.binding_alignment)
+            call = self._call = call_on(device, version, arguments)
             self._extent = call.fill(launcher, arguments, grid)
             variant = launcher.choose(
                 version, call.layout, call.numbers, self._extent, device, False

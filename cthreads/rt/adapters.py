@@ -12,12 +12,16 @@ from cthreads.rt.vk import API_VERSION, Handle, Vulkan
 
 # VkPhysicalDeviceType, best first.
 _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}
-_LLVMPIPE = 13
+_NVIDIA, _LLVMPIPE = 4, 13
 _COMPUTE_QUEUE = 0x2
 _COMPUTE_STAGE = 0x20
 _ATOMIC_FLOAT = b"VK_EXT_shader_atomic_float"
 _ATOMIC_ADDS = {32: "shaderBufferFloat32AtomicAdd", 64: "shaderBufferFloat64AtomicAdd"}
 _HOST_MEMORY = b"VK_EXT_external_memory_host"
+_BUFFER_LIMIT = b"VK_KHR_maintenance4"
+_REACH = 8 << 31
+"""The bytes that an `int` can index, in the widest numbers."""
+_ADDRESSING = {"bufferDeviceAddress", "shaderInt64"}
 _EXTENSION_FEATURES = {
     _ATOMIC_FLOAT: ("ShaderAtomicFloatFeaturesEXT", *_ATOMIC_ADDS.values()),
     b"VK_KHR_cooperative_matrix": ("CooperativeMatrixFeaturesKHR", "cooperativeMatrix"),
@@ -28,7 +32,8 @@ _EXTENSION_FEATURES = {
     ),
 }
 """Each extension's struct, and the features in it that we use."""
-_EXTENSIONS = (*_EXTENSION_FEATURES, _HOST_MEMORY, b"VK_KHR_portability_subset")
+PORTABILITY_SUBSET = b"VK_KHR_portability_subset"
+_EXTENSIONS = (*_EXTENSION_FEATURES, _HOST_MEMORY, PORTABILITY_SUBSET)
 """Enabled wherever they are offered. A device that has the last may be opened only with it."""
 
 
@@ -50,6 +55,8 @@ class DeviceInfo:
     max_workgroup_count: Extent = field(repr=False)
     max_shared_bytes: int = field(repr=False)
     max_array_bytes: int = field(repr=False)
+    max_binding_bytes: int = field(repr=False)
+    """A larger array is reached by its address, in a variant of the kernel made for that."""
     max_bindings: int = field(repr=False)
     binding_alignment: int = field(repr=False)
     import_alignment: int = field(repr=False)
@@ -121,17 +128,23 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     offered = vk.enumerate(
         "vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", handle, vk.null
     )
-    extensions = tuple(n for e in offered if (n := vk.ffi.string(e.extensionName)) in _EXTENSIONS)
+    names = [vk.ffi.string(extension.extensionName) for extension in offered]
+    extensions = tuple(name for name in names if name in _EXTENSIONS)
     imports = vk.struct("PhysicalDeviceExternalMemoryHostPropertiesEXT")
     newest = vk.struct(
         "PhysicalDeviceVulkan12Properties", pNext=imports if _HOST_MEMORY in extensions else vk.null
     )
-    newer = vk.struct("PhysicalDeviceVulkan11Properties", pNext=newest)
+    buffers = vk.struct("PhysicalDeviceMaintenance4Properties", pNext=newest)
+    newer = vk.struct(
+        "PhysicalDeviceVulkan11Properties", pNext=buffers if _BUFFER_LIMIT in names else newest
+    )
     properties = vk.struct("PhysicalDeviceProperties2", pNext=newer)
     vk.lib.vkGetPhysicalDeviceProperties2(handle, properties)
     chain, holders = feature_chain(vk, extensions)
     vk.lib.vkGetPhysicalDeviceFeatures2(handle, chain)
     features = {name for name, holder in holders.items() if getattr(holder, name)}
+    if "vulkanMemoryModelDeviceScope" not in features:  # the model alone would forbid our atomics
+        features.discard("vulkanMemoryModel")
     smallest, largest = SUBGROUP_SIZES
     if newer.subgroupSupportedStages & _COMPUTE_STAGE and smallest <= newer.subgroupSize <= largest:
         supported = newer.subgroupSupportedOperations
@@ -141,22 +154,33 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     size, count = limits.maxComputeWorkGroupSize, limits.maxComputeWorkGroupCount
     # Its faults were seen in Mesa 22.3 and not in 26. Vulkan 1.4 came with Mesa 25.
     is_old_llvmpipe = newest.driverID == _LLVMPIPE and version >> 12 & 0x3FF < 4
+    room = max(heap.size for heap in heaps if heap.flags & 1)
+    # NVIDIA's driver is reported to allocate past its stated limit; one that cannot must refuse.
+    longest = buffers.maxBufferSize or newer.maxMemoryAllocationSize
+    if newest.driverID != _NVIDIA:
+        longest = min(longest, newer.maxMemoryAllocationSize)
+    bindable = min(limits.maxStorageBufferRange, newer.maxMemoryAllocationSize, longest) & -16
     info = DeviceInfo(
         index=0,
         name=vk.text(core.deviceName),
         kind=_KINDS.get(core.deviceType, "other"),
         driver=f"{vk.text(newest.driverName)} {vk.text(newest.driverInfo)}",
         api_version=f"{version >> 22}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
-        memory=max(heap.size for heap in heaps if heap.flags & 1),
+        memory=room,
         features=frozenset(features),
         subgroup_size=newer.subgroupSize,
         max_workgroup_invocations=limits.maxComputeWorkGroupInvocations,
         max_workgroup_size=(size[0], size[1], size[2]),
         max_workgroup_count=(count[0], count[1], count[2]),
         max_shared_bytes=limits.maxComputeSharedMemorySize,
-        max_array_bytes=min(limits.maxStorageBufferRange, newer.maxMemoryAllocationSize) & -16,
+        max_array_bytes=max(
+            bindable, min(longest, room, _REACH) & -16 if features >= _ADDRESSING else 0
+        ),
+        max_binding_bytes=bindable,
         max_bindings=min(
-            limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers
+            limits.maxPerStageDescriptorStorageBuffers,
+            limits.maxDescriptorSetStorageBuffers,
+            limits.maxPerStageResources,
         ),
         binding_alignment=max(16, limits.minStorageBufferOffsetAlignment),
         import_alignment=imports.minImportedHostPointerAlignment,

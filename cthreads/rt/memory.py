@@ -29,6 +29,7 @@ MAX_SHARED_BLOCK = 8 << 20
 _LOCAL, _VISIBLE, _COHERENT, _CACHED = 1, 2, 4, 8
 _MAPPABLE = _VISIBLE | _COHERENT
 STORAGE_AND_TRANSFER = 0x23
+_ADDRESSED_BUFFER, _ADDRESSED_MEMORY = 0x20000, 0x2
 
 
 class Kind(IntEnum):
@@ -58,6 +59,8 @@ class Slab:
     spare: list[Block]
     """The free list that its blocks return to."""
     used: int = 0
+    address: int = 0
+    """On the device, if a block of it may be past the limit of a binding."""
 
     def destroy(self, vk: Vulkan, device: Handle) -> None:
         vk.destroy("Buffer", device, self.buffer)
@@ -203,10 +206,12 @@ class Allocator:
         else:
             size = min(max(16 * each, 256 << 10), 4 * MAX_SHARED_BLOCK)
             count = size // each
-        buffer = vk.create("Buffer", device, size=size, usage=STORAGE_AND_TRANSFER)
+        is_addressed = self._info.max_binding_bytes < min(each, self._info.max_array_bytes)
+        usage = STORAGE_AND_TRANSFER | _ADDRESSED_BUFFER * is_addressed
+        buffer = vk.create("Buffer", device, size=size, usage=usage)
         with ExitStack() as undo:
             undo.callback(vk.destroy, "Buffer", device, buffer)
-            memory, flags = self._memory_for(buffer, kind)
+            memory, flags = self._memory_for(buffer, kind, is_addressed)
             undo.callback(vk.lib.vkFreeMemory, device, memory, vk.null)
             vk.call("vkBindBufferMemory", device, buffer, memory, 0)
             view = None
@@ -217,13 +222,16 @@ class Allocator:
             undo.pop_all()
         spare = self._spare.setdefault((kind, each), [])
         slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare)
+        if is_addressed:
+            which = vk.struct("BufferDeviceAddressInfo", buffer=buffer)
+            slab.address = vk.lib.vkGetBufferDeviceAddress(device, which)
         self._slabs.add(slab)
         self._idle += size
         for offset in reversed(range(0, count * each, each)):
             spare.append(Block(slab, offset, view[offset : offset + each] if view else None))
         return spare
 
-    def _memory_for(self, buffer: Handle, kind: Kind) -> tuple[Handle, int]:
+    def _memory_for(self, buffer: Handle, kind: Kind, is_addressed: bool) -> tuple[Handle, int]:
         """Memory of the best type that has room, and that type's flags."""
         vk, flags = self._vk, self._flags
         needs = vk.struct("MemoryRequirements")
@@ -233,8 +241,10 @@ class Allocator:
         candidates = [index for index in offered if needs.size <= self._heap_sizes[index]]
         candidates.sort(key=lambda i: (flags[i] & wanted != wanted, flags[i] & unwanted))
         out = vk.ffi.new("VkDeviceMemory *")
+        addressed = vk.struct("MemoryAllocateFlagsInfo", flags=_ADDRESSED_MEMORY)
         for index in candidates:
             info = vk.struct("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=index)
+            info.pNext = addressed if is_addressed else vk.null
             if vk.lib.vkAllocateMemory(self._device, info, vk.null, out) == 0:
                 return out[0], flags[index]
         raise VulkanOutOfMemory(

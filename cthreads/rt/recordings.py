@@ -6,7 +6,7 @@ A recording belongs to one launch at a time: it has its own scalar buffer and lo
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import product
@@ -19,6 +19,7 @@ from cthreads.abi import (
     PUSH_CONSTANT_BYTES,
     Extent,
     Program,
+    addressed_arrays,
     align_up,
     first_fault,
     printed_text,
@@ -97,6 +98,16 @@ def _contents(log: memoryview) -> bytes | None:
     return log[: LOG_HEADER_BYTES + 4 * words].tobytes().ljust(len(log), b"\0")
 
 
+def with_addresses(program: Program, arrays: Sequence[Binding | bytes]) -> list[Binding | bytes]:
+    """What each array's binding holds: the array or, if it is too large, its address."""
+    held = list(arrays)
+    for index in addressed_arrays(program.signature):
+        if not isinstance(array := arrays[index], bytes):
+            block, offset, _ = array
+            held[index] = struct.pack("<Q", block.slab.address + block.offset + offset)
+    return held
+
+
 def pieces(groups: Extent, limit: Extent) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
     """The first workgroup and the count of each dispatch that a grid needs under `limit`."""
     for first in product(*(range(0, n, most) for n, most in zip(groups, limit, strict=True))):
@@ -157,7 +168,8 @@ class Recordings:
         with ExitStack() as undo:
             blocks = [self._allocator.lend(Kind.MAPPED, size, undo) for size in sizes]
             own = [(block, 0, size) for block, size in zip(blocks, sizes, strict=True)]
-            bindings = (own[0], *arrays, *own[1:])
+            held = [self._hold(each, blocks, undo) for each in with_addresses(program, arrays)]
+            bindings = (own[0], *held, *own[1:])
             descriptors = pipeline.layout.describe(
                 [(block.slab.buffer, block.offset + at, size) for block, at, size in bindings]
             )
@@ -166,7 +178,7 @@ class Recordings:
                 self._vk.lib.vkCmdBindPipeline(commands.buffer, COMPUTE_BIND_POINT, pipeline.handle)
                 self._dispatch(commands, pipeline.layout, descriptors, program, extent)
             undo.pop_all()
-        scalars, *logs = (block.view for block in blocks if block.view)
+        scalars, *logs = (block.view for block, _, _ in own if block.view)
         for log in logs:
             log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
         return Recording(
@@ -176,6 +188,14 @@ class Recordings:
             fault_log=logs[0] if program.can_fault else None,
             print_log=logs[-1] if program.can_print else None,
         )
+
+    def _hold(self, item: Binding | bytes, blocks: list[Block], undo: ExitStack) -> Binding:
+        if not isinstance(item, bytes):
+            return item
+        blocks.append(block := self._allocator.lend(Kind.MAPPED, len(item), undo))
+        assert block.view is not None
+        block.view[: len(item)] = item
+        return block, 0, align_up(len(item), 16)
 
     def _dispatch(
         self,

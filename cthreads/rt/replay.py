@@ -15,7 +15,7 @@ from cthreads.abi import PUSH_CONSTANT_BYTES, Extent, align_up
 from cthreads.rt.memory import MIN_BLOCK, Allocator, Block, Kind
 from cthreads.rt.pipelines import Layout, Pipelines
 from cthreads.rt.queue import Commands, Ending, Queue, Ticket
-from cthreads.rt.recordings import Binding, Report, dispatches
+from cthreads.rt.recordings import Binding, Report, dispatches, with_addresses
 from cthreads.rt.replay_logs import ReplayLogs, Snapshot
 from cthreads.rt.schedule import Dispatch, Work, Zero, waves
 from cthreads.rt.vk import COMPUTE_BIND_POINT, COMPUTE_STAGE, Handle, Vulkan
@@ -61,7 +61,10 @@ class Replay:
 
     def _describe(self, steps: dict[int, Dispatch]) -> None:
         """Equal constants are stored once, so that equal launches share a descriptor set."""
-        given = {index: (step.scalars, *step.arrays) for index, step in steps.items()}
+        given = {
+            index: (step.scalars, *with_addresses(step.program, step.arrays))
+            for index, step in steps.items()
+        }
         offsets: dict[bytes, int] = {}
         end = 0
         for data in itertools.chain.from_iterable(given.values()):

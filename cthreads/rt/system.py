@@ -12,6 +12,7 @@ from cthreads.rt import software
 from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
 from cthreads.rt.device import Device, OnLoss
 from cthreads.rt.instance import Instance
+from cthreads.rt.restrictions import restricted
 from cthreads.rt.vk import Vulkan
 
 DEVICE_VARIABLE = "CTHREADS_DEVICE"
@@ -81,7 +82,7 @@ class System:
         for driver in (None, str(spare.icd)) if spare else (None,):
             instance, adapters = Instance(vk, driver), []
             try:
-                adapters = usable_adapters(instance)
+                adapters = list(map(restricted, usable_adapters(instance)))
             finally:
                 if not adapters:
                     instance.close()

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads.abi import DTYPE_NAMES
-from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, devices, gpu
+from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, gpu
+from cthreads.gpu.probes import current_device
 
 T = TypeVar("T", bound=np.generic)
 
@@ -182,11 +184,12 @@ def test_a_declared_rank_is_checked():
         gpu(matrix, np.zeros(3, np.int32))
 
 
-def test_arrays_too_large_are_refused_before_any_copy():
+def test_arrays_too_large_are_refused_before_any_copy(monkeypatch):
     many = np.broadcast_to(np.int32(0), 2**31)
     with pytest.raises(OverflowError, match="too many elements"):
         gpu(accumulate, many, np.zeros(1, np.int32), grid=1)
-    limit = devices()[0].max_array_bytes
+    limit, device = 1 << 27, current_device()
+    monkeypatch.setattr(device, "info", replace(device.info, max_array_bytes=limit))
     untouched = np.empty(limit // 4 + 1, np.int32)
     with pytest.raises(GpuInvalidArgument, match=f"at most {limit:,}"):
         gpu(accumulate, untouched, np.zeros(1, np.int32), grid=1)

@@ -261,7 +261,7 @@ def test_a_hierarchy_that_is_never_closed_goes_quietly(saved):
 
 
 def test_a_device_with_small_arrays_splits_the_basis_and_iterates_on_the_coarsest(mg, monkeypatch):
-    pretend(monkeypatch, max_array_bytes=65_000)
+    pretend(monkeypatch, max_binding_bytes=65_000)
     options = {"blocks": (4, 1, 3, 2), "vectors": VECTORS, "levels": 2, "restart": 2}
     with Multigrid(mg.dirac, **options) as made:
         c = gaussian(made.setup(mg.basis()).shapes[1], 12)
@@ -451,5 +451,5 @@ def test_bad_arguments_are_refused_and_cost_nothing(mg):
     ],
 )
 def test_default_levels_end_at_one_that_can_be_inverted(shape, coarse):
-    card = replace(current_device().info, kind="discrete", max_array_bytes=1 << 31)
+    card = replace(current_device().info, kind="discrete", max_binding_bytes=1 << 31)
     assert [step.coarse for step in plan.steps(shape, None, None, None, card)] == coarse

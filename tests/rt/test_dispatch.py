@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cthreads import abi
 from cthreads.compiler import Kernel
 from cthreads.errors import GpuCompileError
 from cthreads.gpu import GlobalIdx
@@ -116,3 +117,23 @@ def test_a_store_that_cannot_be_written_is_empty(tmp_path):
     store = PipelineStore(tmp_path / "file" / "cache", b"driver")
     store.save(b"module", bytes(100))
     assert store.load(b"module") == b""
+
+
+@pytest.mark.parametrize("index", [2**30 + 1, 2**31 - 2])
+def test_an_address_reaches_past_four_gib(device, index):
+    """The array is said to start so far before a small block that this element lies in it."""
+
+    def poke(at: int, x: list[int]) -> None:
+        x[at] = 7
+
+    far = abi.Array(abi.INT, 1, 1, is_list=True, addressed=True)
+    signature = (abi.Parameter("at", abi.INT), abi.Parameter("x", far))
+    build = Kernel(define(poke, Options(block=(1, 1, 1)), {})).build()
+    program, _ = build.program(signature, device.info.target, None)
+    block = device.allocate(size := device.info.max_binding_bytes + 16)
+    device.upload(block, memoryview(bytes(12)))
+    arrays = ((block, 4 - 4 * index, size),)
+    device.dispatch(
+        program, struct.pack("2i", index, index + 1), arrays, (1, 1, 1), lambda *_: None
+    )
+    assert values(device, block, 3) == [0, 7, 0]

@@ -36,7 +36,7 @@ class Bandwidth(Case):
         from cthreads.bench.kernels.memory import copy_row
         from cthreads.gpu import gpu
 
-        room = min(COLD_BYTES, bench.device.max_array_bytes) if self.cache == "cold" else 0
+        room = min(COLD_BYTES, bench.device.max_binding_bytes) if self.cache == "cold" else 0
         rows, words = max(1, min(room // self.size_bytes, MAX_BATCH)), self.size_bytes // 4
         source, target = bench.resident(bench.noise((rows, words))), bench.output((rows, words))
 

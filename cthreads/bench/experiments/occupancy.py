@@ -101,7 +101,7 @@ OPTIONS = (
     WORKGROUP_SIZES,
     Option(
         "size_mib",
-        lambda device: str(16 if device.software else min(256, device.max_array_bytes // MIB)),
+        lambda device: str(16 if device.software else min(256, device.max_binding_bytes // MIB)),
         "MiB to read (default: 256, or 16 on a software driver)",
         field="size_bytes",
         unit=MIB,

@@ -75,7 +75,7 @@ class Basis:
         self._numbers = -(-prod(step.block) // 2) * step.components // 2
         self._length = self._numbers + self._numbers % 2
         shape, blocks = (step.vectors, 2, self._length), prod(step.coarse)
-        most = max(1, memory.device.max_array_bytes // (prod(shape) * np.dtype(dtype).itemsize))
+        most = max(1, memory.device.max_binding_bytes // (prod(shape) * np.dtype(dtype).itemsize))
         self._slabs = [
             Slab(
                 parity,

@@ -35,7 +35,7 @@ class Step(NamedTuple):
     def is_direct(self, device: DeviceInfo) -> bool:
         limit = DIRECT_IN_SOFTWARE if device.software else DIRECT
         unknowns = prod(self.coarse) * self.vectors
-        return unknowns <= limit and 16 * (unknowns + MAX_SIZE) ** 2 <= device.max_array_bytes
+        return unknowns <= limit and 16 * (unknowns + MAX_SIZE) ** 2 <= device.max_binding_bytes
 
 
 def bounded(value: object, name: str, least: int, most: int) -> int:
