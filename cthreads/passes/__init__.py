@@ -36,8 +36,8 @@ def checking_pipeline() -> list[ModulePass]:
         PromoteLocalsPass(),
         CleanUpPass(),
         CheckUniformityPass(),
-        MaskReturnsPass(),
         EvenLoopsPass(),
+        MaskReturnsPass(),
         SkipZeroingPass(),
         PlaceBarriersPass(),
     ]

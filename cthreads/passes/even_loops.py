@@ -1,7 +1,7 @@
 """`even-loops`: gives all invocations the same rounds of a strided loop over a shared array.
 
-Needs SSA form with returns masked. Later passes can then work out who touches which element, and
-put a barrier in the loop if it needs one. The test is left out if every invocation would pass it.
+Needs SSA form. Later passes can then keep returned invocations in the loop, work out who touches
+which element, and put a barrier there. The test is left out if every invocation would pass it.
 
     for e in range(t, n, 64) {       ->    for base in range(0, n, 64) {
       body(e)                                if t < n - base { body(base + t) }

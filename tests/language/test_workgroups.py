@@ -220,3 +220,26 @@ def test_strided_loops_over_shared_arrays(run, n):
     run(shuffle, n, order, x, totals, grid=(64,))
     np.testing.assert_array_equal(x, want[1])
     assert totals.tolist() == [3 * sum(range(t + 1, n, 64)) for t in range(64)]
+
+
+def test_returned_invocations_go_round_a_strided_loop(run):
+    @Gpu
+    def rotate(x: Ints) -> None:
+        t, s = ThreadIdx.x, shared(np.int32, 201)
+        if t == 5:
+            return
+        for e in range(t, 200, 64):
+            if x[e] > 90:
+                return
+            s[e + 1] = s[e] + x[e]
+        x[t] = s[t + 65]
+
+    x, s, living = numbers(200), np.zeros(201, np.int32), np.arange(64) != 5
+    for base in range(0, 200, 64):
+        places = np.arange(base, min(base + 64, 200))
+        living[places - base] &= x[places] <= 90
+        places = places[living[places - base]]
+        s[places + 1] = s[places] + x[places]
+    want = np.where(living, s[65:129], x[:64])
+    run(rotate, x, grid=(64,))
+    np.testing.assert_array_equal(x[:64], want)

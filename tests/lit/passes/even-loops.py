@@ -1,4 +1,4 @@
-# RUN: cthreads-opt %s -p lower-exits,promote-locals,clean-up,mask-returns,even-loops,skip-zeroing,place-barriers > %t
+# RUN: cthreads-opt %s -p lower-exits,promote-locals,clean-up,even-loops,mask-returns,skip-zeroing,place-barriers > %t
 # RUN: grep -E 'entry|barrier|kernel.(for|if|repeat)|(load|store|clear).%%a[,)]' %t | filecheck %s
 from cthreads.gpu import Gpu, ThreadIdx, shared
 
