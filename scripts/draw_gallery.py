@@ -1,0 +1,85 @@
+"""Draws the gallery's pictures with the examples' kernels: `python -m scripts.draw_gallery`."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from cthreads.gpu import GpuArena, gpu
+from examples.black_scholes import black_scholes
+from examples.mandelbrot import mandelbrot
+from examples.nbody import SOFTENING, nbody
+from examples.stencil import diffuse
+
+FOLDER = Path(__file__).parents[1] / "docs" / "gallery"
+
+
+def draw_mandelbrot(axes: Axes) -> None:
+    limit, counts = 100, np.zeros((400, 400), np.int32)
+    gpu(mandelbrot, limit, counts, grid=(400, 400)).join()
+    axes.imshow(np.sqrt(counts % limit), cmap="magma")
+    axes.set_axis_off()
+
+
+def draw_stencil(axes: Axes) -> None:
+    plate = np.zeros((120, 120), np.float32)
+    plate[0, :] = plate[55:85, 20:50] = plate[45:100, 75:90] = 100.0
+    spare = plate.copy()
+    with GpuArena() as arena:
+        arena.bind(plate=plate, spare=spare)
+        for _ in range(100):
+            gpu(diffuse, 0.2, plate, spare, grid=(120, 120))
+            gpu(diffuse, 0.2, spare, plate, grid=(120, 120))
+        arena.sync()
+    axes.contourf(plate[::-1], 16, cmap="inferno")
+    axes.set_axis_off()
+
+
+def draw_nbody(axes: Axes) -> None:
+    """Body 0 holds a disc of light bodies in circular orbits, and body 1 flies past."""
+    n, dt, rng = 1500, 0.1, np.random.default_rng(0)
+    radius, angle = rng.uniform(0.4, 1.4, (n, 1)), rng.uniform(0, 2 * np.pi, n)
+    outward = np.stack([np.cos(angle), np.sin(angle), np.zeros(n)], axis=1)
+    speed = radius / (radius**2 + SOFTENING) ** 0.75
+    position = (radius * outward).astype(np.float32)
+    velocity = speed * np.cross([0, 0, 1], outward)
+    mass = np.full(n, 1e-6, np.float32)
+    mass[:2] = 1, 0.4
+    position[:2], velocity[:2] = [(0, 0, 0), (3, -4, 0)], [(0, 0, 0), (0, 0.9, 0)]
+    acceleration = np.zeros_like(position)
+    for _ in range(85):
+        gpu(nbody, n, position, mass, acceleration).join()
+        velocity += dt * acceleration
+        position += dt * velocity
+    x, y, _ = (position - position[0]).T
+    axes.scatter(x[2:], y[2:], s=3, c=radius[2:], cmap="cool", linewidths=0)
+    axes.scatter(x[:2], y[:2], s=60 * mass[:2], c="gold")
+    axes.set(xlim=(-3.5, 2.5), ylim=(-2.5, 3.5), xticks=[], yticks=[], facecolor="black")
+
+
+def draw_black_scholes(axes: Axes) -> None:
+    spot = np.linspace(20, 160, 141, dtype=np.float32)
+    strike, call, put = np.full_like(spot, 100), np.zeros_like(spot), np.zeros_like(spot)
+    for years in (5, 2, 0.5, 0.01):
+        gpu(black_scholes, spot, strike, np.full_like(spot, years), call, put).join()
+        axes.plot(spot, call, label=f"{years} years")
+    axes.set(xlabel="spot price", ylabel="price of a call with strike 100")
+    axes.legend()
+
+
+def main(folder: Path = FOLDER) -> None:
+    for draw in (draw_mandelbrot, draw_stencil, draw_nbody, draw_black_scholes):
+        figure, png = Figure(figsize=(4, 4), layout="constrained"), io.BytesIO()
+        draw(figure.add_subplot())
+        figure.savefig(png, dpi=100)
+        few_colours = Image.open(png).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+        few_colours.save(folder / f"{draw.__name__.removeprefix('draw_')}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()

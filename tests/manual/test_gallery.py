@@ -1,0 +1,19 @@
+"""The gallery's pictures are those that the examples' kernels draw today."""
+
+import numpy as np
+from PIL import Image
+
+from scripts import draw_gallery
+
+
+def coarse(path):
+    """Blocks of 20 pixels, since drivers round, and matplotlib's releases draw, a little apart."""
+    return np.asarray(Image.open(path).convert("RGB").reduce(20), float)
+
+
+def test_the_pictures_are_current(tmp_path):
+    draw_gallery.main(tmp_path)
+    drawn = sorted(tmp_path.iterdir())
+    assert len(drawn) == 4
+    for path in drawn:
+        assert np.abs(coarse(path) - coarse(draw_gallery.FOLDER / path.name)).mean() < 3, path.name
