@@ -144,8 +144,9 @@ class QudaStrictMultigrid:
     def _set_restart(self, restart: int) -> None:
         """It is part of the hierarchy's layout, so afterwards it cannot change."""
         if not self.strict_setup_stats:
-            self._options["restart"] = restart
-            self._multigrid = Multigrid(self._dirac, **self._options)
+            options: dict[str, Any] = {**self._options, "restart": restart}
+            old, self._multigrid = self._multigrid, Multigrid(self._dirac, **options)
+            old.close()
 
     def _unsealed(self) -> Multigrid:
         if self._is_sealed:
