@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from cthreads.abi import Program
+from cthreads.abi import SUBGROUP_FEATURES, SUBGROUP_SIZES, Program
 from cthreads.errors import Frame, GpuCompileError
 from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.pipelines import binding_numbers
@@ -14,12 +14,7 @@ def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]
     """Raise `GpuCompileError` with the need and the limit. `place` is the kernel's definition."""
     for requirement in program.requirements:
         if requirement.feature not in device.features:
-            raise GpuCompileError(
-                f"kernel {program.name} needs the feature {requirement.feature}, "
-                f"which {device} lacks",
-                requirement.frames or place,
-                "use 32-bit types here, or choose another device",
-            )
+            raise _lacking(program.name, requirement.feature, device, requirement.frames or place)
     smaller, size = "choose a smaller block=", program.workgroup
     demands = [
         *(
@@ -42,3 +37,15 @@ def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]
         if need > limit:
             reason = f"kernel {program.name} needs {need} {what}, but {device} allows {limit}"
             raise GpuCompileError(reason, place, fix)
+
+
+def _lacking(
+    kernel: str, feature: str, device: DeviceInfo, place: tuple[Frame, ...]
+) -> GpuCompileError:
+    reason = f"kernel {kernel} needs the feature {feature}, which {device} lacks"
+    if feature not in SUBGROUP_FEATURES:
+        return GpuCompileError(reason, place, "use 32-bit types here, or choose another device")
+    least, most = SUBGROUP_SIZES
+    if not least <= device.subgroup_size <= most:
+        reason += f": its subgroups have {device.subgroup_size} lanes, not {least} to {most}"
+    return GpuCompileError(reason, place, "use a shared() array here, or choose another device")
