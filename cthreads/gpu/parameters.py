@@ -14,6 +14,7 @@ from cthreads.gpu.numbers import about, wrong_type
 from cthreads.gpu.residency import residents
 from cthreads.gpu.scratch import GpuScratch, mirror_of
 from cthreads.lang.definition import Definition
+from cthreads.lang.modules import if_imported
 from cthreads.lang.types import Declared, element_of
 
 _PYTHON_CLASSES: dict[Element, type] = {BOOL: bool, INT: int, FLOAT: float, COMPLEX: complex}
@@ -121,7 +122,7 @@ def _trait(value: Any, is_value: bool) -> object:
     kind = type(value)
     if is_value:
         return kind
-    np = sys.modules.get("numpy")
+    np = if_imported("numpy")
     return value.dtype if np and (kind is np.ndarray or kind is GpuScratch) else _LOOK_INSIDE
 
 

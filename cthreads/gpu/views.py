@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from cthreads.abi import Element, Scalar
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.numbers import wrong_type
+from cthreads.lang.modules import if_imported
 from cthreads.lang.types import element_of
 
 _OVERLAP_WORK: Any = 100_000
@@ -23,7 +23,7 @@ _DLPACK_HOST_DEVICES = (1, 3, 11)
 def as_array(value: Any, wanted: str) -> NDArray[Any]:
     """A new ndarray over the value's own memory."""
     if isinstance(value, np.ndarray):
-        if (masked := sys.modules.get("numpy.ma")) and isinstance(value, masked.MaskedArray):
+        if (masked := if_imported("numpy.ma")) and isinstance(value, masked.MaskedArray):
             raise GpuArgumentTypeError("is a masked array: pass its .data, or .filled()")
         return value.view(np.ndarray)
     if isinstance(value, np.generic):

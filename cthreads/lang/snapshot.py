@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import hashlib
-import sys
 from collections import deque
 from collections.abc import Callable, Collection
 from enum import Enum
@@ -20,6 +19,7 @@ from typing import Any
 from cthreads.abi import Record
 from cthreads.errors import GpuCompileError
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
+from cthreads.lang.modules import if_imported
 from cthreads.lang.source import (
     MISSING,
     closure_cell,
@@ -82,7 +82,7 @@ class Snapshot:
         self._parts.append(self._seen[id(value)][0])
 
     def _visit(self, value: Any) -> None:
-        np = sys.modules.get("numpy")
+        np = if_imported("numpy")
         kind = type(value)
         self._parts.append(f"{kind.__module__}.{kind.__qualname__}")
         if isinstance(definition := attribute_of(value, DEFINITION_ATTRIBUTE), Definition):

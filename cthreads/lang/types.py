@@ -5,12 +5,12 @@ NumPy is never imported here: a program that has not imported it cannot have nam
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from cthreads.abi import BOOL, COMPLEX, DTYPE_NAMES, FLOAT, INT, Element, Field, Record, Scalar
+from cthreads.lang.modules import if_imported
 
 RECORD_ATTRIBUTE = "__cthreads_record__"
 _PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
@@ -52,7 +52,7 @@ def element_of(annotation: Any) -> Element | None:
             return _PYTHON_TYPES[annotation]
         if isinstance(record := vars(annotation).get(RECORD_ATTRIBUTE), Record):
             return record
-    if (np := sys.modules.get("numpy")) is None:
+    if (np := if_imported("numpy")) is None:
         return None
     if isinstance(annotation, np.dtype):
         return _element_of_dtype(annotation)
@@ -84,7 +84,7 @@ def declared_by(annotation: Any) -> Declared | None:
         return declared_by(origin.__value__[arguments] if arguments else origin.__value__)
     if origin is list:
         return _of_elements("list", arguments[0], 1) if len(arguments) == 1 else None
-    np = sys.modules.get("numpy")
+    np = if_imported("numpy")
     if np is None or origin is not np.ndarray:
         return _of_elements("value", annotation, 0)
     if len(arguments) != 2:
@@ -111,7 +111,7 @@ def _of_elements(
         if is_array and isinstance(element, Scalar) and element.weak:
             return Declared(form, Scalar("bool"), rank) if element.kind == "b" else None
         return None if is_array and getattr(element, "cls", None) else Declared(form, element, rank)
-    np, class_ = sys.modules.get("numpy"), get_origin(annotation) or annotation
+    np, class_ = if_imported("numpy"), get_origin(annotation) or annotation
     is_numpy = np is not None and isinstance(class_, type) and issubclass(class_, np.generic)
     if is_numpy and class_.__name__ in _FAMILIES:
         return Declared(form, None, rank, None, (class_,))

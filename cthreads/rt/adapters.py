@@ -145,6 +145,8 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     features = {name for name, holder in holders.items() if getattr(holder, name)}
     if "vulkanMemoryModelDeviceScope" not in features:  # the model alone would forbid our atomics
         features.discard("vulkanMemoryModel")
+    if newest.driverID == _LLVMPIPE and newer.subgroupSize != 8:  # it then crashes on matrices
+        features.discard("cooperativeMatrix")
     smallest, largest = SUBGROUP_SIZES
     if newer.subgroupSupportedStages & _COMPUTE_STAGE and smallest <= newer.subgroupSize <= largest:
         supported = newer.subgroupSupportedOperations

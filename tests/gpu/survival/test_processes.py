@@ -93,3 +93,23 @@ def test_eight_spawned_workers_share_one_new_cache(run_program, tmp_path):
         {**os.environ, "CTHREADS_CACHE_DIR": str(tmp_path / "cache")},
     )
     assert (result.stdout, result.stderr) == ("[1, 2, 3, 4, 5, 6, 7, 8] 1 {0}\n", "")
+
+
+def test_a_launch_waits_for_a_thread_that_is_importing_part_of_numpy(run_program):
+    run_program("""
+        import threading, time, numpy as np
+        gpu(inc, x := np.zeros(1, np.int32)).join()
+        halfway = threading.Event()
+
+        class Pause:
+            def find_spec(name, *rest):
+                if name == "numpy.ma.core":
+                    halfway.set()
+                    time.sleep(0.2)
+
+        sys.meta_path.insert(0, Pause)
+        threading.Thread(target=__import__, args=("numpy.ma",)).start()
+        assert halfway.wait(60)
+        gpu(inc, x).join()
+        assert x[0] == 2
+    """)
