@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cthreads import lattice
+from cthreads import drafts, lattice
 from cthreads.cli.lattice import PRECISIONS
 from cthreads.cli.lattice_output import Progress, Result
 from cthreads.gpu import device_name
 from cthreads.lattice import correlators, timing
 from cthreads.lattice.fields import Array, checked_extents
-from cthreads.lattice.files import GaugeFile, atomic, averages, formats, hdf5, read_gauge
+from cthreads.lattice.files import GaugeFile, averages, formats, hdf5, read_gauge
 from cthreads.lattice.sources import checked_site
 
 _CHAIN = {"sweeps": 200, "overrelax": 4, "first_sweep": 0}
@@ -30,7 +30,7 @@ def _precision(dtype: np.dtype[Any]) -> str:
 
 
 def _require_writable(options: Namespace) -> None:
-    if atomic.writable_target(options.output).exists() and not options.force:
+    if drafts.writable_target(options.output).exists() and not options.force:
         raise ValueError(f"{options.output} exists; --force replaces it")
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cthreads import gpu
+from cthreads.drafts import StrPath, replacing
 from cthreads.gpu import DeviceInfo
 from cthreads.lattice import parameters
 from cthreads.lattice.dirac import Dirac
-from cthreads.lattice.files.atomic import StrPath, replacing
 from cthreads.lattice.solving import Solution
 
 T = TypeVar("T")

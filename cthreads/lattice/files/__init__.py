@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from cthreads.drafts import StrPath, replacing
 from cthreads.lattice.files import averages, formats, hdf5
-from cthreads.lattice.files.atomic import StrPath, replacing
 from cthreads.lattice.files.model import LINK_AXES, Claim, Encoding, LatticeFileError, Links
 
 __all__ = ["LatticeFileError", "load_field", "load_gauge", "save_field", "save_gauge"]

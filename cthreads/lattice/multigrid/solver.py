@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cthreads.drafts import StrPath, writable_target
 from cthreads.gpu import gpu, trim_memory, use_device
 from cthreads.lattice import options
 from cthreads.lattice.fields import Array, as_numbers, join_parity, require_finite
-from cthreads.lattice.files.atomic import StrPath, writable_target
 from cthreads.lattice.kernels.aggregates import advance
 from cthreads.lattice.kernels.geometry import ODD
 from cthreads.lattice.memory import Memory

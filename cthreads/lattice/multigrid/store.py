@@ -20,11 +20,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from cthreads.drafts import StrPath, replacing
 from cthreads.gpu import DeviceInfo
 from cthreads.lattice import options, transfer
 from cthreads.lattice.fields import Array
 from cthreads.lattice.files import LatticeFileError
-from cthreads.lattice.files.atomic import StrPath, replacing
 from cthreads.lattice.kernels.layout import SHORT_LINKS
 from cthreads.lattice.memory import Memory
 from cthreads.lattice.multigrid import plan

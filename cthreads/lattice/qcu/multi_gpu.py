@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cthreads.drafts import StrPath
 from cthreads.lattice import options, pool
 from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.fields import checked_extents, split_parity
-from cthreads.lattice.files.atomic import StrPath
 from cthreads.lattice.gauge import gauss_gauge
 from cthreads.lattice.multigrid import Multigrid
 from cthreads.lattice.multigrid.plan import bounded
