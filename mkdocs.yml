@@ -33,15 +33,25 @@ nav:
   - Home: index.md
   - Start:
       - install.md
+      - concepts.md
       - quickstart.md
       - source/examples/tour.ipynb.md
+      - from-cthreads-gpu.md
+      - from-numba.md
   - Guides:
-      - language.md
-      - runtime.md
-      - workgroups.md
+      - kernels.md
+      - indexes.md
+      - launch.md
+      - arena.md
+      - sync.md
+      - best-practices.md
+      - examples.md
       - gallery.md
+      - errors.md
   - Going further:
       - math.md
+      - subgroups.md
+      - devices.md
       - tools.md
       - export.md
   - Libraries:
@@ -50,6 +60,8 @@ nav:
       - lattice.md
       - gauge-fields.md
       - multigrid.md
+      - distributed.md
+      - pyqcu.md
   - Reference:
       - api.md
       - performance.md

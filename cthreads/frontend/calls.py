@@ -81,7 +81,7 @@ def call(
         return call(cx, lift(cx, target), given, {**fixed, **keywords})
     raise cx.error(
         f"{describe(function)} cannot be called in a kernel",
-        "call plain Python functions, or the builtins and math that docs/language.md lists",
+        "call plain Python functions, or the builtins and math that docs/kernels.md lists",
     )
 
 
@@ -100,7 +100,7 @@ def _intrinsic(
         listed = ", ".join([*map(describe, args), *(f"{key}=..." for key in keywords)])
         raise cx.error(
             f"{name}({listed}) is not supported in a kernel",
-            "docs/language.md and docs/workgroups.md list what is",
+            "docs/kernels.md and docs/api.md list what is",
         ) from None
 
 

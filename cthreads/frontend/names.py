@@ -102,7 +102,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
         fix = (
             "a list keeps its length in a kernel; index it, and use len()"
             if is_list
-            else "docs/language.md and docs/workgroups.md list what is there"
+            else "docs/kernels.md and docs/api.md list what is there"
         )
         raise cx.error(f"{describe(owner)} has no attribute `{name}` in a kernel", fix)
     return found

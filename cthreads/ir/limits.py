@@ -1,4 +1,4 @@
-"""The compiler's limits, well above real kernels. docs/language.md lists them."""
+"""The compiler's limits, well above real kernels. docs/kernels.md lists them."""
 
 from __future__ import annotations
 
