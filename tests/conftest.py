@@ -70,9 +70,11 @@ def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, An
     """On a restricted device, a kernel may be refused with its need and the limit."""
     report = yield
     if os.environ.get("CTHREADS_RESTRICT") and report.failed and call.excinfo:
-        refusal = re.search(_REFUSAL, str(call.excinfo.value))
-        if refusal:
-            report.outcome, report.wasxfail = "skipped", f"refused: {refusal[0]}"
+        error: BaseException | None = call.excinfo.value
+        while error is not None:  # `pytest.warns` and `pytest.raises` put their own in front
+            if refusal := re.search(_REFUSAL, str(error)):
+                report.outcome, report.wasxfail = "skipped", f"refused: {refusal[0]}"
+            error = error.__context__
     return report
 
 

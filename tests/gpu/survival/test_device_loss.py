@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cthreads import algorithms
 from cthreads.gpu import (
     GpuArena,
     GpuGraph,
@@ -106,3 +107,13 @@ def test_a_loss_during_shutdown_or_a_profile_is_not_passed_over(driver):
     assert set(y) == {1}
     gpu(add_to, y, y).join()
     assert set(y) == {2}
+
+
+def test_the_algorithms_go_on_after_a_loss(driver):
+    x = ones()
+    assert algorithms.sum(x) == STAGED
+    lose_at(driver, WAITS, 2)
+    with pytest.raises(VulkanDeviceLost):
+        algorithms.sum(x)
+    init()
+    assert algorithms.sum(x) == STAGED
