@@ -42,7 +42,7 @@ def draw_stencil(axes: Axes) -> None:
 
 def draw_nbody(axes: Axes) -> None:
     """Body 0 holds a disc of light bodies in circular orbits, and body 1 flies past."""
-    n, dt, rng = 1500, 0.1, np.random.default_rng(0)
+    n, dt, rng = 1000, 0.1, np.random.default_rng(0)
     radius, angle = rng.uniform(0.4, 1.4, (n, 1)), rng.uniform(0, 2 * np.pi, n)
     outward = np.stack([np.cos(angle), np.sin(angle), np.zeros(n)], axis=1)
     speed = radius / (radius**2 + SOFTENING) ** 0.75
