@@ -71,7 +71,9 @@ def rows_of(changes: Sequence[Change]) -> list[list[str]]:
     ]
 
 
-def compare(base_path: Path, new_path: Path, threshold: float, format_: str) -> int:
+def compare(
+    base_path: Path, new_path: Path, threshold: float, format_: str, allow_missing: bool
+) -> int:
     (base, base_devices), (new, new_devices) = _points_in(base_path), _points_in(new_path)
     if not (changes := changes_between(base, new, threshold)):
         raise Refused(f"{base_path} and {new_path} have no case in common: use the same options")
@@ -86,10 +88,12 @@ def compare(base_path: Path, new_path: Path, threshold: float, format_: str) -> 
         notes.append(f"the devices differ: {base_devices}, then {new_devices}")
     if any(min(change.base.reps, change.new.reps) < 3 for change in changes):
         notes.append("fewer than 3 repetitions show little of the noise: measure with --reps 5")
+    if is_short := not allow_missing and bool(base.keys() - new.keys()):
+        notes.append(f"{new_path} lacks cases, which fails without --allow-missing")
     for note in notes:
         print(printable(note), file=sys.stderr)
     is_slower = any(change.verdict == "slower" for change in changes)
-    return WRONG if is_slower or not all(point.ok for point in new.values()) else 0
+    return WRONG if is_slower or is_short or not all(point.ok for point in new.values()) else 0
 
 
 def _points_in(path: Path) -> tuple[dict[Case, Point], str]:

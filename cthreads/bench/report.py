@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import string
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -48,6 +49,10 @@ STATISTICS = ("p50", "p95", "min", "max", "mean")
 
 def write_report(paths: Sequence[Path], page: Path, images: Path | None, threshold: float) -> None:
     """`images` is a folder that also gets each plot as a PNG file."""
+    if page.is_file():
+        with page.open("rb") as file:
+            if file.read(256).removeprefix(BOM_UTF8).lstrip()[:1] not in (b"", b"<"):
+                raise Refused(f"{page} is not an HTML page, and writing it would lose its contents")
     found = [run for path in paths for run in read_runs(path)]
     if len(found) > len(string.ascii_uppercase):
         raise Refused(f"these files hold {len(found)} runs, but a report takes at most 26")

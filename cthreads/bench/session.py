@@ -29,13 +29,15 @@ def run(requests: Sequence[Request], format_: str, files: Mapping[Path, str]) ->
         raise Refused(f"{device} has no timestamps, which the lab needs")
     points: list[Point] = []
     with ExitStack() as stack:
-        opened = {stack.enter_context(p.open("w", encoding="utf-8")): f for p, f in files.items()}
-        writers = [
-            WRITERS[f](to, jobs, device) for to, f in (opened | {sys.stdout: format_}).items()
-        ]
+        opened = {p: stack.enter_context(p.open("a", encoding="utf-8")) for p in files}
+        writers = [WRITERS[format_](sys.stdout, jobs, device)]
         for number, job in enumerate(jobs, 1):
             with _progress(job, number, len(jobs)):
                 measurement = measure(job.case, job.reps, job.preheat_ms / 1e3)
+            for path, file in opened.items() if number == 1 else ():
+                if path.is_file():  # it keeps an earlier run until this one has a row
+                    file.truncate(0)
+                writers.insert(0, WRITERS[files[path]](file, jobs, device))
             for writer in writers:
                 writer.write(job, measurement)
             if measurement.mistake:

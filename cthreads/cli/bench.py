@@ -60,6 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     action = add("compare", "Fail if a run is slower than another, beyond noise.", _compare)
     action.add_argument("base", type=Path, metavar="BASE", help="the earlier run's records")
     action.add_argument("new", type=Path, metavar="NEW", help="the later run's")
+    action.add_argument("--allow-missing", action="store_true", help="NEW may lack cases of BASE")
     _add_threshold(action)
     add_formats(action, SWEEP_FORMATS)
 
@@ -152,6 +153,8 @@ def _session(requests: list[Request], options: argparse.Namespace, inputs: list[
         format_ = "samples"
     elif options.samples:
         files.append((options.samples, "samples"))
+    if options.output == STANDARD_OUTPUT:
+        raise Refused("-o needs a FILE: for records on standard output, use --json")
     if options.output:
         files.append((options.output, "csv" if options.output.suffix.lower() == ".csv" else "json"))
     refuse_to_overwrite([path for path, _ in files], inputs)
@@ -171,4 +174,10 @@ def _report(options: argparse.Namespace) -> int:
 def _compare(options: argparse.Namespace) -> int:
     from cthreads.bench.comparison import compare
 
-    return compare(options.base, options.new, options.threshold, options.format or "human")
+    return compare(
+        options.base,
+        options.new,
+        options.threshold,
+        options.format or "human",
+        options.allow_missing,
+    )

@@ -215,3 +215,17 @@ def test_ctrl_c_keeps_the_finished_rows(tmp_path):
     assert (process.returncode, err) == (130, "")
     assert [json.loads(line)["iters"] for line in out.splitlines()] == [1, 2]
     assert [row["iters"] for row in table(saved.read_text())] == ["1", "2"]
+
+
+def test_an_earlier_run_stays_until_the_first_row(cthreads, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("saved").write_text("earlier\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("cthreads.bench.session.measure", interrupt)
+        assert cthreads("bench latency -o saved").status == 130
+    assert Path("saved").read_text() == "earlier\n"
+    assert cthreads("bench latency -o saved").status == 0
+    assert json.loads(Path("saved").read_text())["bench"] == "latency"
+    assert "-o needs a FILE" in cthreads("bench latency -o -").err

@@ -81,6 +81,7 @@ def test_a_comparison_gives_its_figures_and_names_what_it_left_out(cthreads):
     save("new", samples(scaled(NOISY, 2), device="Other"))
     done = cthreads("bench compare base new")
     assert done.out.split()[-5:] == ["100.0", "200.0", "+100.0%", "90.0%", "faster"]
+    assert (done.status, cthreads("bench compare base new --allow-missing").status) == (2, 0)
     assert "only in base: latency" in done.err and "Card, then Other" in done.err
     (row,) = csv.DictReader(io.StringIO(cthreads("bench compare base new --format csv").out))
     assert (float(row["change"]), float(row["noise"])) == (1, 0.9)
@@ -216,3 +217,11 @@ def test_the_recommendation_is_the_smallest_workgroup_near_the_best_right_result
     for (kib, size), rate in rates.items():
         records += samples([rate], case, shared_bytes=kib << 10, workgroup_size=size)
     assert "workgroups of 128, with up to 8 KiB" in conclusion(records)
+
+
+def test_a_report_replaces_no_records(cthreads):
+    save("before", samples(STEADY))
+    save("after", samples(STEADY))
+    done = cthreads("bench report -o before after")
+    assert done.status == 1 and "not an HTML page" in done.err
+    assert cthreads("bench compare before after").status == 0
