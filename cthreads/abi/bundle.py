@@ -102,7 +102,7 @@ def read_bundle(file: BinaryIO) -> Bundle:
         raise ValueError(
             f"has format version {version!r}, and this release reads {VERSION}: upgrade cthreads"
         )
-    if members.pop(_DIGESTS, None) != _digests(members):
+    if sorted(members.pop(_DIGESTS, b"").splitlines()) != _digests(members).splitlines():
         raise ValueError(f"is damaged: its contents do not match its {_DIGESTS}")
     try:
         bundle = Bundle(

@@ -38,6 +38,23 @@ def portable_variants(
             yield target, build.unconditional(signature, target)
 
 
+def general_variants(
+    build: Build, signature: abi.Signature
+) -> Iterator[tuple[abi.Target, abi.Program]]:
+    """For each target, a variant that assumes nothing of strides, overlaps or lengths."""
+    return ((target, build.unconditional(signature, target)) for target in TARGETS)
+
+
+def generalised(signature: abi.Signature) -> abi.Signature:
+    """With every ndarray strided, and every array free to overlap any other."""
+    arrays = {k: p.type for k, p in enumerate(signature) if isinstance(p.type, abi.Array)}
+    loose = {
+        k: replace(array, group=min(arrays), dense=array.is_list or not array.rank)
+        for k, array in arrays.items()
+    }
+    return tuple(replace(p, type=loose.get(k, p.type)) for k, p in enumerate(signature))
+
+
 def suits(built: abi.Target, device: abi.Target) -> bool:
     """Whether the device offers all that was counted on, and has just the faults allowed for."""
     return (
@@ -58,6 +75,10 @@ class ExportedBuild(Build):
             for declared, type_ in zip(definition.parameters.values(), types, strict=True)
         )
 
+    def signature_for(self, signature: abi.Signature) -> abi.Signature:
+        is_exported = any(signature == program.signature for _, program in self._exported)
+        return signature if is_exported else generalised(signature)
+
     def program(
         self,
         signature: abi.Signature,
@@ -65,11 +86,12 @@ class ExportedBuild(Build):
         values: Mapping[str, int] | None,
         force: bool = False,
     ) -> tuple[abi.Program, bool]:
-        name, known = self.definition.name, {each.signature: None for _, each in self._exported}
+        name, known = self.definition.name, [each.signature for _, each in self._exported]
         if signature not in known:
+            given, *kinds = (describe_signature(s, layouts=False) for s in (signature, *known))
             raise GpuArgumentTypeError(
-                f"kernel {name} cannot take {describe_signature(signature)}, since it was "
-                f"exported for {' and '.join(map(describe_signature, known))}: "
+                f"kernel {name} cannot take {given}, since it was "
+                f"exported for {' and '.join(dict.fromkeys(kinds))}: "
                 "export it with such arguments among its examples="
             )
         for built, program in self._exported:
@@ -93,12 +115,15 @@ class ExportedKernel(Kernel):
         return self._only
 
 
-def describe_signature(signature: abi.Signature) -> str:
+def describe_signature(signature: abi.Signature, *, layouts: bool = True) -> str:
     def text(position: int, type_: abi.Element | abi.Array) -> str:
         if not isinstance(type_, abi.Array) or not type_.rank:
             return str(getattr(type_, "element", type_))
-        kind = "list" if type_.is_list else f"{'strided ' * (not type_.dense)}{type_.rank}-D array"
-        overlap = f" overlapping {signature[type_.group].name}" * (type_.group != position)
+        strided = "strided " * (layouts and not type_.dense)
+        kind = "list" if type_.is_list else f"{strided}{type_.rank}-D array"
+        overlap = f" overlapping {signature[type_.group].name}" * (
+            layouts and type_.group != position
+        )
         return f"{kind} of {type_.element}{' past one binding' * type_.addressed}{overlap}"
 
     return f"({', '.join(f'{p.name}: {text(k, p.type)}' for k, p in enumerate(signature))})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cthreads import abi
@@ -84,6 +84,10 @@ class Build:
                 return program, is_new
             denied = None if unmet <= denied else denied | unmet
 
+    def signature_for(self, signature: abi.Signature) -> abi.Signature:
+        """The one under which arguments of this signature are launched."""
+        return signature
+
     def unconditional(self, signature: abi.Signature, target: abi.Target) -> abi.Program:
         """The variant that has no preconditions."""
         with _compiling:
@@ -106,10 +110,10 @@ class Build:
     ) -> tuple[abi.Program, bool]:
         refused = None if denied is None else sorted(map(abi.describe, denied))
         key = cache.key_for(self.snapshot.digest, signature, target, refused)
-        if not force and (program := cache.load(key)):
+        if not force and (program := _cached(key, signature)):
             return program, False
         with cache.turn(key):
-            if not force and (program := cache.load(key)):
+            if not force and (program := _cached(key, signature)):
                 return program, False
             from cthreads.compiler import pipeline
 
@@ -150,6 +154,12 @@ class Build:
         lowered = self._simulated[signature]
         outcome = pipeline.simulate(lowered, scalars, buffers, extent, subgroup_size)
         return Simulation(outcome.fault, outcome.printed, lowered.accesses, lowered.notices)
+
+
+def _cached(key: str, signature: abi.Signature) -> abi.Program | None:
+    """A stored signature has lost the classes of its structs, so it gets them back."""
+    program = cache.load(key)
+    return program and replace(program, signature=signature)
 
 
 class Kernel:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 from typing import Any
 
 from cthreads import abi
@@ -100,12 +100,18 @@ def make_call(
             }
         forms.append(frozenset(addressed))
     if (layout := version.layouts.get(key := tuple(forms))) is None:
-        signature = _signature(parameters, places, groups, addressed)
+        signature = version.build.signature_for(_signature(parameters, places, groups, addressed))
         layout = version.layouts[key] = Layout(parameters, signature)
     numbers: list[Real] = [0] * layout.slot_count
     for index, (_, slots) in enumerate(layout.arrays):
-        numbers[slots] = places[index].numbers
+        own = places[index].numbers
+        numbers[slots] = own if len(own) == slots.stop - slots.start else _as_strided(own)
     return Call(parameters, layout, places, mirrors, numbers, largest)
+
+
+def _as_strided(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A dense array's shape, offset and strides."""
+    return *shape, 0, *(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _check_reach(

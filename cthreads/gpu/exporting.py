@@ -28,22 +28,21 @@ def export(
 ) -> None:
     """Compile a kernel for any Vulkan device, into one file. It needs no device.
 
-    Each of `examples` is the arguments of a launch, and gives the types, ranks, strides and
-    overlaps that the loaded kernel will take. Without any, the annotations give them.
+    Each of `examples` is the arguments of a launch, and gives dtypes and ranks that the loaded
+    kernel will take. Without any, the annotations give them.
     """
     from cthreads.abi.bundle import Bundle, Input, write_bundle
-    from cthreads.compiler.exported import portable_variants
+    from cthreads.compiler.exported import general_variants, generalised, portable_variants
     from cthreads.drafts import replacing, writable_target
 
     launcher = launcher_of(fn, "export", {})
     writable_target(path)
-    signatures = {_signature_of(launcher, arguments): None for arguments in examples}
+    given = [_signature_of(launcher, arguments) for arguments in examples]
+    signatures = dict.fromkeys(given or [declared_signature(launcher, "export", "examples=")])
     build, definition = launcher.version().build, launcher.definition
-    variants = [
-        variant
-        for signature in signatures or [declared_signature(launcher, "export", "examples=")]
-        for variant in portable_variants(build, signature)
-    ]
+    variants = [variant for each in signatures for variant in portable_variants(build, each)]
+    for general in dict.fromkeys(map(generalised, signatures)):
+        variants += () if general in signatures else general_variants(build, general)
     inputs = tuple(Input(name, d.form, d.variable) for name, d in definition.parameters.items())
     bundle = Bundle(launcher.name, launcher.block, inputs, _defaults(launcher), tuple(variants))
     with replacing(path) as file:
@@ -74,6 +73,8 @@ def load(path: str | os.PathLike[str], *, structs: Iterable[type] = ()) -> GpuKe
     from cthreads.abi.bundle import read_bundle
     from cthreads.compiler.exported import ExportedKernel
 
+    if not isinstance(structs, Iterable):
+        raise GpuArgumentTypeError(f"load()'s structs must be a list of classes, not {structs!r}")
     with open(path, "rb") as file:
         try:
             bundle = read_bundle(file)

@@ -16,9 +16,7 @@ from cthreads.disk_cache import Shelf, cache_root
 from cthreads.errors import GpuArgumentTypeError, GpuCompileError, GpuInvalidArgument
 from cthreads.gpu.examples import example_of
 from cthreads.gpu.grid import Shape, extent_of
-from cthreads.gpu.job import GpuJob
 from cthreads.gpu.kernel import GpuKernel, launcher_of
-from cthreads.gpu.launch import gpu
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.recorder import current_recorder
 from cthreads.gpu.trials import Trial
@@ -48,10 +46,6 @@ class GpuTuning:
     grid: Shape | None
     outcomes: tuple[tuple[Choice, Outcome], ...]
     is_remembered: bool
-
-    def launch(self, *args: object) -> GpuJob:
-        """`gpu()` with the winning kernel and its grid."""
-        return gpu(self.kernel, *args, grid=self.grid)
 
     def __str__(self) -> str:
         return "\n".join(
@@ -88,15 +82,42 @@ def autotune(
         raise GpuInvalidArgument("autotune() cannot be recorded: call it before the GpuGraph")
     device, candidates = current_device(), _candidates(fn, choices, grid)
     shelf, key = Shelf(cache_root() / "tunings"), _key(candidates, args, device, compare)
-    if (stored := None if force else shelf.load(key)) is None:
+    outcomes: list[Outcome] = json.loads((not force and shelf.load(key)) or "[]")
+    is_remembered = bool(outcomes) and (
+        not compare or _still_agrees(candidates, outcomes, args, device)
+    )
+    if not is_remembered:
         outcomes = _measure(candidates, args, device, compare)
         shelf.save(key, json.dumps(outcomes).encode())
-    else:
-        outcomes = json.loads(stored)
-    _, place = min((seconds, k) for k, seconds in enumerate(outcomes) if isinstance(seconds, float))
     table = tuple(zip((each.choice for each in candidates), outcomes, strict=True))
-    winner = candidates[place]
-    return GpuTuning(winner.kernel, winner.choice, winner.grid, table, stored is not None)
+    winner = candidates[min(_timed(outcomes))[1]]
+    return GpuTuning(winner.kernel, winner.choice, winner.grid, table, is_remembered)
+
+
+def _timed(outcomes: Sequence[Outcome]) -> list[tuple[float, int]]:
+    return [(seconds, k) for k, seconds in enumerate(outcomes) if isinstance(seconds, float)]
+
+
+def _still_agrees(
+    candidates: Sequence[_Candidate], outcomes: Sequence[Outcome], args: Any, device: Device
+) -> bool:
+    """A remembered winner was compared on other data, which may have hidden a difference."""
+    timed, results = _timed(outcomes), []
+    if min(timed) == timed[0]:
+        return True
+    try:
+        for _, place in timed[0], min(timed):
+            with _trial(candidates[place], args, device) as trial:
+                trial.run()
+                results.append(trial.results())
+    except _FAULTS:
+        return False
+    return _all_agree(results[1], results[0])
+
+
+def _trial(candidate: _Candidate, args: Any, device: Device) -> closing[Trial]:
+    launcher = launcher_of(candidate.kernel, "autotune", {})
+    return closing(Trial(launcher, args, candidate.grid, device))
 
 
 def _candidates(fn: Any, choices: Any, grid: Any) -> list[_Candidate]:
@@ -122,7 +143,8 @@ def _listed(choices: Any) -> dict[str, list[Any]]:
         if table and all(table.values()) and str not in map(type, choices.values()):
             return table
     raise GpuArgumentTypeError(
-        f'autotune() needs a @Gpu kernel, or choices such as {{"tile": [8, 16]}}, not {choices!r}'
+        f'autotune() needs choices such as {{"block": [64, 128]}}, not {choices!r}'
+        + "; or decorate the function with @Gpu" * (choices is None)
     )
 
 
@@ -156,12 +178,11 @@ def _measure(
     duration = SECONDS_EACH + WARM_UP_SECONDS * (not device.info.software)
     for each in candidates:
         try:
-            launcher = launcher_of(each.kernel, "autotune", {})
-            with closing(Trial(launcher, args, each.grid, device)) as trial:
+            with _trial(each, args, device) as trial:
                 trial.run()
                 results = trial.results() if compare else []
                 expected = results if expected is None else expected
-                if len(results) == len(expected) and all(map(_agree, results, expected)):
+                if _all_agree(results, expected):
                     outcomes.append(_least_seconds(trial, duration))
                 else:
                     outcomes.append("its results differ from those of the first")
@@ -182,6 +203,10 @@ def _least_seconds(trial: Trial, duration: float) -> float:
     while len(times) < MIN_RUNS or time.perf_counter() < end:
         times.append(trial.run())
     return float(min(times))
+
+
+def _all_agree(got: Sequence[Any], want: Sequence[Any]) -> bool:
+    return len(got) == len(want) and all(map(_agree, got, want))
 
 
 def _agree(got: Any, want: Any) -> bool:

@@ -57,7 +57,9 @@ class System:
                 if text in str(info).lower():
                     return info
         listed = "; ".join(f"{info.index}: {info}" for info in devices)
-        raise VulkanNoDevice(f"No Vulkan compute device matches {choice!r}; there are {listed}")
+        raise VulkanNoDevice(
+            f"No Vulkan compute device matches {choice!r}; the devices are {listed}"
+        )
 
     def device(self, index: int | None = None) -> Device:
         """The open device at `index`, or the default one."""

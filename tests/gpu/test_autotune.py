@@ -44,7 +44,7 @@ def test_it_times_each_block_and_changes_no_argument():
     assert [choice["block"] for choice, _ in tuned.outcomes] == [64, 32, 128]
     assert all(isinstance(seconds, float) and seconds > 0 for _, seconds in tuned.outcomes)
     assert not x.any() and counts == [0]
-    tuned.launch(x, counts).join()
+    gpu(tuned.kernel, x, counts).join()
     assert (x == 1).all() and counts == [1]
 
 
@@ -101,6 +101,19 @@ def test_blocks_that_fault_differ_or_do_not_fit_are_turned_down():
     assert "differ" in differs and "IndexError" in faults and "4096" in too_large
 
 
+def test_a_remembered_winner_is_compared_on_the_new_data(monkeypatch):
+    @Gpu
+    def last(x: Floats, out: Floats) -> None:
+        out[GlobalIdx.x] = x[ThreadIdx.x]
+
+    monkeypatch.setattr(tuning, "_least_seconds", lambda t, _: float(t._extent[0]))
+    x, out = np.zeros(128, np.float32), np.zeros(128, np.float32)
+    options = {"choices": {"block": [32]}, "grid": lambda block: block}
+    assert autotune(last, x, out, **options).choice == {"block": 32}
+    assert autotune(last, x, out, **options).is_remembered
+    assert autotune(last, x + 1, out.copy(), **options).choice == {"block": 64}
+
+
 def test_a_factory_tunes_constants_and_its_grid():
     def make(each):
         @Gpu(block=1)
@@ -113,7 +126,7 @@ def test_a_factory_tunes_constants_and_its_grid():
     x = np.zeros(12, np.float32)
     tuned = autotune(make, x, choices={"each": [2, 3]}, grid=lambda each: 12 // each)
     assert tuned.grid == 12 // tuned.choice["each"]
-    tuned.launch(x).join()
+    gpu(tuned.kernel, x, grid=tuned.grid).join()
     assert (x == 2).all()
 
 
@@ -129,7 +142,7 @@ def test_if_none_runs_the_first_error_is_raised():
         (grow, {"block": 64}, "choices such as"),
         (grow, {"block": []}, "choices such as"),
         (grow, {"block": [0]}, "at least 1"),
-        (lambda a: a, None, "needs a @Gpu kernel"),
+        (lambda a: a, None, "decorate the function with @Gpu"),
         (lambda a: a, {"a": [1]}, "gave 1, not a @Gpu kernel"),
         (lambda a: a, {"a": range(10**12)}, "past the limit of 256"),
     ],

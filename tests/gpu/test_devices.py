@@ -61,7 +61,7 @@ def test_an_array_is_resident_on_one_device_at_a_time(run_program):
 
 @pytest.mark.parametrize("choice", [99, -1, "15", "no such card"])
 def test_an_unknown_device_is_refused_with_the_list(choice):
-    with pytest.raises(VulkanNoDevice, match="there are 0: "), use_device(choice):
+    with pytest.raises(VulkanNoDevice, match="the devices are 0: "), use_device(choice):
         pass
 
 

@@ -111,8 +111,28 @@ def test_examples_give_the_types_and_others_are_refused(tmp_path):
         gpu(kernel, 5, small, small).join()
         gpu(kernel, 0.5, wide[::-2], out).join()
     assert (small.tolist(), out.tolist()) == ([5, 6, 7, 8, 9, 10], [5.5, 3.5, 1.5])
-    with pytest.raises(TypeError, match=r"exported for .*int16 overlapping x.* and .*strided 1-D"):
-        gpu(kernel, 1, out, out)
+    with pytest.raises(TypeError, match=r"take .*float32.*exported for .*int16.* and .*float64"):
+        gpu(kernel, 1, *np.zeros((2, 3), np.float32))
+
+
+def test_any_strides_and_overlaps_are_taken(tmp_path):
+    @Gpu
+    def twice(x: NDArray[np.int32], y: NDArray[np.int32], seen: list[int]) -> None:
+        if GlobalIdx.x == 0:
+            x[1, 2] += 1
+            y[1, 2] *= 2
+            seen[0] = x[1, 2]
+
+    export(twice, path := tmp_path / "twice")
+    kernel, table = load(path), np.arange(35, dtype=np.int32).reshape(7, 5)
+    with GpuArena().bind(table=table):
+        for views in (lambda t: (t, t)), (lambda t: (t[1:], t.T)), (lambda t: (t[::-2], t.copy())):
+            want, seen = table.copy(), [0]
+            x, y = views(want)
+            x[1, 2] += 1
+            y[1, 2] *= 2
+            gpu(kernel, *views(table), seen).join()
+            assert (table.tolist(), seen) == (want.tolist(), [x[1, 2]])
 
 
 def test_structs_are_given_at_load(tmp_path):
@@ -127,6 +147,8 @@ def test_structs_are_given_at_load(tmp_path):
         TypeError, match=r"struct Ball with the fields {height: float, bounces: int}"
     ):
         load(path, structs=[int])
+    with pytest.raises(TypeError, match="must be a list of classes"):
+        load(path, structs=Ball)
     first, rest = Ball(3.0, 0), [Ball(0.0, 7)]
     gpu(load(path, structs=[Ball]), first, rest).join()
     assert (first, rest) == (Ball(3.0, 1), [Ball(1.5, 7)])
@@ -212,6 +234,14 @@ def edited(saved, path, change, sign=False):
 def test_a_changed_description_is_refused(saved, tmp_path, change, sign, problem):
     with pytest.raises(GpuInvalidArgument, match=problem):
         load(edited(saved, tmp_path / "edited", change, sign))
+
+
+def test_it_may_be_packed_again_with_its_digests_in_any_order(saved, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        sums = bundle._digests
+        patch.setattr(bundle, "_digests", lambda m: b"\r\n".join(sums(m).splitlines()[::-1]))
+        path = edited(saved, tmp_path / "again", lambda description: None, sign=True)
+    behaves_as_scale(load(path))
 
 
 def test_a_huge_file_is_refused_unread(saved, monkeypatch):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
+from cthreads import Threadable
 from cthreads.gpu import GlobalIdx, Gpu, ThreadIdx, inspect, inspection, shared
 from cthreads.passes import PASSES
 
@@ -105,3 +106,15 @@ def test_an_open_dtype_needs_arguments():
     with pytest.raises(TypeError, match=r"give inspect.. the arguments of a launch"):
         inspect(kernel)
     assert inspect(kernel, np.zeros(1, np.int8)).signature == "(x: 1-D array of int8)"
+
+
+def test_a_kernel_on_structs_from_a_warm_cache():
+    @Threadable
+    class Counter:
+        total: int
+
+    def count(counters: list[Counter]) -> None:
+        counters[0].total += 1
+
+    first, second = (inspect(Gpu(count)) for _ in range(2))
+    assert "kernel.store" in second.stages["verify"] and second.spirv == first.spirv
