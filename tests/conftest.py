@@ -21,7 +21,9 @@ from typing import Any
 
 import pytest
 
-_REFUSAL = r"needs the feature \w+, which|needs \d+ [^\n]*, but [^\n]* allows \d+"
+_REFUSAL = (
+    r"needs the feature \w+, which|needs subgroups of \d+|needs \d+ [^\n]*, but [^\n]* allows \d+"
+)
 _SCRATCH = pytest.StashKey[Path]()
 
 
