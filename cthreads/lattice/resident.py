@@ -135,24 +135,47 @@ class Resident:
                 return Solution(np.zeros(source.shape, self.space.dtype), 0, 0.0, [0.0])
             scale = 2.0 ** -round(math.log2(peak))
             norm = self._upload(source * np.float64(scale), system.b)
-        if guess is not None:
-            self.put(guess if scale == 1 else guess * np.float64(scale), "x0", system.x)
-        if guess is None or not system.residual() < 1e3 * norm:  # that would only cost precision
-            self.space.clear(system.x.odd)
+        if guess is not None and scale != 1:
+            guess = guess * np.float64(scale)
+        self._start(guess, norm)
         history: list[float] = []
+        best, kept = math.inf, None
+
+        def keep(residual: float) -> None:
+            nonlocal best, kept
+            if residual < min(best, history[0]):
+                best, kept = residual, self.get_odd(system.x.odd)
+
         for operator in dict.fromkeys([self.single if mixed else self.operator, self.operator]):
-            residual, reason = system.improve(solver_for(operator), norm, tol, max_iter, history)
+            solver = solver_for(operator)
+            residual, reason = system.improve(solver, norm, tol, max_iter, history, keep)
             if not reason or len(history) > max_iter:
                 break
+        if reason and not residual <= min(best, history[0]):
+            if kept is None:
+                self._start(guess, norm)
+            else:
+                transfer.upload_parity(self.lattice, kept, system.x.odd)
+            residual = system.residual() / norm
         x = self.get(system.x, source.ndim == 7)
         result = Solution(x if scale == 1 else x / scale, len(history) - 1, residual, history)
         if reason:
-            is_rounding = reason == "stopped improving" and residual < 1e4 * np.finfo(x.dtype).eps
             raise NoConvergence(
                 f"{method} {reason} after {result.iterations} iterations, with a residual of "
-                f"{residual:.3g} and tol = {tol:g}"
-                + f": that is as close as {x.dtype} comes"
-                * bool(is_rounding),
+                f"{residual:.3g} and tol = {tol:g}{_advice(method, reason, result)}",
                 result,
             )
         return result
+
+    def _start(self, guess: Array | None, norm: float) -> None:
+        system = self.system
+        if guess is not None:
+            self.put(guess, "x0", system.x)
+        if guess is None or not system.residual() < 1e3 * norm:  # that would only cost precision
+            self.space.clear(system.x.odd)
+
+
+def _advice(method: str, reason: str, result: Solution) -> str:
+    if reason == "stopped improving" and result.residual < 1e4 * np.finfo(result.x.dtype).eps:
+        return f": that is as close as {result.x.dtype} comes"
+    return "" if method == "cg" else "; the method cg is slower, but converges where others fail"

@@ -4,6 +4,7 @@ The solver may have less precision than the fields. Each time that its residual 
 `reliable`, its correction is added to x and its residual is replaced by the true one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,8 @@ MARGIN = 0.9
 """Runs aim at this share of the tolerance, which leaves room for rounding."""
 MAX_STALLS = 4
 """Runs in a row that may fail to improve the true residual."""
+SPIKE = 1e3
+"""If a run's residual rises by this factor on the way, rounding may have spoilt its correction."""
 NORM = 2.0**12
 """A solver's first residual is scaled to this, so that its last is in range."""
 
@@ -32,7 +35,7 @@ class Solution:
 
 
 class NoConvergence(CThreadsGPUError):
-    """A solve ended above its tolerance. `result` is how far it came."""
+    """A solve ended above its tolerance. `result` is the best that it kept, or else its start."""
 
     def __init__(self, detail: str, result: Solution) -> None:
         super().__init__(detail)
@@ -64,9 +67,18 @@ class System:
         return self.space.norm(*self.r)
 
     def improve(
-        self, solver: Krylov, norm: float, tol: float, max_iter: int, history: list[float]
+        self,
+        solver: Krylov,
+        norm: float,
+        tol: float,
+        max_iter: int,
+        history: list[float],
+        keep: Callable[[float], None],
     ) -> tuple[float, str]:
-        """Extend `history` as x improves. Gives the residual, and why if it is above `tol`."""
+        """Extend `history` as x improves. Gives the residual, and why if it is above `tol`.
+
+        `keep` gets x's residual before any correction that may make x worse.
+        """
         residual = best = self.residual() / norm
         history[:] = history or [residual]
         stalls, resumes, scale, status = 0, False, 1.0, REACHED
@@ -80,6 +92,8 @@ class System:
             reduction = min(max(MARGIN * tol / residual, solver.reliable), 0.5)
             status, ratios = solver.run(reduction, max_iter + 1 - len(history), resumes)
             history += [residual * ratio for ratio in ratios]
+            if status == BROKEN or not (ratios and ratios[-1] < 1 and max(ratios) < SPIKE):
+                keep(residual)
             self.space.combine(1 / scale, solver.x, 1, self.x.odd)
             residual = self.residual() / norm
             resumes = status == REACHED and residual < 1.5 * history[-1]

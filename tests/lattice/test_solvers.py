@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from cthreads.lattice import Dirac, NoConvergence, split_parity
+from cthreads.lattice.kernels.krylov import BROKEN
+from cthreads.lattice.krylov import Krylov, Run
 from tests.lattice import reference
 from tests.lattice.problem import PHI, PSI, SHAPE, M, U
 
@@ -79,6 +81,29 @@ def test_no_convergence_carries_the_result(dirac, method):
     with pytest.raises(NoConvergence, match=f"{method} reached max_iter after 3 it") as caught:
         dirac.solve(PSI, method, max_iter=3)
     assert_solves(pickle.loads(pickle.dumps(caught.value)).result, PSI, 0.5)
+
+
+@pytest.mark.parametrize("x0", [None, 0.1 * PHI], ids=["zero", "guess"])
+def test_a_solve_that_diverges_gives_back_its_start(x0):
+    with Dirac(U, kappa=0.3) as dirac, pytest.raises(NoConvergence, match="method cg") as caught:
+        dirac.solve(PSI, x0=x0, max_iter=10)
+    result = caught.value.result
+    assert result.history[-1] > 1.1 * result.history[0]
+    assert_solves(result, PSI, result.history[0], reference.dirac(U, 0.3))
+
+
+def test_a_run_that_goes_astray_does_not_undo_the_earlier_ones(monkeypatch):
+    def run(solver, reduction, limit, resumes):
+        if limit == 100:
+            return sound(solver, reduction, limit, resumes)
+        solver.space.combine(100, solver.r, 0, solver.x)
+        return Run(BROKEN, [100.0])
+
+    sound = Krylov.run
+    monkeypatch.setattr(Krylov, "run", run)
+    with Dirac(U, kappa=0.125) as dirac, pytest.raises(NoConvergence, match="broke") as caught:
+        dirac.solve(PSI, max_iter=100)
+    assert_solves(caught.value.result, PSI, 2e-3, reference.dirac(U, 0.125))
 
 
 def test_a_tolerance_below_rounding_is_given_up_soon(dirac):
