@@ -120,7 +120,7 @@ def test_the_solvers_meet_an_absolute_tolerance(run):
         x = run(name, B, B, GAUGE, *terms)
         assert np.linalg.norm(operator(join(x)) - PSI) < 1.2e-4
     run.params[13] = 1
-    with pytest.raises(NoConvergence, match="max_iter"):
+    with pytest.raises(NoConvergence, match=r"max_iter after 1 .* _ATOL_ = 0\.0001$"):
         run("CloverBistabCg", B, B, GAUGE, *TERMS)
     run.params[57] = 1
     qcu.applyCloverBistabCgQcu(x, B, GAUGE, *TERMS, run.set_ptrs, run.params)
@@ -129,8 +129,9 @@ def test_the_solvers_meet_an_absolute_tolerance(run):
 def test_the_given_clover_term_is_used_and_an_unreachable_tolerance_is_no_error(run):
     run.argv[1] = 1e-9
     run.init()
-    other = single(split(reference.clover(U, KAPPA, 1.7)))
-    x = run("CloverBistabCg", B, B, GAUGE, *other, *TERMS[2:])
+    term = reference.clover(U, KAPPA, 1.7)
+    other = *single(split(term)), *single(split(reference.site_inverse(term)))
+    x = run("CloverBistabCg", B, B, GAUGE, *other)
     assert distance(reference.dirac(U, KAPPA, 1.7)(join(x)), PSI) < 1e-6
 
 
@@ -191,6 +192,8 @@ def test_tensors_and_strided_or_shared_outputs_are_written_in_place(run):
         (0, 4, (B * np.nan, GAUGE, *TERMS), "holds NaN"),
         (0, 4, (B, GAUGE, TERMS[0] * 1j, *TERMS[1:]), "must be Hermitian"),
         (0, 4, (B, GAUGE, TERMS[0] * 0, *TERMS[1:]), "singular"),
+        (0, 4, (B, GAUGE, *TERMS[::2], *TERMS[1::2]), "clover_ee_inv is not .* the order is"),
+        (0, 4, (B, GAUGE, *TERMS[:3], TERMS[2]), "clover_oo_inv is not the inverse of clover_oo"),
     ],
 )
 def test_bad_input_is_named_and_the_output_is_left_alone(run, slot, value, fields, cause):

@@ -149,7 +149,9 @@ def _solve(call: Call, fermion_out: Tensor, fermion_in: Tensor, dirac: Dirac, me
         solution: Solution = dirac.solve(b, method, tol, x0, call.params[define._MAX_ITER_])
     except NoConvergence as error:
         if not (solution := error.result).residual < _MOST_ROUNDINGS * eps:
-            raise
+            ending = error.detail.partition(",")[0]
+            found = f"a residual of norm {solution.residual * norm:.3g} and _ATOL_ = {atol:g}"
+            raise NoConvergence(f"{ending}, with {found}", solution) from None
     fill(out, solution.x)
 
 

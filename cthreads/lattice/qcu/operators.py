@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cthreads.lattice import define, transfer
 from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.fields import Array, join_parity, require_finite
 from cthreads.lattice.kernels.clover import ABOVE, CLOVER, SIDE, entry
+from cthreads.lattice.kernels.geometry import EVEN, ODD
 from cthreads.lattice.qcu.arrays import Tensor
 from cthreads.lattice.qcu.sets import Call
 from cthreads.lattice.transfer import Pair
@@ -17,6 +19,7 @@ from cthreads.lattice.wilson import Wilson, with_inverse
 
 CLOVER_NAMES = "clover_ee", "clover_oo", "clover_ee_inv", "clover_oo_inv"
 _ROUNDINGS = 100
+_SAMPLED_SITES = 256
 
 
 def packed(A: Array) -> Array:
@@ -69,15 +72,34 @@ def from_gauge(call: Call, gauge: Tensor, *, clover: bool = False) -> Dirac:
     return call.set.resident("clover" if clover else "wilson", None, [_links(call, gauge)], make)
 
 
+def _are_inverses(term: Array, inverse: Array) -> bool:
+    """At some sites, which costs a call little. Either may have been made in single precision."""
+    extents = term.shape[4:]
+    sites = np.linspace(0, prod(extents) - 1, _SAMPLED_SITES).astype(int)
+    at: Any = ..., *np.unravel_index(sites, extents)
+    a, b = (each[at].reshape(12, 12, -1).transpose(2, 0, 1) for each in (term, inverse))
+    with np.errstate(all="ignore"):
+        size = np.abs(a).sum(2).max(1) * np.abs(b).sum(2).max(1)
+        error = np.abs(a @ b - np.eye(12)).max((1, 2))
+        return bool((error / size <= _ROUNDINGS * np.finfo(np.float32).eps).all())
+
+
 def from_terms(call: Call, gauge: Tensor, terms: Sequence[Tensor]) -> Dirac:
-    """The inverses are only checked for their shape: ours cannot be out of date."""
-    even, odd, _, _ = (
+    """The inverses are only checked, which shows a wrong order. The operator makes its own."""
+    given = [
         call.given(term, name, 4, 3, 4, 3, *call.half)
         for term, name in zip(terms, CLOVER_NAMES, strict=True)
-    )
+    ]
 
     def make(stack: ExitStack, links: Array, *halves: Array) -> Dirac:
         term = join_parity([packed(half) for half in halves])
         return stack.enter_context(GivenClover(join_parity(links), call.kappa, term, call.dtype))
 
-    return call.set.resident("given clover", None, [_links(call, gauge), even, odd], make)
+    dirac = call.set.resident("given clover", None, [_links(call, gauge), *given[:2]], make)
+    for parity in EVEN, ODD:
+        if not _are_inverses(*given[parity::2]):
+            term, inverse = CLOVER_NAMES[parity::2]
+            raise ValueError(
+                f"{inverse} is not the inverse of {term}: the order is {', '.join(CLOVER_NAMES)}"
+            )
+    return dirac
