@@ -131,6 +131,13 @@ class DevicePool:
 
     def solve(self, sources: Iterable[ArrayLike], **options: Any) -> list[Solution]:
         """A solution for each source, in order. Whichever device is free takes the next one."""
+        if isinstance(sources, np.ndarray) and sources.shape[:-4] in ((4, 3), (2, 4, 3)):
+            is_pair = sources.shape == (2, 4, 3, *self._diracs[0].shape)
+            if not is_pair:
+                raise ValueError(
+                    f"solve() takes several sources, but the shape {list(sources.shape)} is that "
+                    "of one spinor: pass [b]"
+                )
         waiting, turn, stop = enumerate(sources), threading.Lock(), threading.Event()
         solutions: dict[int, Solution] = {}
 

@@ -201,7 +201,7 @@ def test_one_setup_serves_another_mass_and_outlives_the_first_operator(saved):
     with clover() as first:
         made = Multigrid(first, inner=0).load(saved)
     with closing(made), Dirac(U, kappa=0.14) as wilson:
-        with pytest.raises(ValueError, match="Dirac is closed"):
+        with pytest.raises(ValueError, match=r"Dirac is closed: .* use\(\)"):
             made.solve(B)
         operator, c = reference.dirac(U, 0.14), gaussian(made.shapes[2], 10)
         assert distance(made.use(wilson).coarse(c, 2), galerkin(made, 2, operator)(c)) < 1e-5

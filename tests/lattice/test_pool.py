@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cthreads import gpu
-from cthreads.lattice import DevicePool, NoConvergence
+from cthreads.lattice import DevicePool, NoConvergence, split_parity
 from cthreads.lattice.pool import consistency
 from cthreads.rt import system
 from tests.lattice import reference
@@ -65,6 +65,10 @@ def test_a_failure_names_its_source_and_stops_the_rest(pool):
     with pytest.raises(ValueError, match=r"(?s)holds NaN.*for source 1\nin thread \d, on device"):
         pool.solve([PSI, np.nan * PSI, *[PSI] * 1000])
     assert len(pool.report()["solves"]) < 500
+    for one in PSI, split_parity(PSI):
+        with pytest.raises(ValueError, match=r"one spinor: pass \[b\]"):
+            pool.solve(one)
+    assert len(pool.solve(np.array([PSI, PHI]), tol=0.5)) == 2
     with pytest.raises(NoConvergence):
         pool.verify(PSI, max_iter=1)
     with pytest.raises(gpu.VulkanNoDevice, match="matches 7"):

@@ -147,6 +147,8 @@ class Multigrid:
     def _open(self) -> Iterator[Resident]:
         with self._lock:
             self._require_open()
+            if self._dirac._resident is None:
+                raise ValueError("this Multigrid's Dirac is closed: give it an open one with use()")
             with use_device(self._device.index), self._dirac._open() as fields:
                 try:
                     yield fields
