@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from functools import partial
 from pathlib import Path
 
 from cthreads.errors import CThreadsGPUError
@@ -11,10 +12,13 @@ METHODS = ("bicgstab", "cg", "fgmres", "multigrid")
 PRECISIONS = {"single": "complex64", "double": "complex128"}
 
 
-def _four(text: str) -> tuple[int, ...]:
+def _four(example: str, text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"\d{1,9}([x,]\d{1,9}){3}", text, re.IGNORECASE):
-        raise argparse.ArgumentTypeError(f"{text!r} is not four whole numbers, such as 8x8x8x16")
+        raise argparse.ArgumentTypeError(f"{text!r} is not four whole numbers, such as {example}")
     return tuple(map(int, re.findall(r"\d+", text)))
+
+
+_extents, _site = partial(_four, "8x8x8x16"), partial(_four, "0,0,0,4")
 
 
 def _add_saving(parser: argparse.ArgumentParser, precision: str) -> None:
@@ -43,8 +47,8 @@ def _add_solving(parser: argparse.ArgumentParser, sources: tuple[str, ...]) -> N
     add("--tol", type=float, default=1e-6, help="of the relative residual (default: 1e-6)")
     add("--max-iter", type=int, default=10_000, metavar="N", help="(default: 10000)")
     add("--source", choices=sources, default="point", help="(default: point)")
-    about = "of the source; a wall takes only its T (default: the origin)"
-    add("--site", type=_four, default=(0, 0, 0, 0), metavar="X,Y,Z,T", help=about)
+    about = "of a point; a wall takes only its T (default: the origin)"
+    add("--site", type=_site, metavar="X,Y,Z,T", help=about)
     _add_checking(parser)
 
 
@@ -64,7 +68,7 @@ def _convert(parser: argparse.ArgumentParser) -> None:
 def _generate(parser: argparse.ArgumentParser) -> None:
     """Make a Gaussian gauge field, or a quenched one with the heatbath."""
     add, start = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
-    start.add_argument("--lattice", type=_four, metavar="XxYxZxT", help="begin a new field")
+    start.add_argument("--lattice", type=_extents, metavar="XxYxZxT", help="begin a new field")
     start.add_argument("--start", type=Path, metavar="FILE", help="continue from this one")
     add("--sigma", type=float, help="of a new field; 0 gives the unit field (default: 0.1)")
     add("--seed", type=int, default=0, help="(default: 0)")
@@ -82,9 +86,9 @@ def _solve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a gauge file")
     _add_solving(parser, ("point", "wall", "z2"))
-    add("--spin", type=int, default=0, help="of a point or wall (default: 0)")
-    add("--color", type=int, default=0, help="of a point or wall (default: 0)")
-    add("--seed", type=int, default=0, help="of a z2 source (default: 0)")
+    add("--spin", type=int, help="of a point or wall (default: 0)")
+    add("--color", type=int, help="of a point or wall (default: 0)")
+    add("--seed", type=int, help="of a z2 source (default: 0)")
     add("-o", "--output", type=Path, metavar="OUTPUT", help="save the solution, as HDF5")
     add("--force", action="store_true", help="replace OUTPUT")
 
@@ -99,7 +103,7 @@ def _bench(parser: argparse.ArgumentParser) -> None:
     """Time the hopping term and BiCGStab on this device."""
     add = parser.add_argument
     about = "(default: 32x32x32x32, or 8x8x8x8 on a software driver)"
-    add("--lattice", type=_four, metavar="XxYxZxT", help=about)
+    add("--lattice", type=_extents, metavar="XxYxZxT", help=about)
     add("--precision", choices=PRECISIONS, default="single", help="(default: single)")
     add("--csw", type=float, default=1.0, help="the clover coefficient (default: 1)")
 
@@ -109,6 +113,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for add_arguments in _info, _convert, _generate, _solve, _pion, _bench:
         name, about = add_arguments.__name__.lstrip("_"), add_arguments.__doc__
         action = actions.add_parser(name, help=about, description=about)
+        # Before Python 3.14, argparse takes -1e-1 for an option.
+        action._negative_number_matcher = re.compile(r"-\.?\d")
         add_arguments(action)
         action.add_argument("--json", action="store_true", help="print the result as JSON")
         action.add_argument("-q", "--quiet", action="store_true", help="show no progress")
@@ -116,11 +122,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from cthreads.cli import lattice_actions, lattice_output
+    from cthreads.cli import lattice_actions, lattice_output, lattice_pion
 
+    show = lattice_output.as_json if options.json else lattice_output.as_text
+    action = (
+        lattice_pion.pion if options.action == "pion" else vars(lattice_actions)[options.action]
+    )
     try:
-        with lattice_output.Progress(options.quiet) as progress:
-            result = getattr(lattice_actions, options.action)(options, progress)
+        try:
+            with lattice_output.Progress(options.quiet) as progress:
+                result = action(options, progress)
+        except lattice_output.Unfinished as stopped:
+            print(show(stopped.result), flush=True)
+            raise stopped.cause from None
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -128,5 +142,5 @@ def _run(options: argparse.Namespace) -> int:
         raise CThreadsGPUError(named) from error
     except (ValueError, ImportError, MemoryError) as error:
         raise CThreadsGPUError(str(error) or "out of memory") from error
-    print((lattice_output.as_json if options.json else lattice_output.as_text)(result), flush=True)
+    print(show(result), flush=True)
     return 0

@@ -1,8 +1,8 @@
 """The actions of `cthreads lattice`. Each refuses what it can before it begins long work."""
 
-import os
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,25 @@ from cthreads import drafts, lattice
 from cthreads.cli.lattice import PRECISIONS
 from cthreads.cli.lattice_output import Progress, Result
 from cthreads.gpu import device_name
-from cthreads.lattice import correlators, timing
+from cthreads.lattice import timing
 from cthreads.lattice.fields import Array, checked_extents
 from cthreads.lattice.files import GaugeFile, averages, formats, hdf5, read_gauge
 from cthreads.lattice.sources import checked_site
 
 _CHAIN = {"sweeps": 200, "overrelax": 4, "first_sweep": 0}
+ORIGIN = (0, 0, 0, 0)
+_FAR_FROM_SU3 = 1e-4
 
 
-def _read(path: Path, options: Namespace, progress: Progress) -> GaugeFile:
+def _read(path: Path, options: Namespace, progress: Progress) -> tuple[GaugeFile, float]:
+    """With its links' distance from SU(3)."""
     progress.stage(f"reading {path}")
-    return read_gauge(path, verify=options.verify)
+    file = read_gauge(path, verify=options.verify)
+    with np.errstate(all="ignore"):
+        error = averages.su3_error(file.links)
+    if not error <= _FAR_FROM_SU3:
+        progress.warn(f"{path}: a link is {error:.1e} away from SU(3); is this a gauge field?")
+    return file, error
 
 
 def _precision(dtype: np.dtype[Any]) -> str:
@@ -51,7 +59,7 @@ def _save(U: Array, storage: dict[str, Any], path: Path, progress: Progress) -> 
 
 
 def info(options: Namespace, progress: Progress) -> Result:
-    file = _read(options.file, options, progress)
+    file, su3_error = _read(options.file, options, progress)
     found = {claim.name: claim.found for claim in file.claims}
     with np.errstate(all="ignore"):  # links that were not verified may overflow
         return {
@@ -63,7 +71,7 @@ def info(options: Namespace, progress: Progress) -> Result:
             "rows": file.encoding.rows,
             "plaquette": float(found.get("plaquette") or averages.plaquette(file.links)),
             "link_trace": averages.link_trace(file.links),
-            "su3_error": averages.su3_error(file.links),
+            "su3_error": su3_error,
             "checks": {
                 "check": [claim.name for claim in file.claims],
                 "stated": [claim.stated for claim in file.claims],
@@ -75,7 +83,8 @@ def info(options: Namespace, progress: Progress) -> Result:
 
 def convert(options: Namespace, progress: Progress) -> Result:
     storage = _storage(options)
-    return _save(_read(options.file, options, progress).links, storage, options.output, progress)
+    file, _ = _read(options.file, options, progress)
+    return _save(file.links, storage, options.output, progress)
 
 
 def _first_links(options: Namespace, progress: Progress) -> Array:
@@ -85,7 +94,7 @@ def _first_links(options: Namespace, progress: Progress) -> Array:
         return lattice.gauss_gauge(options.lattice, sigma, options.seed, dtype=dtype or "complex64")
     if options.sigma is not None:
         raise ValueError("--sigma makes a new field, so it does not go with --start")
-    links = _read(options.start, options, progress).links
+    links = _read(options.start, options, progress)[0].links
     return links.astype(dtype or links.dtype, copy=False)
 
 
@@ -98,6 +107,12 @@ def generate(options: Namespace, progress: Progress) -> Result:
     if options.beta is not None:
         chain |= {"beta": options.beta, **{key: given.get(key, _CHAIN[key]) for key in _CHAIN}}
         last = chain["first_sweep"] + chain["sweeps"]
+        if options.start is not None and options.first_sweep is None:
+            progress.warn(
+                f"if the heatbath made {options.start} with seed {options.seed}, these sweeps use "
+                "its random numbers again: give its count of sweeps as --first-sweep, which may "
+                "be 0 for a new field or seed"
+            )
 
         def show(sweep: int, plaquette: float) -> None:
             progress.step(f"sweep {sweep} of {last}: plaquette {plaquette:.6f}")
@@ -107,78 +122,62 @@ def generate(options: Namespace, progress: Progress) -> Result:
     return _save(U, storage, options.output, progress) | chain | {"plaquette": lattice.plaquette(U)}
 
 
-def _dirac(path: Path, options: Namespace, progress: Progress) -> lattice.Dirac:
-    U = _read(path, options, progress).links
-    checked_site(options.site, checked_extents(U.shape[3:], str(path)))
+def open_dirac(path: Path, options: Namespace, progress: Progress) -> lattice.Dirac:
+    U = _read(path, options, progress)[0].links
+    checked_site(options.site or ORIGIN, checked_extents(U.shape[3:], str(path)))
     progress.stage(f"solving on {device_name()}")
     dtype = PRECISIONS[options.precision]
     return lattice.Dirac(U, options.kappa, options.mass, options.csw, options.t_boundary, dtype)
 
 
-def _solver(options: Namespace) -> dict[str, Any]:
+def solver_of(options: Namespace) -> dict[str, Any]:
     return {"method": options.method, "tol": options.tol, "max_iter": options.max_iter}
 
 
-def _settings(dirac: lattice.Dirac, options: Namespace) -> Result:
+def settings_of(dirac: lattice.Dirac, options: Namespace) -> Result:
     names = "csw", "t_boundary", "precision", "method", "tol", "source"
     chosen = {name: vars(options)[name] for name in names}
     return {"lattice": dirac.shape, "kappa": dirac.kappa, **chosen}
 
 
-def _source(dirac: lattice.Dirac, options: Namespace) -> tuple[Array, Result]:
-    """With the options that chose it."""
-    makers: dict[str, tuple[Any, Result]] = {
-        "point": (lattice.point_source, {"site": options.site}),
-        "wall": (lattice.wall_source, {"t": options.site[3]}),
-        "z2": (lattice.z2_source, {"seed": options.seed}),
-    }
-    make, choice = makers[options.source]
-    if options.source != "z2":
-        choice |= {"spin": options.spin, "color": options.color}
-    return make(dirac.shape, **choice, dtype=dirac.dtype), choice
+def _source(options: Namespace) -> tuple[Callable[..., Array], Result]:
+    """What makes it, and the arguments that choose it."""
+    is_noise = options.source == "z2"
+    for name in ("site", "spin", "color") if is_noise else ("seed",):
+        if vars(options)[name] is not None:
+            raise ValueError(f"--{name} does not go with a {options.source} source")
+    if is_noise:
+        return lattice.z2_source, {"seed": options.seed or 0}
+    site, component = (
+        options.site or ORIGIN,
+        {"spin": options.spin or 0, "color": options.color or 0},
+    )
+    if options.source == "wall":
+        return lattice.wall_source, {"t": site[3], **component}
+    return lattice.point_source, {"site": site, **component}
 
 
 def solve(options: Namespace, progress: Progress) -> Result:
+    make, choice = _source(options)
     if options.output is not None:
         if options.output.suffix.lower() not in (".h5", ".hdf5"):
             raise ValueError(f"a solution is saved as HDF5, so {options.output} should end in .h5")
+        if options.output.exists() and options.output.samefile(options.file):
+            raise ValueError(f"{options.output} is the gauge file: save the solution elsewhere")
         hdf5.library()
         _require_writable(options)
-    with _dirac(options.file, options, progress) as dirac:
-        (b, choice), start = _source(dirac, options), time.perf_counter()
-        solution = dirac.solve(b, **_solver(options))
+    with open_dirac(options.file, options, progress) as dirac:
+        b, start = make(dirac.shape, **choice, dtype=dirac.dtype), time.perf_counter()
+        solution = dirac.solve(b, **solver_of(options))
         seconds = round(time.perf_counter() - start, 4)
-        result = {**_settings(dirac, options), **choice}
+        result = {**settings_of(dirac, options), **choice}
     result |= {"iterations": solution.iterations, "residual": solution.residual}
     if options.output is not None:
         progress.stage(f"writing {options.output}")
-        lattice.save_field(options.output, solution.x, **result)
+        # HDF5 holds only UTF-8, which a file's name need not be.
+        origin = bytes(options.file.absolute()).decode(errors="backslashreplace")
+        lattice.save_field(options.output, solution.x, gauge_file=origin, **result)
     return {"file": str(options.file), **result, "seconds": seconds, "device": device_name()}
-
-
-def pion(options: Namespace, progress: Progress) -> Result:
-    for path in options.files:
-        os.stat(path)
-    samples, iterations, residual, settings = [], 0, 0.0, Result()
-    for number, path in enumerate(options.files, 1):
-        with _dirac(path, options, progress) as dirac:
-            settings = settings or _settings(dirac, options)
-            if dirac.shape != settings["lattice"]:
-                first = f"{options.files[0]} has {settings['lattice']}"
-                raise ValueError(f"{path} has the extents {dirac.shape}, but {first}")
-            samples.append(np.zeros(dirac.shape[3]))
-            solutions = correlators.columns(dirac, options.site, options.source, **_solver(options))
-            for column, solution in enumerate(solutions, 1):
-                samples[-1] += lattice.pion_correlator(solution.x, options.site[3])
-                iterations += solution.iterations
-                residual = max(residual, solution.residual)
-                progress.step(f"file {number} of {len(options.files)}: column {column} of 12")
-    table = {"t": list(range(len(samples[0])))}
-    for name, function in ("correlator", np.asarray), ("effective_mass", lattice.effective_mass):
-        value, error = lattice.jackknife(function, samples)
-        table |= {name: value.tolist(), f"{name}_error": error.tolist()}
-    work = {"configurations": len(samples), "iterations": iterations, "residual": residual}
-    return {**settings, "site": options.site, **work, "device": device_name(), "pion": table}
 
 
 def bench(options: Namespace, progress: Progress) -> Result:

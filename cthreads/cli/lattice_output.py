@@ -12,6 +12,13 @@ Result = dict[str, Any]
 """Plain values, lists of them, and tables, which are dicts of equally long columns."""
 
 
+class Unfinished(Exception):
+    """An action has failed, but some of its work is worth printing."""
+
+    def __init__(self, result: Result, cause: BaseException) -> None:
+        self.result, self.cause = result, cause
+
+
 class Progress:
     """A terminal gets one line that changes. A log gets each stage, and steps now and then."""
 
@@ -34,6 +41,12 @@ class Progress:
         else:
             text = _printable(text) + "\n"
         print(text, end="", file=sys.stderr, flush=True)
+
+    def warn(self, text: str) -> None:
+        """Even when quiet."""
+        if self._is_terminal:
+            self._show("")
+        print(f"cthreads: warning: {_printable(text)}", file=sys.stderr, flush=True)
 
     def stage(self, text: str) -> None:
         self._next_step = 0.0

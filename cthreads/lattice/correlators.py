@@ -1,18 +1,41 @@
 """Propagators, the pion's correlator, and the statistics of an ensemble."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from cthreads.gpu import GpuWarning
 from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.fields import Array, as_numbers, require_finite
-from cthreads.lattice.options import count
+from cthreads.lattice.options import count, real
 from cthreads.lattice.solving import Solution
 from cthreads.lattice.sources import checked_site, point_source, wall_source
 
 COMPONENTS = tuple(np.ndindex(4, 3))
+RESOLUTION = 100
+"""A resolved slice is this far above a solve's error, which is about its residual times |x|."""
+
+
+def unresolved(C: Array, residual: float, dtype: DTypeLike) -> Array:
+    """Whether each slice of a pion's correlator is lost in the error of its solves."""
+    error = max(residual, float(np.finfo(dtype).eps))
+    return np.asarray((RESOLUTION * error) ** 2 * C.sum() > C)
+
+
+def lost_slices(is_lost: Array) -> str:
+    edges = np.flatnonzero(np.diff(is_lost, prepend=False, append=False)).reshape(-1, 2)
+    spans = ", ".join(f"{a}" if a + 1 == b else f"{a} to {b - 1}" for a, b in edges)
+    return f"the solves do not resolve the pion at t = {spans}, where it may be far off"
+
+
+def _warn_if_unresolved(C: Array, residual: float, dtype: np.dtype[Any]) -> None:
+    if (is_lost := unresolved(C, residual, dtype)).any():
+        remedy = "" if dtype == np.complex128 else "a complex128 operator and "
+        text = f"{lost_slices(is_lost)}: use {remedy}a smaller tol, down to 1e-14"
+        warnings.warn(text, GpuWarning, stacklevel=3)
 
 
 def columns(dirac: Dirac, site: Sequence[int], source: str, **options: Any) -> Iterator[Solution]:
@@ -41,29 +64,42 @@ def propagator(
     """`S[:, :, spin, color]` solves for that component, at `site` or throughout its time slice.
 
     `options` go to `Dirac.solve`. After each column, `progress` gets the count and its solution.
+    A `GpuWarning` names any slices, counted from the source's, that the residuals do not resolve.
     """
     S = np.empty((4, 3, 4, 3, *dirac.shape), dirac.dtype)
+    residual = 0.0
     for k, solution in enumerate(columns(dirac, site, source, **options)):
         S[:, :, *COMPONENTS[k]] = solution.x
+        residual = max(residual, solution.residual)
         if progress is not None:
             progress(k + 1, solution)
+    _warn_if_unresolved(slice_sums(S, site[3]), residual, dirac.dtype)
     return S
 
 
-def pion_correlator(S: ArrayLike, t0: int = 0) -> Array:
-    """The sum of |S|^2 over each time slice, from `t0` on. A single column gives its share."""
+def slice_sums(S: Array, t0: int) -> Array:
+    total = np.zeros(S.shape[-1])
+    for component in np.ndindex(S.shape[:-4]):
+        for part in S[component].real, S[component].imag:
+            total += np.einsum("xyzt,xyzt->t", part, part, dtype=np.float64)
+    return np.roll(total, -t0)
+
+
+def pion_correlator(S: ArrayLike, t0: int = 0, *, residual: float = 0.0) -> Array:
+    """The sum of |S|^2 over each time slice, from `t0` on. A single column gives its share.
+
+    A `GpuWarning` names any slices that S's precision, or its solves' `residual`, does not resolve.
+    """
     S = as_numbers(S, "S")
     if S.shape[:-4] not in ((4, 3), (4, 3, 4, 3)):
         raise ValueError(
             f"S must have shape [4, 3, 4, 3, X, Y, Z, T] or [4, 3, X, Y, Z, T], not {list(S.shape)}"
         )
-    t0, total = count(t0, "t0", S.shape[-1]), np.zeros(S.shape[-1])
-    for component in np.ndindex(S.shape[:-4]):
-        for part in S[component].real, S[component].imag:
-            total += np.einsum("xyzt,xyzt->t", part, part, dtype=np.float64)
-    if not np.isfinite(total).all():
+    C = slice_sums(S, count(t0, "t0", S.shape[-1]))
+    if not np.isfinite(C).all():
         require_finite(S, "S")
-    return np.roll(total, -t0)
+    _warn_if_unresolved(C, real(residual, "residual", 1e6), np.result_type(S, np.complex64))
+    return C
 
 
 def effective_mass(C: ArrayLike) -> Array:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -51,11 +52,12 @@ def test_info_and_convert(report, capsys):
     assert "reading v" in err
 
 
-def test_info_shows_a_failed_checksum_on_request(report, folder, capsys):
+def test_info_shows_a_failed_checksum_on_request(folder, capsys):
     (folder / "bad").write_bytes(built.milc_file(U)[:-4] + bytes(4))
     assert main(["lattice", "info", "bad", "-q"]) == 1
     assert "failed checksum" in capsys.readouterr().err
-    assert report("info bad --no-verify")["checks"]["passed"] == [False]
+    assert main("lattice info bad --no-verify --json".split()) == 0
+    assert json.loads(capsys.readouterr().out)["checks"]["passed"] == [False]
 
 
 def test_generate_starts_and_continues_a_chain(report, capsys):
@@ -64,7 +66,8 @@ def test_generate_starts_and_continues_a_chain(report, capsys):
     np.testing.assert_array_equal(lattice.load_gauge("a.milc"), start)
     chain = "--beta 5.5 --seed 5 --overrelax 1"
     assert main(f"lattice generate b.ildg --start a.milc {chain} --sweeps 2".split()) == 0
-    assert "sweep 1 of 2: plaquette 0." in capsys.readouterr().err
+    err = capsys.readouterr().err
+    assert "sweep 1 of 2: plaquette 0." in err and re.search("warning: .* --first-sweep", err)
     found = report(f"generate c.h5 --start b.ildg {chain} --sweeps 1 --first-sweep 2")
     expected = lattice.heatbath(start, 5.5, 3, 5, overrelax=1)
     np.testing.assert_array_equal(lattice.load_gauge("c.h5"), expected)
@@ -86,6 +89,30 @@ def test_solve_saves_the_solution_and_what_chose_it(report, choice, b):
     with h5py.File("x.h5") as file:
         assert file["data"].attrs["kappa"] == found["kappa"] == 0.1
         assert file["data"].attrs["residual"] == found["residual"] < 1e-6
+        assert Path(file["data"].attrs["gauge_file"]).samefile("u.nersc")
+
+
+def test_solve_never_replaces_its_gauge_file(folder, capsys):
+    lattice.save_gauge("g.h5", U)
+    (folder / "link.h5").symlink_to("g.h5")
+    for output in "g.h5", "link.h5":
+        assert main(f"lattice solve g.h5 --kappa 0.1 -o {output} --force".split()) == 1
+        assert "is the gauge file" in capsys.readouterr().err
+    np.testing.assert_array_equal(lattice.load_gauge("g.h5"), U)
+
+
+def test_numbers_on_the_command_line(report, capsys):
+    assert report("solve u.nersc --mass -1e-1")["kappa"] == pytest.approx(1 / 7.8)
+    with pytest.raises(SystemExit):
+        main("lattice solve u.nersc --mass 1 --site 1,2,3".split())
+    assert "such as 0,0,0,4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["info z.npy", "convert z.npy z.milc", "solve z.npy --mass 1"])
+def test_links_far_from_su3_get_a_warning(command, capsys):
+    lattice.save_gauge("z.npy", 0 * U)
+    assert main(["lattice", *command.split(), "-q"]) == 0
+    assert "warning: z.npy: a link is 1.0e+00 away from SU(3)" in capsys.readouterr().err
 
 
 def test_pion_of_the_free_field(report):
@@ -98,6 +125,23 @@ def test_pion_of_the_free_field(report):
     both = report(f"pion free.npy u.nersc {options}")["pion"]
     distance = abs(np.array(both["correlator"]) - alone["correlator"])
     np.testing.assert_allclose(both["correlator_error"], distance)
+
+
+def test_pion_marks_unresolved_slices_and_keeps_what_it_has_finished(folder, capsys):
+    shape, options = (2, 2, 2, 24), "--kappa 0.04 --t-boundary -1 --json -q"
+    lattice.save_gauge("free.milc", free := lattice.gauss_gauge(shape, 0))
+    (folder / "bad").write_bytes(built.milc_file(free)[:-8] + bytes(8))
+    assert main(f"lattice pion free.milc u.nersc {options}".split()) == 1
+    out, err = capsys.readouterr()
+    assert out == "" and "u.nersc has the extents (2, 4, 2, 6), but free.milc has" in err
+    assert main(f"lattice pion free.milc bad {options}".split()) == 1
+    out, err = capsys.readouterr()
+    assert re.search("first 1 of 2 files\n.* t = .* --precision double.*\n.*bad: failed check", err)
+    table, each = (json.loads(out)[key] for key in ("pion", "per_configuration"))
+    assert each["file"] == ["free.milc"] and each["correlator"] == [table["correlator"]]
+    errors = abs(table["correlator"] / built.free_pion(shape, 0.04) - 1)
+    assert errors[table["resolved"]].max() < 0.01 < errors.max()
+    assert table["effective_mass"][1] > 0 and table["effective_mass"][12] is None
 
 
 def test_bench_counts_1320_flops_a_site(report):
@@ -116,7 +160,7 @@ def test_bench_counts_1320_flops_a_site(report):
         ("generate v.milc --lattice 180x180x180x180", "too large"),
         ("generate v.milc --lattice 2x2x2x2 --sweeps 5", "--sweeps needs --beta"),
         ("generate v.milc --start u.nersc --beta 6 --sigma 1", "does not go with --start"),
-        ("generate v.milc --start u.nersc --beta nan", "beta must be"),
+        ("generate v.milc --lattice 2x4x2x6 --beta nan", "beta must be"),
         ("generate no/v.milc --start u.nersc --beta 6 --sweeps 999999", "no: No such directory"),
         (
             "generate v.milc --start u.nersc --beta 6 --sweeps 999999 --precision double",
@@ -125,6 +169,9 @@ def test_bench_counts_1320_flops_a_site(report):
         ("solve u.nersc --kappa 0.1 --site 0,0,0,6", "site's t must be from 0 to 5"),
         ("solve u.nersc --kappa 0.1 --max-iter 1 -o x.h5", "residual"),
         ("solve u.nersc --kappa 0.1 -o x.npy", "saved as HDF5"),
+        ("solve u.nersc --kappa 0.1 --source z2 --site 0,0,0,1", "--site does not go with a z2"),
+        ("solve u.nersc --kappa 0.1 --seed 1", "--seed does not go with a point"),
+        ("pion u.nersc --kappa 0.1 --max-iter 1", r"u.nersc: column 1 of 12 \(spin 0, color 0\)"),
         ("pion u.nersc absent --kappa 0.1", "absent: No such file"),
     ],
 )

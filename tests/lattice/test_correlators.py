@@ -1,9 +1,12 @@
 """Sources, and the propagator and pion against a dense inverse and the free theory."""
 
+import re
+
 import numpy as np
 import pytest
 
 from cthreads import lattice
+from cthreads.gpu import GpuWarning
 from tests.lattice import reference
 from tests.lattice.gauge_files import free_pion
 
@@ -49,6 +52,22 @@ def test_the_free_pion_is_that_of_momentum_space():
     with lattice.Dirac(lattice.gauss_gauge(SHAPE, 0), kappa=0.1, t_boundary=-1) as dirac:
         C = lattice.pion_correlator(lattice.propagator(dirac, (1, 0, 1, 4)), t0=4)
     np.testing.assert_allclose(C, free_pion(SHAPE, 0.1), rtol=1e-4)
+
+
+def test_slices_that_the_residual_does_not_resolve_are_named():
+    shape = 2, 2, 2, 24
+    exact = free_pion(shape, 0.04)
+    with lattice.Dirac(lattice.gauss_gauge(shape, 0), kappa=0.04, t_boundary=-1) as dirac:
+        with pytest.warns(GpuWarning, match="complex128 operator and a smaller tol") as caught:
+            S = lattice.propagator(dirac, (0, 0, 0, 5))
+    first, last = map(int, re.search(r"t = (\d+) to (\d+),", str(caught[0].message)).groups())
+    with pytest.warns(GpuWarning, match="do not resolve the pion at t = "):
+        errors = abs(lattice.pion_correlator(S, 5) / exact - 1)
+    assert errors[first : last + 1].max() > 0.1
+    assert errors[:first].max() < 0.01 and errors[last + 1 :].max() < 0.01
+    x = np.ones((4, 3, *SHAPE), complex) * [1, 1e-3, 1e-6, 1e-6, 1, 1e-6]
+    with pytest.warns(GpuWarning, match="t = 2 to 3, 5, .*: use a smaller tol"):
+        lattice.pion_correlator(x, residual=1e-6)
 
 
 def test_the_effective_mass_of_one_state_is_its_mass():

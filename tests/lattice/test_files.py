@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cthreads.lattice import load_field, load_gauge, save_field, save_gauge, split_parity
-from cthreads.lattice.files import averages
+from cthreads.lattice.files import averages, read_extents
 from tests.lattice import gauge_files as built
 from tests.lattice.gauge_files import public
 
@@ -205,6 +205,19 @@ def test_a_field_keeps_its_numbers_and_attributes(path):
     assert_same(load_field(path), U[0])
     with h5py.File(path) as file:
         assert dict(file["data"].attrs) == {"kappa": 0.125, "source": "point", "cthreads_format": 1}
+    for value in None, {}, 1 << 70, "a\0b":
+        with pytest.raises(TypeError, match="attribute 'mass' must be numbers or text"):
+            save_field(path, U[1], mass=value)
+    assert_same(load_field(path), U[0])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_header_alone_gives_the_extents_and_shows_a_truncation(path, format):
+    save_gauge(path, U32, format)
+    assert read_extents(path) == (3, 2, 5, 4)
+    path.write_bytes(path.read_bytes()[:-1000])
+    with pytest.raises(ValueError, match="truncated"):
+        read_extents(path)
 
 
 @pytest.mark.parametrize(("format", "rows"), [*((name, 3) for name in FORMATS), ("nersc", 2)])

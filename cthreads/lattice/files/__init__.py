@@ -67,6 +67,12 @@ def _require(claims: tuple[Claim, ...]) -> None:
             )
 
 
+def read_extents(path: StrPath) -> tuple[int, ...]:
+    """(X, Y, Z, T), from a header that agrees with the file's size. No link is read."""
+    with _reading(path) as file:
+        return formats.by_content(file).codec.read_extents(file)
+
+
 def read_gauge(path: StrPath, *, verify: bool = True) -> GaugeFile:
     with _reading(path) as file:
         format = formats.by_content(file)

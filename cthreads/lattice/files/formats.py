@@ -10,13 +10,14 @@ from numpy.typing import DTypeLike
 
 from cthreads.drafts import StrPath
 from cthreads.lattice.files import hdf5, ildg, milc, nersc, npy
-from cthreads.lattice.files.model import Contents, Encoding, LatticeFileError, Links
+from cthreads.lattice.files.model import Contents, Encoding, Extents, LatticeFileError, Links
 
 
 class Codec(Protocol):
     """What a format's module defines."""
 
     def recognises(self, start: bytes) -> bool: ...
+    def read_extents(self, file: BinaryIO) -> Extents: ...
     def read(self, file: BinaryIO) -> Contents: ...
     def write(self, file: BinaryIO, links: Links, encoding: Encoding) -> None: ...
 

@@ -5,19 +5,22 @@ for links their `plaquette`.
 """
 
 import math
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cthreads.lattice.fields import join_parity
+from cthreads.lattice.fields import checked_extents, join_parity
 from cthreads.lattice.files import averages
 from cthreads.lattice.files.model import (
     LINK_AXES,
     Claim,
     Contents,
     Encoding,
+    Extents,
     LatticeFileError,
     Links,
     stored_encoding,
@@ -52,8 +55,8 @@ def _check_stored(data: Any, file_bytes: int) -> None:
         raise LatticeFileError(f"its dataset has the shape {data.shape}, but holds less than that")
 
 
-def read_array(file: BinaryIO) -> tuple[NDArray[Any], Encoding, bool, dict[str, Any]]:
-    """The array, how it was stored, whether it had checksums, and its attributes."""
+@contextmanager
+def _dataset(file: BinaryIO) -> Iterator[tuple[Any, Encoding, dict[str, Any]]]:
     h5py = library()
     try:
         with h5py.File(file, "r") as root:
@@ -67,16 +70,22 @@ def read_array(file: BinaryIO) -> tuple[NDArray[Any], Encoding, bool, dict[str, 
                 )
             encoding = stored_encoding(data.dtype)
             _check_stored(data, size_of(file))
-            try:
-                array = data.astype(data.dtype.newbyteorder("="))[...]
-            except OSError as error:
-                cause = "failed checksum" if data.fletcher32 else "unreadable data"
-                raise LatticeFileError(f"{cause}: {error}") from None
-            return array, encoding, data.fletcher32, attributes
+            yield data, encoding, attributes
     except LatticeFileError:
         raise
     except (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:
         raise LatticeFileError(f"damaged or truncated: {error}") from None
+
+
+def read_array(file: BinaryIO) -> tuple[NDArray[Any], Encoding, bool, dict[str, Any]]:
+    """The array, how it was stored, whether it had checksums, and its attributes."""
+    with _dataset(file) as (data, encoding, attributes):
+        try:
+            array = data.astype(data.dtype.newbyteorder("="))[...]
+        except OSError as error:
+            cause = "failed checksum" if data.fletcher32 else "unreadable data"
+            raise LatticeFileError(f"{cause}: {error}") from None
+        return array, encoding, data.fletcher32, attributes
 
 
 def write_array(
@@ -88,22 +97,40 @@ def write_array(
     # From the format of HDF5 1.10 on, the file's own structure has checksums too.
     with library().File(file, "w", libver=("v110", "v110")) as root:
         data = root.create_dataset("data", array.shape, dtype, chunks=tuple(chunk), fletcher32=True)
+        for name, value in {**attributes, VERSION_KEY: VERSION}.items():
+            try:
+                data.attrs[name] = value
+            except (TypeError, ValueError, OverflowError, OSError, RuntimeError) as error:
+                raise TypeError(
+                    f"the attribute {name!r} must be numbers or text that HDF5 can hold, "
+                    f"not {reprlib.repr(value)}"
+                ) from error
         for k, part in enumerate(array) if chunk[0] == 1 else [(..., array)]:
             data[k] = part.astype(dtype, copy=False)
-        data.attrs.update({**attributes, VERSION_KEY: VERSION})
+
+
+def _extents(shape: tuple[int, ...]) -> Extents:
+    if len(shape) == 8 and shape[:4] == (2, *LINK_AXES):
+        try:
+            return checked_extents((*shape[4:7], 2 * shape[7]))
+        except ValueError:
+            raise LatticeFileError(
+                f"its links are split by parity, but {shape} has an odd extent"
+            ) from None
+    if len(shape) != 7 or shape[:3] != LINK_AXES or not all(shape):
+        raise LatticeFileError(f"it holds the shape {shape}, not [3, 3, 4, X, Y, Z, T]")
+    return shape[3:]
+
+
+def read_extents(file: BinaryIO) -> Extents:
+    with _dataset(file) as (data, _, _):
+        return _extents(data.shape)
 
 
 def read(file: BinaryIO) -> Contents:
     links, encoding, has_checksums, attributes = read_array(file)
-    if links.ndim == 8 and links.shape[:4] == (2, *LINK_AXES):
-        try:
-            links = join_parity(links)
-        except ValueError:
-            raise LatticeFileError(
-                f"its links are split by parity, but {links.shape} has an odd extent"
-            ) from None
-    if links.ndim != 7 or links.shape[:3] != LINK_AXES or not links.size:
-        raise LatticeFileError(f"it holds the shape {links.shape}, not [3, 3, 4, X, Y, Z, T]")
+    if _extents(links.shape) != links.shape[3:]:
+        links = join_parity(links)
     checksums = (Claim("checksum", "fletcher32", "fletcher32", True),) if has_checksums else ()
     stated = {"plaquette": str(attributes["plaquette"])} if "plaquette" in attributes else {}
     return Contents(links, encoding, checksums, stated)

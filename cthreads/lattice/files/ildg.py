@@ -78,7 +78,8 @@ def _description(file: BinaryIO, nearest: list[lime.Record]) -> tuple[Extents, E
     return tuple(integer(n, "<dims>") for n in whole.get("dims", "").split()), _encoding(part)
 
 
-def read(file: BinaryIO) -> Contents:
+def _head(file: BinaryIO) -> tuple[Extents, Encoding, dict[str, str] | None, int]:
+    """The last two are the stated checksums, and where the links begin."""
     records = lime.records(file)
     payloads = [record for record in records if record.type == _ILDG_DATA]
     payloads = payloads or [record for record in records if record.type == _SCIDAC_DATA]
@@ -97,7 +98,16 @@ def read(file: BinaryIO) -> Contents:
     is_scidac = any(record.type == _SCIDAC_RECORD for record in before)
     if is_scidac and not after and not data.flags & lime.ENDS_MESSAGE:
         raise LatticeFileError(f"truncated: the {_CHECKSUM} record after the links is missing")
-    links = sites.read(file, data.start, extents, encoding, sums := ScidacSums())
+    return extents, encoding, stated, data.start
+
+
+def read_extents(file: BinaryIO) -> Extents:
+    return _head(file)[0]
+
+
+def read(file: BinaryIO) -> Contents:
+    extents, encoding, stated, start = _head(file)
+    links = sites.read(file, start, extents, encoding, sums := ScidacSums())
     if stated is None:
         return Contents(links, encoding)
     words = tuple(integer(stated.get(tag), f"<{tag}>", 16) for tag in ("suma", "sumb"))

@@ -11,6 +11,7 @@ from cthreads.lattice.files.checksums import MilcSums
 from cthreads.lattice.files.model import (
     Contents,
     Encoding,
+    Extents,
     LatticeFileError,
     Links,
     check_size,
@@ -28,7 +29,7 @@ def recognises(start: bytes) -> bool:
     return start[:4] in _ORDERS
 
 
-def read(file: BinaryIO) -> Contents:
+def _head(file: BinaryIO) -> tuple[Extents, Encoding, tuple[int, int]]:
     header = file.read(_HEADER_BYTES)
     if len(header) < _HEADER_BYTES:
         raise LatticeFileError(f"truncated: the header has {len(header)} of {_HEADER_BYTES} bytes")
@@ -39,10 +40,19 @@ def read(file: BinaryIO) -> Contents:
             "its sites are not in natural order, as in a checkpoint; "
             "save it again with MILC's save_serial"
         )
-    extents, encoding, sums = (nx, ny, nz, nt), Encoding(np.dtype(order + "c8")), MilcSums()
+    extents, encoding = (nx, ny, nz, nt), Encoding(np.dtype(order + "c8"))
     check_size(extents, encoding, sites.size_of(file) - _HEADER_BYTES)
-    links = sites.read(file, _HEADER_BYTES, extents, encoding, sums)
-    return Contents(links, encoding, (checksum_claim("checksum", (sum29, sum31), sums.value()),))
+    return extents, encoding, (sum29, sum31)
+
+
+def read_extents(file: BinaryIO) -> Extents:
+    return _head(file)[0]
+
+
+def read(file: BinaryIO) -> Contents:
+    extents, encoding, stated = _head(file)
+    links = sites.read(file, _HEADER_BYTES, extents, encoding, sums := MilcSums())
+    return Contents(links, encoding, (checksum_claim("checksum", stated, sums.value()),))
 
 
 def write(file: BinaryIO, links: Links, encoding: Encoding) -> None:

@@ -12,6 +12,7 @@ from cthreads.lattice.files.checksums import NerscSum
 from cthreads.lattice.files.model import (
     Contents,
     Encoding,
+    Extents,
     LatticeFileError,
     Links,
     check_size,
@@ -68,7 +69,8 @@ def _encoding(header: _Header, volume: int, held: int) -> Encoding:
     raise LatticeFileError(f"DATATYPE is {datatype[:40]!r}, not {' or '.join(_DATATYPES.values())}")
 
 
-def read(file: BinaryIO) -> Contents:
+def _head(file: BinaryIO) -> tuple[Extents, Encoding, _Header, int]:
+    """The last is where the links begin."""
     start = file.read(min(_MAX_HEADER_BYTES, sites.size_of(file)))
     end = _END.search(start)
     if end is None:
@@ -77,7 +79,16 @@ def read(file: BinaryIO) -> Contents:
     extents = tuple(integer(header.get(f"DIMENSION_{k}"), f"DIMENSION_{k}") for k in range(1, 5))
     encoding = _encoding(header, math.prod(extents), held)
     check_size(extents, encoding, held)
-    links = sites.read(file, end.end(), extents, encoding, total := NerscSum())
+    return extents, encoding, header, end.end()
+
+
+def read_extents(file: BinaryIO) -> Extents:
+    return _head(file)[0]
+
+
+def read(file: BinaryIO) -> Contents:
+    extents, encoding, header, start = _head(file)
+    links = sites.read(file, start, extents, encoding, total := NerscSum())
     stated = {name: text for key, name in _AVERAGES.items() if (text := header.get(key))}
     if (checksum := header.get("CHECKSUM")) is None:
         return Contents(links, encoding, (), stated)

@@ -10,6 +10,7 @@ from cthreads.lattice.files.model import (
     LINK_AXES,
     Contents,
     Encoding,
+    Extents,
     LatticeFileError,
     Links,
     check_size,
@@ -24,7 +25,8 @@ def recognises(start: bytes) -> bool:
     return start.startswith(npy.MAGIC_PREFIX)
 
 
-def read(file: BinaryIO) -> Contents:
+def _head(file: BinaryIO) -> tuple[Extents, Encoding, bool, bool]:
+    """The last two are whether the layout is ours, and whether the order is Fortran's."""
     try:
         is_short = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
@@ -38,6 +40,16 @@ def read(file: BinaryIO) -> Contents:
         )
     extents, encoding = shape[3:] if is_ours else shape[4:0:-1], stored_encoding(dtype)
     check_size(extents, encoding, size_of(file) - file.tell())
+    return extents, encoding, is_ours, is_fortran
+
+
+def read_extents(file: BinaryIO) -> Extents:
+    return _head(file)[0]
+
+
+def read(file: BinaryIO) -> Contents:
+    extents, encoding, is_ours, is_fortran = _head(file)
+    dtype = encoding.dtype
     links = np.empty((*LINK_AXES, *extents), dtype.newbyteorder("="))
     in_file_order = links if is_ours else links.transpose(_TO_PYQUDA)
     for part in in_file_order.T if is_fortran else in_file_order:
