@@ -28,7 +28,8 @@ def require_subgroups(name: str) -> None:
 
 
 def has_matrix_units() -> bool:
-    return current().target.matrix_unit is not None
+    """A software driver only imitates them, and takes many seconds to compile the imitation."""
+    return (info := current()).target.matrix_unit is not None and not info.software
 
 
 def largest_array_bytes() -> int:

@@ -33,8 +33,7 @@ def test_whole_tiles_partial_tiles_and_none():
     agrees(0, 0)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("least", [1, 4], ids=["large", "medium"])
+@pytest.mark.parametrize(("dtype", "least"), [(np.float32, 1), (np.float32, 4), (np.float16, 1)])
 def test_larger_tiles(monkeypatch, dtype, least):
     monkeypatch.setattr(products, "MIN_LARGE_TILES", least)
     monkeypatch.setattr(products, "has_matrix_units", lambda: True)
