@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from cthreads.compiler.signatures import likely_signatures
 from cthreads.errors import GpuCompileError
 from cthreads.lang.definition import Definition
 from cthreads.lang.snapshot import Snapshot
+from cthreads.mutex import RLock
 
 if TYPE_CHECKING:
     from cthreads.compiler.explanation import Explanation
@@ -27,12 +27,12 @@ MAX_BUILDS = 8
 Denied = frozenset[abi.Expr] | None
 """The preconditions that a variant does without; None for all of them."""
 
-_compiling = threading.RLock()
+_compiling = RLock()
 
 
 def _forget_lock() -> None:
     global _compiling
-    _compiling = threading.RLock()  # the thread that held it does not exist in a forked child
+    _compiling = RLock()  # the thread that held it does not exist in a forked child
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,11 +12,12 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Callable
-from threading import RLock, current_thread
+from threading import current_thread
 from typing import Any
 
 from cthreads.errors import CThreadsGPUError, VulkanOutOfMemory
 from cthreads.gpu.mirror import Mirror
+from cthreads.mutex import RLock
 from cthreads.rt import is_held_here, is_inside_a_device, within
 
 MAX_ORPHANS = 64

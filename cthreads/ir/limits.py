@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from cthreads.mutex import RLock
 
 MAX_NESTING = 256
 """Of branches, loops and calls together; each `elif` and `case` nests in the one before."""
@@ -15,7 +16,7 @@ MAX_NODES = 200_000
 MAX_PRIVATE_BYTES = 1 << 16
 
 _FRAMES = 20 * (MAX_NESTING + MAX_EXPRESSION_DEPTH)
-_lock = threading.Lock()
+_lock = RLock()
 _users = 0
 
 

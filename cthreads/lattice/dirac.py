@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +20,7 @@ from cthreads.lattice.multigrid import Multigrid
 from cthreads.lattice.resident import METHODS, Resident
 from cthreads.lattice.solving import Solution
 from cthreads.lattice.wilson import Wilson
+from cthreads.mutex import RLock
 
 
 class Dirac:
@@ -44,7 +44,7 @@ class Dirac:
         self._t_boundary = parameters.boundary(t_boundary)
         self._dtype = options.complex_dtype(dtype)
         self._shape: tuple[int, ...] = links.shape[3:]
-        self._lock, self._memory = threading.RLock(), Memory()
+        self._lock, self._memory = RLock(), Memory()
         self._resident: Resident | None = None
         self._multigrids: list[Multigrid] = []
         """The open ones that use this operator, in the order in which they turned to it."""

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from threading import RLock
 from typing import TypeVar
 
 from cthreads.abi import Extent, Program, align_up
@@ -18,6 +17,7 @@ from cthreads.errors import (
     VulkanInitFailed,
     VulkanOutOfMemory,
 )
+from cthreads.mutex import RLock
 from cthreads.rt import transfers
 from cthreads.rt.adapters import Adapter, feature_chain
 from cthreads.rt.locks import is_held_here

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from threading import RLock
 
 from cthreads.errors import GPUNotAvailable, VulkanDeviceLost, VulkanNoDevice
+from cthreads.mutex import RLock
 from cthreads.rt import software
 from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
 from cthreads.rt.device import Device, OnLoss

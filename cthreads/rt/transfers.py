@@ -16,6 +16,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from cthreads.abi import align_up
+from cthreads.mutex import RLock
 from cthreads.rt.memory import Block
 from cthreads.rt.queue import Ticket
 from cthreads.rt.timeline import Span
@@ -144,7 +145,7 @@ def _in_lanes(lane: Callable[[Iterator[int]], None], size: int) -> None:
         return
     errors: list[BaseException] = []
     share = align_up(-(-size // count), CHUNK_BYTES)
-    turns = {start: threading.Lock() for start in range(0, size, share)}
+    turns = {start: RLock() for start in range(0, size, share)}
 
     def guarded(start: int) -> None:
         chunks = range(start, min(start + share, size), CHUNK_BYTES)

@@ -6,7 +6,6 @@ some have begun and others have not, and raise. So the next call finds no messag
 """
 
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import numpy as np
 from cthreads.errors import CThreadsGPUError
 from cthreads.lattice.fields import Array
 from cthreads.lattice.solving import NoConvergence
+from cthreads.mutex import RLock
 
 Settings = Mapping[str, object]
 Round = tuple[tuple[int | None, int], ...]
@@ -60,7 +60,7 @@ class Ranks:
         self._data, self.control = comm.Dup(), comm.Dup()
         self.neighbours: Sequence[Sequence[int]] = ()
         """Along each axis: the rank behind, and the rank ahead."""
-        self._lock = threading.RLock()
+        self._lock = RLock()
         self._rounds: list[Round] = []
         self._pending: list[Any] = []
         self._buffers: list[Array] = []

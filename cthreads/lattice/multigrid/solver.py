@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
@@ -30,6 +29,7 @@ from cthreads.lattice.resident import Resident
 from cthreads.lattice.solving import Solution
 from cthreads.lattice.transfer import Pair
 from cthreads.lattice.wilson import Wilson
+from cthreads.mutex import RLock
 
 if TYPE_CHECKING:
     from cthreads.lattice.dirac import Dirac
@@ -78,7 +78,7 @@ class Multigrid:
         )
         self._rounds, self._mixed = bounded(rounds, "rounds", 0, MOST), bool(mixed)
         self._key, self._dirac = options.random_key(seed, "multigrid"), _checked_dirac(dirac)
-        self._lock, self._is_closed = threading.RLock(), False
+        self._lock, self._is_closed = RLock(), False
         self._hierarchy: Hierarchy | None = None
         self._seconds: float | None = None
         with dirac._open() as fields:

@@ -6,7 +6,6 @@ no order of calls, and no edit between them, can bring an old field into a resul
 """
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar, cast
@@ -19,6 +18,7 @@ from cthreads.lattice import define, options, parameters
 from cthreads.lattice.fields import Array, checked_extents
 from cthreads.lattice.qcu import arrays
 from cthreads.lattice.qcu.arrays import Tensor
+from cthreads.mutex import RLock
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Set:
         self.argv: list[float] = argv.tolist()
         self.ended: set[int] = set()
         """The slots of that table that have been ended since."""
-        self.device, self.lock = current_device().info, threading.RLock()
+        self.device, self.lock = current_device().info, RLock()
         self.cleanup = ExitStack()
         self._kept: dict[str, tuple[object, list[Array], object, ExitStack]] = {}
 
