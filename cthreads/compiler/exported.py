@@ -69,6 +69,7 @@ def suits(built: abi.Target, device: abi.Target) -> bool:
 class ExportedBuild(Build):
     def __init__(self, definition: Definition, variants: Variants) -> None:
         self.definition, self._exported = definition, variants
+        self._signatures = dict.fromkeys(program.signature for _, program in variants)
         types = (parameter.type for parameter in variants[0][1].signature)
         self.boxes_structs = any(
             declared.form == "value" and isinstance(type_, abi.Array)
@@ -76,8 +77,7 @@ class ExportedBuild(Build):
         )
 
     def signature_for(self, signature: abi.Signature) -> abi.Signature:
-        is_exported = any(signature == program.signature for _, program in self._exported)
-        return signature if is_exported else generalised(signature)
+        return signature if signature in self._signatures else generalised(signature)
 
     def program(
         self,
@@ -86,7 +86,7 @@ class ExportedBuild(Build):
         values: Mapping[str, int] | None,
         force: bool = False,
     ) -> tuple[abi.Program, bool]:
-        name, known = self.definition.name, [each.signature for _, each in self._exported]
+        name, known = self.definition.name, self._signatures
         if signature not in known:
             given, *kinds = (describe_signature(s, layouts=False) for s in (signature, *known))
             raise GpuArgumentTypeError(

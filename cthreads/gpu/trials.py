@@ -44,9 +44,9 @@ class Trial:
         device, call, faults = self._device, self._call, []
         written = {place.mirror for place in self._written}
         for mirror, data in self._before.items():
-            if mirror in written or mirror not in self._blocks:
-                if mirror not in self._blocks:
-                    self._blocks[mirror] = device.allocate(len(data), mirror.kind)
+            if is_new := mirror not in self._blocks:
+                self._blocks[mirror] = device.allocate(len(data), mirror.kind)
+            if is_new or mirror in written:
                 device.upload(self._blocks[mirror], data)
         bindings = tuple((self._blocks[p.mirror], p.offset, p.size) for p in call.places)
         work = self._program, call.layout.pack(*call.numbers), bindings, self._extent

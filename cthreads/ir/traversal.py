@@ -67,6 +67,10 @@ def memory_of(array: SSAValue) -> MemoryOp:
     return cast(MemoryOp, defining_op(array))
 
 
+def is_shared(array: SSAValue) -> bool:
+    return isinstance(memory_of(array), ops.SharedOp)
+
+
 def alias_class(array: SSAValue) -> object:
     """Equal for two arrays if and only if they may overlap."""
     memory = memory_of(array)

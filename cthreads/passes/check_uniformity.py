@@ -12,7 +12,7 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.locations import error_at
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import defining_op, memory_of, walk
+from cthreads.ir.traversal import defining_op, is_shared, walk
 from cthreads.passes.base import KernelPass
 
 _NAMES: dict[type[KernelOp], str] = {
@@ -34,7 +34,7 @@ class CheckUniformityPass(KernelPass):
 def is_collective(op: KernelOp) -> bool:
     """Whether the whole workgroup has to run `op` together."""
     if isinstance(op, ops.ClearOp):
-        return isinstance(memory_of(op.args[0]), ops.SharedOp)
+        return is_shared(op.args[0])
     return isinstance(op, ops.BarrierOp | ops.MatrixOp)
 
 

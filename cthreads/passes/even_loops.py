@@ -22,7 +22,7 @@ from cthreads.ir.builder import Builder
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.rewrite import clone_body, replace
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import memory_of, walk
+from cthreads.ir.traversal import is_shared, walk
 from cthreads.ir.types import BOOL
 from cthreads.passes.base import KernelPass
 
@@ -52,7 +52,7 @@ class EvenLoopsPass(KernelPass):
 
 def _is_plain_shared_access(op: KernelOp) -> bool:
     is_access = isinstance(op, ops.LoadOp | ops.StoreOp)
-    return is_access and isinstance(memory_of(op.args[0]), ops.SharedOp)
+    return is_access and is_shared(op.args[0])
 
 
 def _latest_start(loop: ops.ForOp, forms: Forms) -> int | None:

@@ -25,7 +25,7 @@ from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.builder import Builder
 from cthreads.ir.rewrite import erase, guard, is_speculatable, move_before
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ancestors, memory_of, ops_in, walk
+from cthreads.ir.traversal import ancestors, is_shared, ops_in, walk
 from cthreads.ir.types import BOOL, U32, ArrayType, ir_type
 from cthreads.passes.base import KernelPass
 from cthreads.passes.check_uniformity import is_collective
@@ -67,7 +67,7 @@ def _run_by_everyone(entry: ops.EntryOp, uniformity: Uniformity) -> set[KernelOp
     roots = [op for op in everything if is_collective(op) or isinstance(op, ops.HaltOp)]
     for op in everything:  # `place-barriers` can split a branch around a barrier, but not a loop
         is_write = isinstance(op, ops.StoreOp | ops.AtomicOp)
-        if is_write and isinstance(memory_of(op.args[0]), ops.SharedOp):
+        if is_write and is_shared(op.args[0]):
             around = takewhile(lambda o: not uniformity.diverges(o), list(ancestors(op))[::-1])
             roots += [outer for outer in around if isinstance(outer, ops.AnyLoopOp)]
     needed = Slice([entry, *roots])

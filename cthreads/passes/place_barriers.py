@@ -24,7 +24,7 @@ from cthreads.ir.locations import error_at, frames_of
 from cthreads.ir.loops import constant_range
 from cthreads.ir.rewrite import erase, guard, move_before
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ancestors, memory_of, ops_in, walk
+from cthreads.ir.traversal import ancestors, is_shared, memory_of, ops_in, walk
 from cthreads.passes.base import KernelPass
 from cthreads.passes.bounds import BoundsPass
 
@@ -70,7 +70,7 @@ class _Hazard(Exception):
 
 
 def _is_shared_access(op: KernelOp) -> bool:
-    return type(op) in _VERBS and isinstance(memory_of(op.args[0]), ops.SharedOp)
+    return type(op) in _VERBS and is_shared(op.args[0])
 
 
 class _Search:

@@ -18,7 +18,7 @@ from cthreads.frontend.registry import intrinsic
 from cthreads.frontend.values import NONE, Index, Tup, Value, View, describe
 from cthreads.ir import ops
 from cthreads.ir.primitives import constant_of
-from cthreads.ir.traversal import memory_of
+from cthreads.ir.traversal import is_shared, memory_of
 from cthreads.ir.types import F16, VECTOR_BYTES
 from cthreads.lang import matrix
 
@@ -106,7 +106,7 @@ def _rows_first(shape: Shape, invocations: int) -> Shape:
 
 
 def _is_shared(view: View) -> bool:
-    return isinstance(memory_of(view.places[0].memory), ops.SharedOp)
+    return is_shared(view.places[0].memory)
 
 
 def _sums(cx: Context, name: str, value: Value) -> Sums:

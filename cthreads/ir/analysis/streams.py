@@ -51,10 +51,14 @@ def reached_from_values(sources: Iterable[SSAValue]) -> set[SSAValue]:
     return found
 
 
+def _by_lane(everything: Iterable[KernelOp]) -> set[SSAValue]:
+    return reached_from(filter(_is_lane_id, everything))
+
+
 def loaded_by_lane(entry: ops.EntryOp) -> set[SSAValue]:
     """Values that come from memory, at places that differ between neighbours along x."""
     everything = walk(entry)
-    by_lane = reached_from(filter(_is_lane_id, everything))
+    by_lane = _by_lane(everything)
     return reached_from(
         op for op in everything if isinstance(op, ops.LoadOp) and op.args[1] in by_lane
     )
@@ -69,7 +73,7 @@ def widening_for(
     for kind, obstacle in _OBSTACLES.items():
         if any(isinstance(op, kind) for op in everything):
             return Widening(1, obstacle)
-    by_lane = reached_from(op for op in everything if _is_lane_id(op))
+    by_lane = _by_lane(everything)
     accesses = [
         op
         for op in everything

@@ -15,7 +15,7 @@ from cthreads.ir.interpreter.races import ATOMIC, READ, WRITE, Accesses, Conflic
 from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import defining_op, memory_of, walk
+from cthreads.ir.traversal import defining_op, is_shared, memory_of, walk
 from cthreads.ir.types import element_of
 
 _KINDS = {ops.LoadOp: READ, ops.StoreOp: WRITE, ops.AtomicOp: ATOMIC}
@@ -111,7 +111,7 @@ class RaceWatch:
     def sources_of(self, store: ops.StoreOp) -> list[ops.LoadOp]:
         """The loads from a shared array that a value stored in it is computed from."""
         if store not in self._sources:
-            is_watched = self._lockstep and isinstance(memory_of(store.args[0]), ops.SharedOp)
+            is_watched = self._lockstep and is_shared(store.args[0])
             self._sources[store] = _loads_behind(store) if is_watched else []
         return self._sources[store]
 
