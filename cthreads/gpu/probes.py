@@ -148,6 +148,7 @@ def _at_exit() -> None:
         residents.plans.clear()
         residents.spares.clear()
         _system.close()
+        _system.unload()
         residents.do_chores()
         waiting = [m.subject for m in residents.all if m.jobs and m.newer and not m.bound]
         _forfeit_all(GpuUseAfterDestroy("use after destroy: Python's exit has freed the devices"))
@@ -155,6 +156,11 @@ def _at_exit() -> None:
             mirror.unload()
     if waiting:
         warnings.warn(never_joined(waiting), GpuWarning, stacklevel=1)
+
+
+def _before_fork() -> None:
+    lock.acquire()
+    _system.unload()
 
 
 def _in_child() -> None:
@@ -165,4 +171,4 @@ def _in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_in_child)
+    os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=_in_child)

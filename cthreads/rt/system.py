@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def _plain_loss(device: Device) -> VulkanDeviceLost:
 
 
 class System:
-    """Nothing is loaded until a device is asked for, and `close` returns to that state."""
+    """Nothing is loaded until a device is asked for. `close` frees all but the driver itself."""
 
     def __init__(self, cache_folder: Callable[[], Path], on_loss: OnLoss = _plain_loss) -> None:
         self._on_loss = on_loss
@@ -34,6 +35,11 @@ class System:
         self._open: dict[int | None, Device] = {}
         self._closed: dict[Instance, set[Device]] = {}
         """Kept for as long as arrays point into a device's mapped memory."""
+        self._anchor: Instance | None = None
+        """An instance with no devices, which keeps the driver loaded.
+
+        Once NVIDIA's is unloaded, each thread that had used it corrupts the heap as it ends.
+        """
         self._is_forked = False
 
     def devices(self) -> list[DeviceInfo]:
@@ -113,15 +119,25 @@ class System:
                 if not any(device.has_mapped_memory for device in devices):
                     for device in self._closed.pop(instance):
                         device.destroy()
-                    instance.close()
+                    self._set_anchor(instance)
+
+    def unload(self) -> None:
+        """Let go of the driver after `close`, unless another thread may have used it."""
+        if threading.active_count() == 1:
+            self._set_anchor(None)
+
+    def _set_anchor(self, instance: Instance | None) -> None:
+        old, self._anchor = self._anchor, instance
+        if old is not None:
+            old.close()
 
     def after_fork(self) -> None:
         """Call in a forked child. A running driver's threads and mappings stay with the parent."""
         self._lock = RLock()
-        if self._instance is not None or self._closed:
+        if self._instance is not None or self._closed or self._anchor is not None:
             for device in self._open.values():
                 device.abandon(forked())
-            self._closed = {}
+            self._closed, self._anchor = {}, None
             self._open, self._instance, self._is_forked = {}, None, True
             _skip_c_exit_handlers()
 

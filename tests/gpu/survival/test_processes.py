@@ -71,6 +71,41 @@ def test_a_forked_child_cannot_mistake_its_copy_for_a_result(run_program):
     """)
 
 
+def test_threads_that_used_a_device_can_end_after_its_shutdown(run_program):
+    run_program("""
+        import threading
+        from cthreads.gpu import probes
+        gate = threading.Barrier(4)
+
+        def work(k):
+            gpu(inc, [0]).join()
+            gate.wait()
+            if k == 0:
+                shutdown()
+                probes._system.unload()
+            gate.wait()
+
+        for _ in range(3):
+            threads = [threading.Thread(target=work, args=(k,)) for k in range(4)]
+            [thread.start() for thread in threads]
+            [thread.join() for thread in threads]
+            assert probes._system._anchor.handle is not None
+    """)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_child_works_if_its_only_thread_forked_after_a_shutdown(run_program):
+    run_program("""
+        import os
+        gpu(inc, x := [0]).join()
+        shutdown()
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        gpu(inc, x).join()
+        assert x == [2]
+    """)
+
+
 def test_eight_spawned_workers_share_one_new_cache(run_program, tmp_path):
     result = run_program(
         """
