@@ -26,8 +26,10 @@ from cthreads.rt.vk import DEVICE_LOST, NOT_READY, SUCCESS, TIMEOUT, Handle, Vul
 MAX_IN_FLIGHT = 256
 """Past this, a submission waits for earlier ones, which bounds the memory they hold."""
 
-_POLLS = 10_000
-"""About 5 ms of polling: on a virtual machine, even the shortest nap can take 0.2 ms or more."""
+_POLLS = range(200)
+"""Before the clock is first read."""
+_POLL_SECONDS = 0.025
+"""On a virtual machine even the shortest nap can take 0.25 ms, which is 1% of this."""
 _LONGEST_NAP = 0.05
 """In seconds, and so the longest that Ctrl-C goes unseen."""
 _LATENESS = 1 / 512
@@ -99,8 +101,7 @@ class Queue:
         self._compute_barrier = vk.struct(
             "MemoryBarrier", srcAccessMask=_SHADER_WRITES, dstAccessMask=_SHADER_ACCESSES
         )
-        # A software device needs the core that polling would take.
-        self._polls = range(0 if adapter.info.software else _POLLS)
+        self._may_poll = not adapter.info.software  # which needs the core that polling would take
         self._spare_commands: list[Commands] = []
         self._fences: list[_Fence] = []
         self._fresh: list[_Fence] = []
@@ -240,7 +241,7 @@ class Queue:
         device, handle = self._device, fence.handle
         if timeout is not None and timeout <= 0:
             return status(device, handle)
-        for _ in self._polls:
+        for _ in _POLLS if self._may_poll else ():
             if (result := status(device, handle)) != NOT_READY:
                 return result
         start = time.monotonic()
@@ -255,10 +256,11 @@ class Queue:
         """A GPU's own wait wakes the thread on the core that takes the GPU's interrupts. It then
         stays there, and every later launch pays for an interrupt. So we sleep by the clock.
         """
-        if not self._polls:
+        if not self._may_poll:
             nanoseconds = int(most * 1e9)
             return int(self._lib.vkWaitForFences(self._device, 1, fence.array, 1, nanoseconds))
-        time.sleep(min(most, waited * _LATENESS))
+        if waited > _POLL_SECONDS:
+            time.sleep(min(most, waited * _LATENESS))
         return int(self._lib.vkGetFenceStatus(self._device, fence.handle))
 
     def _retire(self, last: Ticket) -> None:
