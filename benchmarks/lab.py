@@ -14,9 +14,10 @@ from cthreads.bench.catalog import COMMANDS
 from cthreads.bench.harness import measure
 from cthreads.bench.jobs import Request
 from cthreads.bench.options import GIB, KIB, MIB
-from cthreads.bench.workbench import current_device
+from cthreads.gpu import device_info
 
 BANKS = 32
+TURNS = 3
 
 
 class Check(NamedTuple):
@@ -38,7 +39,7 @@ class Check(NamedTuple):
 
 def p50(command: str, **options: object) -> float:
     """Of the headline figure of one case, as `--reps 7` gives it."""
-    (job,) = Request(COMMANDS[command], options).jobs(current_device())
+    (job,) = Request(COMMANDS[command], options).jobs(device_info())
     measurement = measure(job.case, 7, job.preheat_ms / 1e3)
     if measurement.mistake:
         raise SystemExit(f"{job.case}: {measurement.mistake}")
@@ -63,17 +64,24 @@ def copies(plan: Plan, torch: Any) -> Iterator[Check]:
 
 
 def transfers(plan: Plan, torch: Any) -> Iterator[Check]:
-    """In GB/s, with each transfer waited for."""
+    """In GB/s, with each transfer waited for.
+
+    Other machines may share the bus, so the two sides take turns, and each gives its median.
+    """
     size = plan.size(256 * MIB, MIB)
-    options = {"size_kib": size // KIB, "host": "mapped", "iters": 4, "warmup": 1}
+    options = {"size_kib": size // KIB, "host": "mapped", "iters": 8, "warmup": 1}
     for direction in "h2d", "d2h":
-        first, second = (p50("transfer", direction=direction, **options) for _ in range(2))
-        yield Check(
-            f"mapped {direction}, second run / first", second / 1e9, first / 1e9, 0.97, 1.03
-        )
+        ours, theirs = [], []
+        for _ in range(plan.size(TURNS, 2)):
+            ours.append(p50("transfer", direction=direction, **options) / 1e9)
+            if torch:
+                theirs.append(size / _pinned_seconds(torch, size, direction) / 1e9)
+        for name, rates in (f"mapped {direction}", ours), (f"PyTorch's {direction}", theirs):
+            if rates:
+                yield Check(f"{name}, fastest run / slowest", max(rates), min(rates), 1, 1.03)
         if torch:
-            theirs = size / _pinned_seconds(torch, size, direction) / 1e9
-            yield Check(f"mapped {direction} / PyTorch's pinned", second / 1e9, theirs, 0.9, 1.1)
+            name = f"mapped {direction} / PyTorch's pinned"
+            yield Check(name, median(ours), median(theirs), 0.9, 1.1)
 
 
 def _pinned_seconds(torch: Any, size: int, direction: str) -> float:
@@ -97,7 +105,7 @@ def banks(plan: Plan) -> Iterator[Check]:
 
 def nothing_removed(plan: Plan) -> Iterator[Check]:
     """Work that a compiler had dropped or folded would cost nothing, or not grow with its count."""
-    rounds, times = plan.size(4096, 16), {}
+    rounds, times = plan.size(16384, 16), {}  # so many that a launch's own cost is slight
     for pattern in "none", "shuffle", "bare", "ping-pong", "exchange":
         times[pattern], longer = (
             p50("barrier", patterns=pattern, workgroup_sizes=256, rounds=count, iters=2)
@@ -122,7 +130,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     plan, torch = Plan(parser.parse_args(argv).quick), None
     if not plan.quick:
         import torch  # type: ignore[no-redef]
-    print(f"{current_device()}, {current_device().driver}")
+    print(f"{device_info()}, {device_info().driver}")
     # PyTorch comes last, so that its hold on the card cannot help the others' clocks.
     for checks in banks(plan), nothing_removed(plan), transfers(plan, torch), copies(plan, torch):
         for check in checks:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import current, require_subgroups
+from cthreads.algorithms.device import require_subgroups
 from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
 from cthreads.algorithms.scans import scan_into
-from cthreads.gpu import arena_of
+from cthreads.gpu import arena_of, device_info
 
 _ADD = Operation(np.add, np.int32)
 
@@ -56,7 +56,7 @@ class _Passes:
     """The tables that all passes over one array share."""
 
     def __init__(self, call: Call, x: Array, *, with_indices: bool = False) -> None:
-        dtype, device = dtype_of(x), current()
+        dtype, device = dtype_of(x), device_info()
         tiling = radix.tiling_for(
             dtype, device.subgroup_size, with_indices, device.max_shared_bytes
         )

@@ -101,9 +101,9 @@ class Command(NamedTuple):
 
 
 def require_memory(device: DeviceInfo, arrays: Sequence[int], *fields: str) -> None:
-    """`arrays` are sizes in bytes."""
-    if max(arrays) > device.max_array_bytes:
-        need, limit = f"an array of {max(arrays):,} bytes", device.max_array_bytes
+    """`arrays` are sizes in bytes. Their elements take four, and an `int` must count them."""
+    if max(arrays) > (longest := min(device.max_array_bytes, 4 * (2**31 - 1))):
+        need, limit = f"an array of {max(arrays):,} bytes", longest
     elif sum(arrays) > device.memory:
         need, limit = f"{sum(arrays):,} bytes of memory", device.memory
     else:

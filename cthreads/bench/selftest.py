@@ -13,9 +13,9 @@ from cthreads.bench.kernels.sums import reduction
 from cthreads.bench.kernels.tiles import padded
 from cthreads.bench.records import Record, origin_of, to_cell
 from cthreads.bench.session import WRONG
-from cthreads.bench.workbench import Workbench, current_device
+from cthreads.bench.workbench import Workbench
 from cthreads.bench.writers import csv_line
-from cthreads.gpu import CThreadsGPUError
+from cthreads.gpu import CThreadsGPUError, device_info
 
 # No size is a whole number of tiles.
 CHECKS: dict[str, dict[str, object]] = {
@@ -26,7 +26,7 @@ CHECKS: dict[str, dict[str, object]] = {
 
 
 def selftest(format_: str) -> int:
-    origin = origin_of(current_device())
+    origin = origin_of(device_info())
     cases = [_check(name) for name in CHECKS]
     ok = all(case["ok"] for case in cases)
     if format_ == "json":
@@ -46,7 +46,7 @@ def selftest(format_: str) -> int:
 def _check(name: str) -> Record:
     try:
         request = Request(COMMANDS[name], {**CHECKS[name], "iters": 1, "warmup": 0})
-        detail = measure(request.jobs(current_device())[0].case).mistake
+        detail = measure(request.jobs(device_info())[0].case).mistake
     except CThreadsGPUError as error:
         detail = error.detail
     return {"name": name, "ok": not detail} | ({"detail": detail} if detail else {})
@@ -54,7 +54,7 @@ def _check(name: str) -> Record:
 
 def sum_ones(given: str) -> int:
     request = Request(COMMANDS["reduction"], {"n": [given], "variant": "tree"})
-    n = vars(request.jobs(current_device())[0].case)["n"]
+    n = vars(request.jobs(device_info())[0].case)["n"]
     ones = np.zeros(padded(n), np.int32)
     ones[:n] = 1
     with Workbench("private") as bench:

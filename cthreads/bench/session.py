@@ -14,8 +14,8 @@ from cthreads.bench.options import Refused
 from cthreads.bench.runs import Point, conclusions
 from cthreads.bench.spread import Spread
 from cthreads.bench.wording import described
-from cthreads.bench.workbench import current_device
 from cthreads.bench.writers import WRITERS
+from cthreads.gpu import device_info
 
 WRONG = 2
 """The exit status when all ran, but a result was wrong or a comparison found a regression."""
@@ -23,7 +23,7 @@ WRONG = 2
 
 def run(requests: Sequence[Request], format_: str, files: Mapping[Path, str]) -> int:
     """Write `format_` to standard output, and each of `files` in its own format."""
-    device = current_device()
+    device = device_info()
     jobs = [job for request in requests for job in request.jobs(device)]
     if not device.timestamp_bits:
         raise Refused(f"{device} has no timestamps, which the lab needs")

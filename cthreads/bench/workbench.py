@@ -8,18 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from cthreads.gpu import DeviceInfo, GpuArena, device_name, devices
+from cthreads.gpu import GpuArena, device_info
 
 Array = TypeVar("Array", bound=NDArray[Any])
 Shape = int | tuple[int, ...]
 
 POISON = -0x21524111
 """Fills an output, so that an element that no kernel writes is a wrong one."""
-
-
-def current_device() -> DeviceInfo:
-    name = device_name()
-    return next(info for info in devices() if str(info) == name)
 
 
 class Workbench(ExitStack):
@@ -30,7 +25,7 @@ class Workbench(ExitStack):
 
     def __init__(self, mode: str) -> None:
         super().__init__()
-        self.device = current_device()
+        self.device = device_info()
         self.random = np.random.default_rng(0)
         self.arena = self.enter_context(GpuArena(memory="host" if mode == "shared" else "device"))
 

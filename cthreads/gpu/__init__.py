@@ -39,6 +39,7 @@ from cthreads.gpu.pinning import imported, mapped_array
 from cthreads.gpu.preparation import compile, prepare
 from cthreads.gpu.probes import (
     available,
+    device_info,
     device_name,
     devices,
     init,
@@ -95,6 +96,7 @@ __all__ = [
     "available",
     "bitcast",
     "compile",
+    "device_info",
     "device_name",
     "devices",
     "export",

@@ -7,9 +7,10 @@ from typing import Any
 
 from cthreads import abi
 from cthreads.errors import GpuArgumentTypeError
-from cthreads.gpu.call import make_call
+from cthreads.gpu.call import Call, call_on, make_call
 from cthreads.gpu.residency import lock, residents
 from cthreads.gpu.variants import Launcher
+from cthreads.rt import Device
 
 ALIGNMENT = 16
 """Of bindings, where there is no device to ask."""
@@ -17,20 +18,31 @@ ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class Example:
-    signature: abi.Signature
-    values: dict[str, int]
-    """What preconditions are tested on."""
+    call: Call
+    extent: abi.Extent
+
+    @property
+    def signature(self) -> abi.Signature:
+        return self.call.layout.signature
+
+    @property
+    def values(self) -> dict[str, int]:
+        """What preconditions are tested on."""
+        return self.call.layout.values_of(self.call.numbers, self.extent)
 
 
 def example_of(
-    launcher: Launcher, arguments: tuple[Any, ...], grid: Any, alignment: int = ALIGNMENT
+    launcher: Launcher, arguments: tuple[Any, ...], grid: Any, device: Device | None = None
 ) -> Example:
     arguments = launcher.with_defaults(arguments)
     with lock:
         residents.do_chores()
-        call = make_call(launcher.version(), arguments, alignment)
-        extent = call.fill(launcher, arguments, grid)
-    return Example(call.layout.signature, call.layout.values_of(call.numbers, extent))
+        version = launcher.version()
+        if device:
+            call = call_on(device, version, arguments)
+        else:
+            call = make_call(version, arguments, ALIGNMENT)
+        return Example(call, call.fill(launcher, arguments, grid))
 
 
 def declared_signature(launcher: Launcher, caller: str, remedy: str) -> abi.Signature:

@@ -8,7 +8,7 @@ from math import prod
 
 from cthreads import abi
 from cthreads.errors import Frame, excerpts
-from cthreads.gpu.examples import ALIGNMENT, declared_signature, example_of
+from cthreads.gpu.examples import declared_signature, example_of
 from cthreads.gpu.grid import Shape
 from cthreads.gpu.kernel import launcher_of
 from cthreads.gpu.probes import available, current_device
@@ -96,8 +96,7 @@ def inspect(fn: Callable[..., None], /, *args: object, grid: Shape | None = None
     device = current_device() if available() else None
     target, values = device.info.target if device else abi.Target(), None
     if args:
-        alignment = device.info.binding_alignment if device else ALIGNMENT
-        example = example_of(launcher, args, grid, alignment)
+        example = example_of(launcher, args, grid, device)
         signature, values = example.signature, example.values
     else:
         signature = declared_signature(launcher, "inspect", "the arguments of a launch")

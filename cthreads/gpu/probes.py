@@ -76,6 +76,11 @@ def init() -> None:
     _system.device(_chosen.get())
 
 
+def device_info() -> DeviceInfo:
+    """This thread's device, with its limits."""
+    return current_device().info
+
+
 def device_name() -> str:
     """The name of this thread's device. That of a software driver ends in "[software]"."""
     return str(_system.device(_chosen.get()).info)

@@ -6,10 +6,10 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from cthreads.abi import Scalar
-from cthreads.gpu.call import call_on
+from cthreads.gpu.examples import example_of
 from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.profiling import profile
-from cthreads.gpu.residency import lock, residents
+from cthreads.gpu.residency import lock
 from cthreads.gpu.simulation import copy_of
 from cthreads.gpu.variants import Launcher
 from cthreads.rt import Block, Device
@@ -24,14 +24,13 @@ class Trial:
     def __init__(
         self, launcher: Launcher, arguments: tuple[Any, ...], grid: Any, device: Device
     ) -> None:
-        arguments, self._device = launcher.with_defaults(arguments), device
+        self._device = device
         with lock:
-            residents.do_chores()
-            version = launcher.version()
-            call = self._call = call_on(device, version, arguments)
-            self._extent = call.fill(launcher, arguments, grid)
+            example = example_of(launcher, arguments, grid, device)
+            call = self._call = example.call
+            self._extent = example.extent
             variant = launcher.choose(
-                version, call.layout, call.numbers, self._extent, device, False
+                launcher.version(), call.layout, call.numbers, self._extent, device, False
             )
             self._program, self._written = variant.program, call.written(variant.writes)
             for mirror in call.mirrors:

@@ -226,7 +226,7 @@ def _key(
     parts: list[object] = [RECORD_VERSION, device.info.name, device.info.driver, compare]
     for each in candidates:
         launcher = launcher_of(each.kernel, "autotune", {})
-        example = example_of(launcher, args, each.grid, device.info.binding_alignment)
+        example = example_of(launcher, args, each.grid, device)
         sizes = [value.bit_length() for value in example.values.values()]
         parts += [launcher.version().build.snapshot.digest, example.signature, sizes]
     return key_for(*parts).encode()

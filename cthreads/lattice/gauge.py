@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cthreads.algorithms.device import current
-from cthreads.gpu import GpuArena, gpu
+from cthreads.gpu import GpuArena, device_info, gpu
 from cthreads.lattice.fields import Array, as_links, checked_extents, require_finite
 from cthreads.lattice.kernels import links as measures
 from cthreads.lattice.kernels import updates
@@ -21,7 +20,7 @@ _NORM_BOUND = 20  # of a sum of Gell-Mann matrices whose coefficients come from 
 
 
 def _require_room(extents: Sequence[int], dtype: np.dtype[Any]) -> None:
-    device, row_bytes = current(), 12 * math.prod(extents) * dtype.itemsize
+    device, row_bytes = device_info(), 12 * math.prod(extents) * dtype.itemsize
     if row_bytes > device.max_array_bytes:
         raise ValueError(
             f"a {'x'.join(map(str, extents))} lattice is too large for {device}: its {dtype} links "

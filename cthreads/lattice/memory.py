@@ -8,15 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cthreads.gpu import GpuArena, GpuScratch, VulkanOutOfMemory
-from cthreads.gpu.probes import current_device
+from cthreads.gpu import GpuArena, GpuScratch, VulkanOutOfMemory, device_info
 
 
 class Memory:
     """An arena of scratch arrays. Each is freed when it is collected, or with all by `release`."""
 
     def __init__(self) -> None:
-        self.device = current_device().info
+        self.device = device_info()
         self.arena = GpuArena()
         self._owners = WeakKeyDictionary[GpuScratch, str]()
         self.passing = 0

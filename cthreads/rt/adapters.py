@@ -157,7 +157,7 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     # Its faults were seen in Mesa 22.3 and not in 26. Vulkan 1.4 came with Mesa 25.
     is_old_llvmpipe = newest.driverID == _LLVMPIPE and version >> 12 & 0x3FF < 4
     room = max(heap.size for heap in heaps if heap.flags & 1)
-    # NVIDIA's driver is reported to allocate past its stated limit; one that cannot must refuse.
+    # NVIDIA's driver allocates past its stated limit. A version that cannot must refuse.
     longest = buffers.maxBufferSize or newer.maxMemoryAllocationSize
     if newest.driverID != _NVIDIA:
         longest = min(longest, newer.maxMemoryAllocationSize)

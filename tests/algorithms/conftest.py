@@ -23,8 +23,8 @@ def simulated(monkeypatch):
             simulate(kernel, *args, grid=grid, subgroup_size=subgroup_size)
             return SimpleNamespace(wait=lambda: None, join=lambda download: None)
 
-        pretended = replace(device.current(), subgroup_size=subgroup_size)
-        monkeypatch.setattr(sorting, "current", lambda: pretended)
+        pretended = replace(device.device_info(), subgroup_size=subgroup_size)
+        monkeypatch.setattr(sorting, "device_info", lambda: pretended)
         monkeypatch.setattr(call, "gpu", launch)
         monkeypatch.setattr(call.Call, "scratch", lambda self, shape, dtype: np.zeros(shape, dtype))
 

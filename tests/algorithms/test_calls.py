@@ -175,8 +175,8 @@ def test_a_wrong_out_is_refused(out, error, text):
 
 @pytest.mark.parametrize("name", ["cumsum", "sort", "argsort", "compress", "reduce"])
 def test_a_device_with_other_subgroups_is_refused(name, monkeypatch):
-    info = replace(device.current(), subgroup_size=4)
-    monkeypatch.setattr(device, "current", lambda: info)
+    info = replace(device.device_info(), subgroup_size=4)
+    monkeypatch.setattr(device, "device_info", lambda: info)
     with pytest.raises(CThreadsGPUError, match=rf"{name}\(\) needs subgroups of 8 to 64.* have 4"):
         CALLS[name](algorithms, *inputs())
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cthreads.bench import session
-from cthreads.bench.workbench import current_device
+from cthreads.gpu import device_info
 
 
 @pytest.mark.parametrize(
@@ -65,11 +65,16 @@ def test_it_is_refused(cthreads, measured, line, message):
         ({"features": frozenset()}, "reduction", "--variant subgroup: needs the feature subgroupA"),
         ({"import_alignment": 0}, "transfer --host imported", "cannot import host memory"),
         ({"memory": 100 << 20}, "bandwidth", "needs 134,217,728 bytes of memory"),
+        (
+            {"memory": 80 << 30, "max_array_bytes": 16 << 30},
+            "scan --n 2147483647",
+            "allows 8,589,934,588",
+        ),
     ],
 )
-def test_so_is_what_a_lesser_device_cannot_do(cthreads, measured, monkeypatch, lack, line, message):
-    lesser = dataclasses.replace(current_device(), **lack)
-    monkeypatch.setattr(session, "current_device", lambda: lesser)
+def test_so_is_what_another_device_cannot_do(cthreads, measured, monkeypatch, lack, line, message):
+    lesser = dataclasses.replace(device_info(), **lack)
+    monkeypatch.setattr(session, "device_info", lambda: lesser)
     Path("earlier.jsonl").write_text("kept")
     done = cthreads(f"bench {line} -o earlier.jsonl")
     assert (done.status, measured, Path("earlier.jsonl").read_text()) == (1, [], "kept")

@@ -8,8 +8,7 @@ from cthreads.bench.catalog import CASES, COMMANDS
 from cthreads.bench.experiments import matmul
 from cthreads.bench.kernels import products, scans, sums
 from cthreads.bench.kernels.tiles import BLOCK, TILE
-from cthreads.bench.workbench import current_device
-from cthreads.gpu import GlobalIdx, Gpu, GpuArena, gpu
+from cthreads.gpu import GlobalIdx, Gpu, GpuArena, device_info, gpu
 
 BRIEFLY = "--iters 2 --warmup 1 --preheat-ms 0 --json"
 SMALL = {
@@ -52,7 +51,7 @@ def test_it_agrees_with_numpy(cthreads, line, count):
 @pytest.mark.parametrize("direction", ["h2d", "d2h"])
 def test_imported_memory_works_wherever_the_device_has_it(cthreads, direction):
     done = cthreads(f"bench transfer --host imported --direction {direction} {BRIEFLY}")
-    if current_device().import_alignment:
+    if device_info().import_alignment:
         assert (done.status, done.records[0]["ok"]) == (0, True)
     else:
         assert done.status == 1 and "cannot import host memory" in done.err

@@ -51,6 +51,7 @@ def test_an_array_is_resident_on_one_device_at_a_time(run_program):
         x = [0]
         job = gpu(inc, x)
         with use_device(1):
+            assert device_info() == devices()[1] != devices()[0]
             with pytest.raises(GpuInvalidArgument, match="resident on device 0"):
                 gpu(inc, x)
             job.join()

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuArgumentRangeError, GpuGraph, atomic, gpu
+from cthreads.gpu import (
+    GlobalIdx,
+    Gpu,
+    GpuArena,
+    GpuArgumentRangeError,
+    GpuGraph,
+    atomic,
+    gpu,
+    inspect,
+)
 from cthreads.gpu.probes import current_device
 
 
@@ -61,6 +70,12 @@ def test_a_resident_one_has_checks_atomics_views_and_graphs():
         assert ends.tolist() == [12, 0]
         with pytest.raises(IndexError, match=f"index {count} is out of range"):
             gpu(gather, x, [count], [0], grid=1).join()
+
+
+def test_inspect_shows_the_variant_that_reaches_it_by_address():
+    x = np.zeros(past_one_binding(), np.int32)
+    assert "PhysicalStorageBuffer" in inspect(number, x).spirv_text
+    assert "PhysicalStorageBuffer" not in inspect(number, x[:99]).spirv_text
 
 
 def test_an_array_that_an_index_cannot_span_is_refused(monkeypatch, tmp_path):

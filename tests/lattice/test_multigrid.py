@@ -10,7 +10,6 @@ import struct
 import warnings
 from contextlib import closing
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,8 +94,8 @@ def assert_solves(result, operator=M, b=B, tol=1e-6):
 
 
 def pretend(monkeypatch, **limits):
-    device = SimpleNamespace(info=replace(current_device().info, **limits))
-    monkeypatch.setattr(memory, "current_device", lambda: device)
+    info = replace(current_device().info, **limits)
+    monkeypatch.setattr(memory, "device_info", lambda: info)
 
 
 def held_bytes():

@@ -70,8 +70,9 @@ class BankConflict(Case):
                 f"No stride takes {CONFLICT} times as long as stride 1: no bank conflicts show."
             ]
         peaks = sorted(stride for stride, time in times.items() if time > 0.9 * slowdown * times[1])
+        verb = "strides are" if len(peaks) > 1 else "stride is"
         return [
-            f"The slowest strides are {', '.join(map(str, peaks))}, "
+            f"The slowest {verb} {', '.join(map(str, peaks))}, "
             f"at {slowdown:.1f} times the time of stride 1."
         ]
 

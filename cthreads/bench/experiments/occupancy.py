@@ -76,11 +76,9 @@ class Occupancy(Case):
             )
         good = [case for case, spread in results if spread.p50 >= NEAR * peak]
         best = min(good, key=lambda case: (case.workgroup_size, -case.shared_bytes))
-        return [
-            *lines,
-            f"Recommendation: workgroups of {best.workgroup_size}, "
-            f"with up to {best.shared_bytes // KIB} KiB of shared memory.",
-        ]
+        room = f"up to {best.shared_bytes // KIB} KiB of" if best.shared_bytes else "no"
+        advice = f"Recommendation: workgroups of {best.workgroup_size}, with {room} shared memory."
+        return [*lines, advice]
 
 
 def _every_use(device: DeviceInfo) -> str:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cthreads.algorithms.device import current
+from cthreads.gpu import device_info
 from cthreads.lattice import options, parameters
 from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.distributed.grid import ProcessGrid, described
@@ -73,7 +73,7 @@ class DistributedDirac(Dirac):
                 "t_boundary": parameters.boundary(t_boundary),
                 "dtype": options.complex_dtype(dtype).name,
                 # Each rank's device decides when a run ends, so they must all round alike.
-                "their devices": f"{current()} with {current().driver}",
+                "their devices": f"{device_info()} with {device_info().driver}",
             }
 
         with ExitStack() as undo:

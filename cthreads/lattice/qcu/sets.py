@@ -12,8 +12,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from cthreads.gpu import use_device
-from cthreads.gpu.probes import current_device
+from cthreads.gpu import device_info, use_device
 from cthreads.lattice import define, options, parameters
 from cthreads.lattice.fields import Array, checked_extents
 from cthreads.lattice.qcu import arrays
@@ -61,7 +60,7 @@ class Set:
         self.argv: list[float] = argv.tolist()
         self.ended: set[int] = set()
         """The slots of that table that have been ended since."""
-        self.device, self.lock = current_device().info, RLock()
+        self.device, self.lock = device_info(), RLock()
         self.cleanup = ExitStack()
         self._kept: dict[str, tuple[object, list[Array], object, ExitStack]] = {}
 
