@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from cthreads.abi import FEATURES, SUBGROUP_FEATURES, SUBGROUP_SIZES, Extent, Target
@@ -13,7 +13,7 @@ from cthreads.rt.vk import API_VERSION, Handle, Vulkan
 # VkPhysicalDeviceType, best first.
 _KINDS = {2: "discrete", 1: "integrated", 3: "virtual", 0: "other", 4: "software"}
 _NVIDIA, _LLVMPIPE = 4, 13
-_COMPUTE_QUEUE = 0x2
+_GRAPHICS_QUEUE, _COMPUTE_QUEUE = 0x1, 0x2
 _COMPUTE_STAGE = 0x20
 _ATOMIC_FLOAT = b"VK_EXT_shader_atomic_float"
 _ATOMIC_ADDS = {32: "shaderBufferFloat32AtomicAdd", 64: "shaderBufferFloat64AtomicAdd"}
@@ -115,6 +115,16 @@ def memory_properties(vk: Vulkan, handle: Handle) -> Handle:
     return properties
 
 
+def best_family(families: Sequence[Handle]) -> int | None:
+    """Best with a clock, and without graphics, which doubles NVIDIA's pause between submissions."""
+    ranks = [
+        (not family.timestampValidBits, family.queueFlags & _GRAPHICS_QUEUE, index)
+        for index, family in enumerate(families)
+        if family.queueFlags & _COMPUTE_QUEUE
+    ]
+    return min(ranks)[-1] if ranks else None
+
+
 def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     vk = instance.vk
     core = vk.struct("PhysicalDeviceProperties")
@@ -122,7 +132,7 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     families = vk.enumerate(
         "vkGetPhysicalDeviceQueueFamilyProperties", "VkQueueFamilyProperties", handle
     )
-    family = next((i for i, f in enumerate(families) if f.queueFlags & _COMPUTE_QUEUE), None)
+    family = best_family(families)
     if core.apiVersion < API_VERSION or family is None:
         return None
     offered = vk.enumerate(

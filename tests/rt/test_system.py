@@ -3,12 +3,13 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from cthreads.errors import VulkanNoDevice
 from cthreads.rt import System, instance, software, system, vk
-from cthreads.rt.adapters import usable_adapters
+from cthreads.rt.adapters import best_family, usable_adapters
 
 
 @pytest.mark.parametrize(
@@ -58,3 +59,17 @@ def test_naming_a_driver_hides_the_others_and_leaves_the_environment(tmp_path):
     made.close()
     assert made.physical_devices == []
     assert dict(os.environ) == before
+
+
+@pytest.mark.parametrize(
+    ("families", "best"),
+    [
+        ([(15, 64), (12, 64), (14, 64), (44, 64)], 2),
+        ([(7, 64), (6, 0)], 0),
+        ([(4, 64), (7, 0)], 1),
+        ([(4, 64)], None),
+    ],
+)
+def test_the_queue_computes_has_a_clock_and_draws_nothing_in_that_order(families, best):
+    offered = [SimpleNamespace(queueFlags=flags, timestampValidBits=n) for flags, n in families]
+    assert best_family(offered) == best
