@@ -9,7 +9,6 @@ import numpy as np
 
 from cthreads.algorithms.kernels.elements import copy, fill
 from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand
-from cthreads.algorithms.workspaces import workspace
 from cthreads.gpu import GpuArena, GpuInvalidArgument, GpuJob, GpuScratch, arena_of, gpu
 
 Shape = tuple[int, ...]
@@ -71,13 +70,11 @@ class Call:
         self._last = [gpu(kernel, *args, grid=grid)]
 
     def scratch(self, shape: int | Shape, dtype: Any) -> Array:
-        return self._arena.scratch(shape, dtype)
+        """It holds anything until a kernel writes it."""
+        return self._arena.scratch(shape, dtype, zeroed=False)
 
-    def partials(self, size: int, dtype: Any) -> Array:
-        """Scratch for one level of a reduction, which a kernel must write in full."""
-        if self._waits:
-            return self.scratch(size, dtype)
-        return workspace(self._arena, self._out, size, dtype)
+    def zeros(self, shape: int | Shape, dtype: Any) -> Array:
+        return self._arena.scratch(shape, dtype)
 
     def fill(self, out: Array, value: object) -> None:
         if out.size:

@@ -11,10 +11,12 @@ from cthreads.algorithms.device import require_subgroups
 from cthreads.algorithms.kernels import folds, histograms, prefixes
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import carries_of
+from cthreads.gpu.repeats import replayed
 
 _COUNT = prefixes.Operation(np.add, np.int32, term=prefixes.is_set)
 
 
+@replayed
 def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array = None) -> Any:
     """How often each integer from zero up occurs in a 1-D array, or the sum of its weights.
 
@@ -35,7 +37,7 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
     with Call("bincount", out, (bins,), np.dtype(np.intp if weights is None else float)) as call:
         if x.size:
             # 32-bit counts cannot overflow, and their atomics are on every device.
-            counts = call.scratch(bins, np.int32 if weights is None else np.float64)
+            counts = call.zeros(bins, np.int32 if weights is None else np.float64)
             if weights is None:
                 kernel = histograms.counter(bins <= histograms.SHARED_BINS)
                 grid = (tiles(x.size, histograms.TILE) * histograms.BLOCK,)
@@ -48,6 +50,7 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
     return call.result
 
 
+@replayed
 def compress(condition: Array, x: Array, *, out: Array = None) -> Any:
     """The elements of `x`, in C order, where the 1-D `condition` is true.
 

@@ -12,6 +12,7 @@ from cthreads.algorithms.kernels import folds, products
 from cthreads.algorithms.kernels.products import Tiling
 from cthreads.algorithms.operands import Array, accumulator, dtype_of, operand, tiles
 from cthreads.algorithms.reductions import fold
+from cthreads.gpu.repeats import replayed
 
 MIN_LARGE_TILES = 128
 """With fewer, a big card would have idle cores, so smaller tiles do better."""
@@ -19,6 +20,7 @@ MIN_REPACKED = 512
 """From this length of every side, copying ragged or strided operands costs less than it saves."""
 
 
+@replayed
 def dot(a: Array, b: Array, *, out: Array = None) -> Any:
     """The inner product of two vectors, added as `sum` adds. For matrices it is `matmul`."""
     a, b = operand(a, "dot()'s a"), operand(b, "dot()'s b")
@@ -27,6 +29,7 @@ def dot(a: Array, b: Array, *, out: Array = None) -> Any:
     return _product("dot", a, b, out)
 
 
+@replayed
 def matmul(a: Array, b: Array, *, out: Array = None) -> Any:
     """`a @ b`, for vectors, matrices and stacks of matrices that broadcast."""
     return _product("matmul", operand(a, "matmul()'s a"), operand(b, "matmul()'s b"), out)
@@ -103,5 +106,5 @@ def _repacked(call: Call, x: Array, tile: tuple[int, int]) -> Array:
     lengths = (tiles(n, each) * each for n, each in zip(x.shape[-2:], tile, strict=True))
     if prod(shape := (*x.shape[:-2], *lengths)) * x.dtype.itemsize > largest_array_bytes():
         return x
-    call.launch(products.copy_to_corner, x.size, x, packed := call.scratch(shape, dtype_of(x)))
+    call.launch(products.copy_to_corner, x.size, x, packed := call.zeros(shape, dtype_of(x)))
     return packed

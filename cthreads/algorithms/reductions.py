@@ -15,8 +15,10 @@ from cthreads.algorithms.operands import (
     sum_dtype,
     tiles,
 )
+from cthreads.gpu.repeats import replayed
 
 
+@replayed
 def sum(x: Array, *, out: Array = None) -> Any:
     """The sum of all elements. Floats are added pairwise, in an order fixed by their count."""
     x = operand(x, "sum()'s x")
@@ -26,21 +28,25 @@ def sum(x: Array, *, out: Array = None) -> Any:
     return call.result
 
 
+@replayed
 def min(x: Array, *, out: Array = None) -> Any:
     """The least element, or NaN if there is one."""
     return _extreme("min", x, out)
 
 
+@replayed
 def max(x: Array, *, out: Array = None) -> Any:
     """The greatest element, or NaN if there is one."""
     return _extreme("max", x, out)
 
 
+@replayed
 def argmin(x: Array, *, out: Array = None) -> Any:
     """The flat index of the first least element, or of the first NaN."""
     return _place_of_extreme("argmin", x, out)
 
 
+@replayed
 def argmax(x: Array, *, out: Array = None) -> Any:
     """The flat index of the first greatest element, or of the first NaN."""
     return _place_of_extreme("argmax", x, out)
@@ -51,7 +57,7 @@ def fold(call: Call, first: folds.Kernel, rest: folds.Kernel, dtype: Any, *input
     kernel, n = first, inputs[0].size
     while n > folds.TILE:
         count = tiles(n, folds.TILE)
-        partials = call.partials(count, dtype)
+        partials = call.scratch(count, dtype)
         call.launch(kernel, n, *inputs, partials, grid=(count * folds.BLOCK,))
         kernel, n, inputs = rest, count, (partials,)
     call.launch(kernel, n, *inputs, call.target, grid=(folds.BLOCK,))

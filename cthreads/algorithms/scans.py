@@ -24,8 +24,10 @@ from cthreads.algorithms.operands import (
     sum_dtype,
     tiles,
 )
+from cthreads.gpu.repeats import replayed
 
 
+@replayed
 def cumsum(x: Array, *, out: Array = None, exclusive: bool = False) -> Any:
     """The running sums of all elements, in C order. If `exclusive`, each leaves out its own."""
     x = operand(x, "cumsum()'s x")
@@ -117,7 +119,7 @@ def _scan_input(call: Call, operation: Operation, x: Array, initial: Any, exclus
 
 def _sum_in_one_pass(call: Call, dtype: type, x: Array, exclusive: bool) -> None:
     count = tiles(x.size, lookback.ROWS * BLOCK * VECTOR)
-    board = call.scratch((2, np.dtype(dtype).itemsize // 4, count), np.uint32)
+    board = call.zeros((2, np.dtype(dtype).itemsize // 4, count), np.uint32)
     kernel = lookback.running_sums(dtype, exclusive)
     call.launch(kernel, x.size, x, board, call.target, grid=(count * BLOCK,))
 

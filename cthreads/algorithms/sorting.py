@@ -11,10 +11,12 @@ from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
 from cthreads.algorithms.scans import scan_into
 from cthreads.gpu import arena_of, device_info
+from cthreads.gpu.repeats import replayed
 
 _ADD = Operation(np.add, np.int32)
 
 
+@replayed
 def sort(x: Array, *, out: Array = None) -> Any:
     """The elements of a 1-D array in rising order, NaNs last. It is stable; `out` may be `x`."""
     x = operand(x, "sort()'s x", ndim=1)
@@ -36,6 +38,7 @@ def sort(x: Array, *, out: Array = None) -> Any:
     return call.result
 
 
+@replayed
 def argsort(x: Array, *, out: Array = None) -> Any:
     """The indices that sort a 1-D array. Equal elements keep their order."""
     x = operand(x, "argsort()'s x", ndim=1)

@@ -18,7 +18,7 @@ from cthreads.gpu.probes import current_device
 from cthreads.gpu.recorder import current_recorder, refuse_if_recorded
 from cthreads.gpu.residency import lock, residents
 from cthreads.gpu.scratch import GpuScratch, mirror_of
-from cthreads.gpu.steps import ZeroStep
+from cthreads.gpu.steps import ScratchStep
 from cthreads.gpu.workspace import Workspace
 from cthreads.rt import Device, Kind
 
@@ -74,11 +74,14 @@ class GpuArena:
         _warn_of("replaced", lost, 3)
         return self
 
-    def scratch(self, shape: int | Sequence[int], dtype: DTypeLike) -> GpuScratch:
+    def scratch(
+        self, shape: int | Sequence[int], dtype: DTypeLike, *, zeroed: bool = True
+    ) -> GpuScratch:
         """A zeroed array that exists only on the device, to pass to kernels.
 
         It ends with the arena, or sooner if it is collected: jobs and graphs keep what they need.
-        One that is made while a graph is recording is zeroed again at each replay.
+        One that is made while a graph is recording is zeroed again at each replay. Unless it is
+        `zeroed`, it holds anything until kernels write it.
         """
         with lock:
             self._check_open()
@@ -86,9 +89,9 @@ class GpuArena:
             device, mirror = current_device(), mirror_of(scratch)
             residents.do_chores()
             mirror.arena, mirror.kind = weakref.ref(self), self._kind
-            self._workspace.add(mirror, device)
+            self._workspace.add(mirror, device, zeroed)
         if recorder := current_recorder():
-            recorder.steps.append(ZeroStep(scratch))
+            recorder.steps.append(ScratchStep(scratch, zeroed))
         return scratch
 
     def sync(self, *names: str) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 
 from cthreads.gpu.job import GpuJob, Launch
 from cthreads.gpu.placement import check_structs_apart
-from cthreads.gpu.steps import LaunchStep, Step, ZeroStep
+from cthreads.gpu.steps import LaunchStep, ScratchStep, Step
 from cthreads.rt import Device, Ticket
 
 
@@ -22,12 +22,12 @@ class LoadedGraph:
         self._mirrors = list(self._blocks)
         places = {(p.mirror, p.view and p.view.layout): p for step in steps for p in step.written}
         self._written = list(places.values())
-        self._zeroed = [step.mirrors[0] for step in steps if isinstance(step, ZeroStep)]
+        self._own = [step.mirrors[0] for step in steps if isinstance(step, ScratchStep)]
         self._reports = any(isinstance(s, LaunchStep) and s.variant.reports for s in steps)
         self._has_structs = any(mirror.members for mirror in self._mirrors)
         kernels = dict.fromkeys(s.variant.program.name for s in steps if isinstance(s, LaunchStep))
         self._name = f"{title} of {', '.join(kernels)}" if kernels else title
-        self._replay = device.record([step.work() for step in steps])
+        self._replay = device.record([work for step in steps if (work := step.work())])
 
     def is_current(self) -> bool:
         return self._device.is_usable and all(m.block is b for m, b in self._blocks.items())
@@ -65,7 +65,7 @@ class LoadedGraph:
     def _report(self, launch: Launch, fault: Exception | None, printed: str) -> None:
         """Called for each submission. What follows a fault is only its echo."""
         if launch.fault is None:
-            for mirror in self._zeroed:
+            for mirror in self._own:
                 mirror.fault = mirror.loss = None
             launch.report(fault, launch.printed + printed)
 

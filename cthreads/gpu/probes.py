@@ -111,6 +111,7 @@ def use_device(device: int | str | DeviceInfo) -> Iterator[DeviceInfo]:
 def trim_memory() -> None:
     """Wait for this thread's device, and give its driver the memory that was kept for reuse."""
     with lock:
+        residents.forget_repeats()
         residents.do_chores()
         current_device().trim()
 
@@ -122,8 +123,7 @@ def shutdown() -> None:
     there is no room for them, it raises `VulkanOutOfMemory` and the devices stay open.
     """
     with lock:
-        residents.plans.clear()
-        residents.spares.clear()
+        residents.forget_launches()
         for mirror in list(residents.all):
             if mirror.block is not None:
                 saved = None
@@ -150,8 +150,7 @@ def _forfeit_all(loss: Exception) -> None:
 def _at_exit() -> None:
     with lock:
         residents.is_exiting = True
-        residents.plans.clear()
-        residents.spares.clear()
+        residents.forget_launches()
         _system.close()
         _system.unload()
         residents.do_chores()

@@ -12,7 +12,7 @@ from cthreads.gpu.job import GpuJob
 from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.steps import Step, ZeroStep, launch_step
+from cthreads.gpu.steps import ScratchStep, Step, launch_step
 from cthreads.gpu.variants import Launcher
 from cthreads.rt import Device
 
@@ -31,7 +31,9 @@ class Recorder:
         innermost.set(self)
 
     def stop(self) -> list[Step]:
-        steps = [s for s in self.steps if not isinstance(s, ZeroStep) or s.mirrors[0] in self.used]
+        steps = [
+            s for s in self.steps if not isinstance(s, ScratchStep) or s.mirrors[0] in self.used
+        ]
         self.thread, self.steps, self.used = None, [], set()
         innermost.set(current_recorder())
         return steps

@@ -37,7 +37,8 @@ class Residents:
         self._orphans: dict[Mirror, None] = {}
         self.plans: dict[object, Any] = {}
         self.spares: dict[object, Any] = {}
-        """The tables of the `plans` module, here since a change of residency ends them."""
+        self.repeats: dict[object, Any] = {}
+        """The tables of `plans` and `repeats`, here since a change of residency ends them."""
         self.chores: deque[Callable[[], bool]] = deque()
         """Left by finalisers, which may run anywhere. Each says whether it could be done yet."""
         self.is_exiting = False
@@ -80,8 +81,19 @@ class Residents:
         if mirror.bound:
             for key in [key for key, plan in self.plans.items() if mirror in plan.call.mirrors]:
                 del self.plans[key]
+            for key in [key for key, repeat in self.repeats.items() if mirror in repeat.mirrors]:
+                self.repeats.pop(key).close()
         mirror.listed = mirror.bound = mirror.newer = False
         mirror.places = None
+
+    def forget_launches(self) -> None:
+        self.plans.clear()
+        self.spares.clear()
+        self.forget_repeats()
+
+    def forget_repeats(self) -> None:
+        while self.repeats:
+            self.repeats.popitem()[1].close()
 
     def near(self, low: int, high: int) -> list[Mirror]:
         """The array mirrors whose range of addresses may meet this one."""

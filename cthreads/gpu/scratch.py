@@ -105,8 +105,8 @@ class ScratchMirror(Mirror):
             )
         return Place(self, 0, binding_size(self.nbytes), len(shape), True, shape, math.prod(shape))
 
-    def zero(self, device: Device) -> None:
-        block = device.allocate_zeroed(self.nbytes, self.kind)
+    def renew(self, device: Device, zeroed: bool = True) -> None:
+        block = device.allocate_scratch(self.nbytes, self.kind, zeroed)
         self.unload()
         self.device, self.block = device, block
         self.fault, self.loss, self._is_written = None, None, False

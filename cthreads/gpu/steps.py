@@ -68,10 +68,11 @@ class LaunchStep:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class ZeroStep:
-    """A scratch array made while recording: the launches after it count on its zeros."""
+class ScratchStep:
+    """A scratch array made while recording. Each replay starts it afresh, with no fault."""
 
     scratch: GpuScratch
+    is_zeroed: bool
 
     @property
     def mirrors(self) -> list[Mirror]:
@@ -81,16 +82,18 @@ class ZeroStep:
     def written(self) -> list[Place]:
         return []
 
-    def work(self) -> Zero:
+    def work(self) -> Zero | None:
+        if not self.is_zeroed:
+            return None
         mirror = mirror_of(self.scratch)
         assert mirror.block is not None  # a launch uses it, and has loaded it
         return Zero((mirror.block, 0, binding_size(mirror.nbytes)))
 
-    def on(self, device: Device) -> ZeroStep:
+    def on(self, device: Device) -> ScratchStep:
         return self
 
 
-Step = LaunchStep | ZeroStep
+Step = LaunchStep | ScratchStep
 
 
 def launch_step(

@@ -17,9 +17,9 @@ class Workspace:
         """Of the arrays that have been collected."""
         self._fault: Exception | None = None
 
-    def add(self, mirror: ScratchMirror, device: Device) -> None:
+    def add(self, mirror: ScratchMirror, device: Device, zeroed: bool) -> None:
         mirror.check_fits(device)
-        mirror.zero(device)
+        mirror.renew(device, zeroed)
         mirror.bound, mirror.places = True, {}
         residents.add(mirror)
         self.mirrors[mirror] = None
@@ -51,7 +51,7 @@ class Workspace:
         """Zero the arrays that a fault has made invalid."""
         for mirror in self.mirrors:
             if mirror.fault is not None:
-                mirror.zero(mirror.device or current_device())
+                mirror.renew(mirror.device or current_device())
         self._fault = None
 
     def release(self) -> None:

@@ -108,8 +108,8 @@ class Device:
             self._queue.wait_for_oldest(4)
         return self.allocate(size, Kind.STAGING)
 
-    def allocate_zeroed(self, size: int, kind: Kind | None = None) -> Block:
-        """Zeros, for all later work. It takes over what earlier work is still using, if it can.
+    def allocate_scratch(self, size: int, kind: Kind | None = None, zeroed: bool = True) -> Block:
+        """A block for later work. It takes over what earlier work is still using, if it can.
 
         So a loop that allocates, launches and frees without waiting needs only one block.
         """
@@ -119,6 +119,8 @@ class Device:
             self.check_usable()
             busy = self._allocator.take_busy(size) if kind in (None, Kind.DEVICE) else None
             block = busy or self.allocate(size, kind)
+            if not zeroed:
+                return block
             if block.view is not None:
                 block.view[:size] = bytes(size)
                 return block

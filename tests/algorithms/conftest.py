@@ -26,6 +26,7 @@ def simulated(monkeypatch):
         pretended = replace(device.device_info(), subgroup_size=subgroup_size)
         monkeypatch.setattr(sorting, "device_info", lambda: pretended)
         monkeypatch.setattr(call, "gpu", launch)
-        monkeypatch.setattr(call.Call, "scratch", lambda self, shape, dtype: np.zeros(shape, dtype))
+        monkeypatch.setattr(call.Call, "zeros", lambda _, shape, dtype: np.zeros(shape, dtype))
+        monkeypatch.setattr(call.Call, "scratch", lambda _, shape, dtype: np.full(shape, 77, dtype))
 
     return use

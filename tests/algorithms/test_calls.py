@@ -86,6 +86,19 @@ def test_a_graph_replays_it_on_new_data(call, arena):
         assert_same(out, np.asarray(call(np, x, v)))
 
 
+@every_call
+def test_a_repeated_call_sees_new_data(call, arena):
+    x, v = (array.copy() for array in inputs())
+    out = np.full_like(call(np, x, v), 9)
+    arena.bind(x=x, v=v, out=out)
+    for seed in range(4):
+        x[:], v[:] = inputs(seed)
+        arena.push("x", "v")
+        assert call(algorithms, x, v, out=out) is out
+        arena.sync()
+        assert_same(out, np.asarray(call(np, x, v)))
+
+
 def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
     @Gpu
     def overrun(x: np.ndarray) -> None:
@@ -93,6 +106,8 @@ def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
 
     x, out = np.ones(N, np.float32), np.zeros(1, np.float32)
     arena.bind(x=x, out=out)
+    for _ in range(2):
+        algorithms.sum(x, out=out)
     job = gpu(overrun, x, grid=(1,))
     algorithms.sum(x, out=out)
     for wait in job.join, arena.sync:
@@ -145,9 +160,9 @@ def test_out_may_be_strided_or_of_a_wider_dtype(arena):
 def test_workspace_is_small(name, dtype, limit, arena, monkeypatch):
     x, sizes, make = whole(dtype, 200_000), [], GpuArena.scratch
 
-    def counted(self, shape, dtype):
+    def counted(self, shape, dtype, **options):
         sizes.append(np.prod(shape) * np.dtype(dtype).itemsize)
-        return make(self, shape, dtype)
+        return make(self, shape, dtype, **options)
 
     want = np.asarray(getattr(np, name)(x))
     arena.bind(x=x, out=(out := np.zeros_like(want)))

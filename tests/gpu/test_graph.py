@@ -342,6 +342,21 @@ def test_a_scratch_made_in_the_block_is_kept_and_zeroed_each_time(arena, n):
     assert len(residents.all) == 2
 
 
+def test_a_scratch_that_is_not_zeroed_is_never_filled(arena, monkeypatch):
+    @Gpu(checks=False)
+    def twice(source: list[int], target: list[int]) -> None:
+        if GlobalIdx.x < len(target):
+            target[GlobalIdx.x] = 2 * source[GlobalIdx.x]
+
+    monkeypatch.delattr("cthreads.rt.queue.Queue.zero")
+    arena.bind(y=(y := np.arange(50_001, dtype=np.int32)))
+    with GpuGraph() as graph:
+        gpu(twice, y, kept := arena.scratch(len(y), int, zeroed=False))
+        gpu(twice, kept, y)
+    graph.launch(2).join()
+    assert (y == 16 * np.arange(len(y))).all()
+
+
 def test_collected_graphs_give_their_memory_back(x):
     def churn():
         for _ in range(40):
@@ -386,9 +401,10 @@ def test_the_fault_that_came_first_in_time_is_raised(arena, x):
         graph.launch(300).join()
 
 
-def test_a_fault_does_not_stay_in_the_graphs_own_scratch(arena, x):
+@pytest.mark.parametrize("zeroed", [True, False])
+def test_a_fault_does_not_stay_in_the_graphs_own_scratch(arena, x, zeroed):
     with GpuGraph() as graph:
-        gpu(look_up, x, arena.scratch(1, int))
+        gpu(look_up, x, arena.scratch(1, int, zeroed=zeroed))
     with pytest.raises(IndexError, match="kernel look_up"):
         graph.launch().join()
     x[0] = 0
