@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from cthreads import abi
+from cthreads.codegen.carried import Carried
 from cthreads.codegen.collectives import emit_atomic, emit_subgroup, needs_loop
 from cthreads.codegen.fragments import Fragments
 from cthreads.codegen.function import Function, Ids
@@ -73,7 +74,8 @@ class _Emitter:
         self, module: ModuleOp, entry: ops.EntryOp, target: abi.Target, addressed: Collection[int]
     ) -> None:
         self.entry, self.kernel, self.target = entry, walk(entry), target
-        self.w = w = Writer(target, any(isinstance(op, ops.FragmentOp) for op in self.kernel))
+        self.has_matrices = any(isinstance(op, ops.FragmentOp) for op in self.kernel)
+        self.w = w = Writer(target, self.has_matrices)
         self.ids: dict[SSAValue, int] = {}
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
@@ -216,20 +218,24 @@ class _Emitter:
 
     def loop(self, f: Function, op: ops.AnyLoopOp, operands: list[int]) -> Ids:
         self.first_loop = self.first_loop or self.w.place
-        types = self.types(op.body.block.args)
+        # Unrolled, NVIDIA's compiler moves loads later to make room for the matrices.
+        may_unroll = not self.has_matrices or ops.FragmentMultiplyAddOp not in map(type, walk(op))
         if isinstance(op, ops.LoopOp):
-            return f.loop(types, operands, None, lambda now: self.round(f, op, now))
+            types = self.types(op.body.block.args)
+            return f.loop(types, operands, None, lambda now: self.round(f, op, now), may_unroll)
         start, stop, step, *initial = operands
         comparison = "SLessThan" if (constant_of(op.args[2]) or 0) > 0 else "SGreaterThan"
+        carried = Carried(self.memory, op)
 
         def count(now: Ids) -> tuple[int | None, Ids]:
-            again, following = self.round(f, op, now)
-            return again, [f.op("IAdd", I32, now[0], step), *following]
+            again, following = self.round(f, op, [now[0], *carried.unpack(f, now[1:])])
+            return again, [f.op("IAdd", I32, now[0], step), *carried.pack(f, following)]
 
         def test(now: Ids) -> int:
             return f.op(comparison, BOOL, now[0], stop)
 
-        return f.loop(types, [start, *initial], test, count)[1:]
+        types, first = [self.w.type(I32), *carried.types()], [start, *carried.pack(f, initial)]
+        return carried.unpack(f, f.loop(types, first, test, count, may_unroll)[1:])
 
     def round(self, f: Function, loop: ops.AnyLoopOp, now: Ids) -> tuple[int | None, Ids]:
         """Emit a loop's body. Gives the flag for going on, if there is one, and the next values."""

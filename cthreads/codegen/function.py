@@ -12,7 +12,7 @@ from cthreads.codegen.writer import Words, Writer, instruction
 from cthreads.ir.types import BOOL, U32
 
 Ids = Sequence[int]
-_NO_CONTROL = 0
+_NO_CONTROL, _DONT_UNROLL = 0, 2
 
 
 class Function:
@@ -119,10 +119,11 @@ class Function:
         initial: Ids,
         test: Callable[[Ids], int] | None,
         body: Callable[[Ids], tuple[int | None, Ids]],
+        may_unroll: bool = True,
     ) -> list[int]:
         """A loop that carries values. `test` decides before a round, the body's flag after it."""
         if not self.w.target.forgets_loop_results:
-            return self._loop(types, initial, test, body)
+            return self._loop(types, initial, test, body, may_unroll)
         true = self.w.constant(True, BOOL)
 
         # Carrying the flag too makes every result go round, and leave from the header.
@@ -133,7 +134,9 @@ class Function:
             again, following = body(now[:-1])
             return None, [*following, again or true]
 
-        return self._loop([*types, self.w.type(BOOL)], [*initial, true], goes_on, turn)[:-1]
+        return self._loop([*types, self.w.type(BOOL)], [*initial, true], goes_on, turn, may_unroll)[
+            :-1
+        ]
 
     def _loop(
         self,
@@ -141,6 +144,7 @@ class Function:
         initial: Ids,
         test: Callable[[Ids], int] | None,
         body: Callable[[Ids], tuple[int | None, Ids]],
+        may_unroll: bool = True,
     ) -> list[int]:
         header, first, latch, merge = (self.w.new_id() for _ in range(4))
         # Bools go round as words, since NVIDIA's compiler crashes on a loop that swaps two.
@@ -159,7 +163,7 @@ class Function:
         carried = recast(carried, U32, BOOL)
         exits: list[tuple[Ids, int]] = [(carried, header)] if test else []
         branch = ("BranchConditional", test(carried), first, merge) if test else ("Branch", first)
-        self.do("LoopMerge", merge, latch, _NO_CONTROL)
+        self.do("LoopMerge", merge, latch, _NO_CONTROL if may_unroll else _DONT_UNROLL)
         self.do(*branch)
         self.start(first)
         self._loops.append((merge, exits))

@@ -74,22 +74,29 @@ class Memory:
     def load(self, f: Function, op: ops.LoadOp, index: int) -> list[int]:
         scalar, held, values = element_of(op.args[0]), self._held(op.args[0]), []
         for pointer, count in self._pieces(f, op, index):
-            piece = f.op("Load", self._type(held, count), pointer, *self._how(op, count))
+            piece = f.op("Load", self.type(held, count), pointer, *self._how(op, count))
             if count == 1:
                 values.append(f.bitcast(piece, held, scalar))
             else:
-                values += (elements := self._unpack(f, piece, scalar, count))
-                self._vectors[tuple(elements)] = piece
+                values += self.elements(f, piece, scalar, count)
         return values
+
+    def elements(self, f: Function, vector: int, scalar: Scalar, count: int) -> list[int]:
+        elements = self._unpack(f, vector, scalar, count)
+        self._vectors[tuple(elements)] = vector
+        return elements
+
+    def vector(self, f: Function, elements: Ids, scalar: Scalar) -> int:
+        return self._vectors.get(tuple(elements)) or self._pack(f, elements, scalar)
 
     def store(self, f: Function, op: ops.StoreOp, index: int, values: Ids) -> None:
         scalar = element_of(op.args[0])
         for k, (pointer, count) in enumerate(self._pieces(f, op, index)):
-            elements = tuple(values[k * count : (k + 1) * count])
+            elements = values[k * count : (k + 1) * count]
             if count == 1:
                 piece = f.bitcast(elements[0], scalar, self._held(op.args[0]))
             else:
-                piece = self._vectors.get(elements) or self._pack(f, elements, scalar)
+                piece = self.vector(f, elements, scalar)
             f.do("Store", pointer, piece, *self._how(op, count))
 
     def clear(self, f: Function, array: SSAValue) -> None:
@@ -152,7 +159,7 @@ class Memory:
             return self._addresses.pointer(f, buffer, _as_vector(held, count), position, qualifiers)
         storage, variable = _STORAGE[type(memory_of(array))], self._variable(f, array, held, count)
         member = [self._w.constant(0)] * (storage == Storage.StorageBuffer)
-        type_ = self._type(held, 1 if lane else count)
+        type_ = self.type(held, 1 if lane else count)
         return f.element(storage, type_, variable, *member, position, *lane)
 
     def _how(self, op: KernelOp, count: int) -> list[int]:
@@ -166,7 +173,7 @@ class Memory:
             return [sharing | ALIGNED, min(16, element_of(op.args[0]).size * count)]
         return [sharing] * bool(sharing)
 
-    def _type(self, scalar: Scalar, count: int) -> int:
+    def type(self, scalar: Scalar, count: int) -> int:
         return self._w.type(*_as_vector(scalar, count))
 
     def _unpack(self, f: Function, vector: int, scalar: Scalar, count: int) -> list[int]:
@@ -174,7 +181,7 @@ class Memory:
         parts = [f.op("CompositeExtract", component, vector, k) for k in range(length)]
         if (each := count // length) == 1:
             return parts
-        words = (f.op("Bitcast", self._type(scalar, each), part) for part in parts)
+        words = (f.op("Bitcast", self.type(scalar, each), part) for part in parts)
         return [element for word in words for element in self._unpack(f, word, scalar, each)]
 
     def _pack(self, f: Function, elements: Ids, scalar: Scalar) -> int:
@@ -182,7 +189,7 @@ class Memory:
         if (each := count // _as_vector(scalar, count)[1]) > 1:
             words = (self._pack(f, elements[k : k + each], scalar) for k in range(0, count, each))
             elements = [f.op("Bitcast", U32, word) for word in words]
-        return f.op("CompositeConstruct", self._type(scalar, count), *elements)
+        return f.op("CompositeConstruct", self.type(scalar, count), *elements)
 
     def _held(self, array: SSAValue, as_bits: bool = False) -> Scalar:
         scalar = element_of(array)
@@ -194,7 +201,7 @@ class Memory:
         assert isinstance(memory, ops.TableOp | ops.SharedOp | ops.PrivateOp)
         size = len(memory.values.data) if isinstance(memory, ops.TableOp) else memory.size.data
         length = self._w.constant(-(-size // count))
-        return self._w.declare("TypeArray", self._type(self._held(array), count), length)
+        return self._w.declare("TypeArray", self.type(self._held(array), count), length)
 
     def _variable(self, f: Function, array: SSAValue, held: Scalar, count: int) -> int:
         if (array, held, count) not in self._variables:

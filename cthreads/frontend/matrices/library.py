@@ -8,6 +8,9 @@ from cthreads.lang import matrix
 from cthreads.lang.indices import BlockDim, ThreadIdx
 from cthreads.lang.subgroups import subgroup
 
+MAX_RUN = 8
+"""Neighbours that a lane moves. It divides the length of a fragment's rows."""
+
 
 def invocation() -> int:
     return ThreadIdx.x + BlockDim.x * (ThreadIdx.y + BlockDim.y * ThreadIdx.z)
@@ -61,15 +64,36 @@ def move_plainly(sums: Any, array: Any, grid: tuple[int, int], is_store: bool) -
                         sums[i, j] = array[row, column]
 
 
-def move_fragment(
-    fragments: Any, array: Any, top: int, left: int, lanes: int, users: int, is_store: bool
+def exchange(total: Any, number: int, tile: Any, is_store: bool) -> None:
+    """Store one of a subgroup's fragments in a shared tile, or load it. The compiler does this."""
+    raise NotImplementedError
+
+
+def move_fragments(
+    total: Any, fragments: Any, array: Any, grid: Any, block: Any, lanes: int, is_store: bool
 ) -> None:
-    """Copy between `array[top:, left:]` and this subgroup's place in a shared stack of tiles."""
-    tile = fragments[subgroup.index]
-    for first in range(0, tile.size, lanes):
-        i, j = divmod(first + subgroup.lane, tile.shape[1])
-        is_ours = subgroup.index < users and holds(array, top + i, left + j)
+    """Copy each subgroup's block of `array`, by way of its place in a shared stack of tiles."""
+    tile, is_user = fragments[subgroup.index], subgroup.index < grid[0] * grid[1]
+    (rows, columns), (top, left) = tile.shape, corner(subgroup.index, grid, block)
+    run = min(tile.size // lanes, MAX_RUN)
+    for number in range(block[0] * block[1] // tile.size):
+        y, x = divmod(number, block[1] // columns)
+        if is_store:
+            exchange(total, number, tile, True)
+        for first in range(0, tile.size // run, lanes):
+            i, piece = divmod(first + subgroup.lane, columns // run)
+            row, start = top + y * rows + i, left + x * columns + piece * run
+            count = array.shape[1] - start if is_user and row < len(array) else 0
+            if not is_store:
+                for k in range(run):
+                    value = np.float32(array[row, start + k]) if k < count else np.float32(0)
+                    tile[i, piece * run + k] = value
+            elif count >= run:  # with no test between them, the accesses merge
+                for k, value in enumerate(tuple(tile[i, piece * run + k] for k in range(run))):
+                    array[row, start + k] = value
+            else:
+                for k in tuple(range(run - 1)):
+                    if k < count:
+                        array[row, start + k] = tile[i, piece * run + k]
         if not is_store:
-            tile[i, j] = np.float32(array[top + i, left + j]) if is_ours else np.float32(0)
-        elif is_ours:
-            array[top + i, left + j] = tile[i, j]
+            exchange(total, number, tile, False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -10,11 +11,12 @@ from xdsl.ir import SSAValue
 from cthreads.abi import MatrixUnit
 from cthreads.frontend import storage
 from cthreads.frontend.context import Context
-from cthreads.frontend.indexing import known, row_of
+from cthreads.frontend.indexing import known
 from cthreads.frontend.matrices import library
 from cthreads.frontend.matrices.base import Shape, Sums, grid_for, run, workspace
 from cthreads.frontend.numbers import as_index
-from cthreads.frontend.values import Index, Tup, View
+from cthreads.frontend.registry import intrinsic
+from cthreads.frontend.values import NONE, Const, Index, Tup, Value, View
 from cthreads.ir import ops
 from cthreads.ir.primitives import definition
 from cthreads.ir.types import F16, F32, VECTOR_BYTES, ArrayType, ir_type
@@ -41,16 +43,25 @@ class NativeSums(Sums):
 
     def move(self, cx: Context, array: View, *, is_store: bool) -> None:
         """By way of shared memory, so that the array may have any type, strides and edges."""
-        b, unit, (top, left) = cx.b, self._unit, self._corner(cx)
+        unit = self._unit
         stack = workspace(cx, "fragments", F32, (self._subgroups, unit.rows, unit.columns))
-        own, users = row_of(cx, stack, b.id("subgroup_index", 0)), prod(self._grid)
-        for (i, j), fragment in self._fragments.items():
-            if is_store:
-                _access(cx, ops.FragmentStoreOp, own, 0, 0, fragment)
-            place = b("add", top, i), b("add", left, j)
-            run(cx, library.move_fragment, stack, array, *place, unit.lanes, users, is_store)
-            if not is_store:
-                _access(cx, ops.FragmentLoadOp, own, 0, 0, fragment)
+        layout = self._grid, self._block, unit.lanes
+        run(cx, library.move_fragments, self, stack, array, *layout, is_store)
+
+    def exchange(self, cx: Context, number: Index, tile: View, *, is_store: bool) -> None:
+        """No variable can index fragments, so branches find the one."""
+        op = ops.FragmentStoreOp if is_store else ops.FragmentLoadOp
+        fragments = list(self._fragments.values())
+
+        def search(low: int, high: int) -> tuple[()]:
+            if (middle := (low + high) // 2) == low:
+                _access(cx, op, tile, 0, 0, fragments[low])
+            else:
+                halves = partial(search, low, middle), partial(search, middle, high)
+                cx.b.branch(cx.b("lt", number, middle), *halves)
+            return ()
+
+        search(0, len(fragments))
 
     def can_read(self, tile: View) -> bool:
         """Lines of neighbouring elements must start on multiples of 16 bytes."""
@@ -75,6 +86,13 @@ class NativeSums(Sums):
         pair = run(cx, library.corner, cx.b.id("subgroup_index", 0), self._grid, self._block)
         assert isinstance(pair, Tup)
         return [as_index(cx, item, "a corner") for item in pair.items]
+
+
+@intrinsic(library.exchange)
+def _exchange(cx: Context, total: Value, number: Value, tile: Value, is_store: Value) -> Value:
+    assert isinstance(total, NativeSums) and isinstance(tile, View) and isinstance(is_store, Const)
+    total.exchange(cx, as_index(cx, number, "a fragment's number"), tile, is_store=is_store.obj)
+    return NONE
 
 
 def _fragment(cx: Context, part: str, *shape: int) -> SSAValue:

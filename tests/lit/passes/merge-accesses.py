@@ -34,3 +34,21 @@ def written_between(k: int, x: list[float]) -> None:
 def checked_between(x: list[float]) -> None:
     assert x[0] > 0
     print(x[1])
+
+
+# The start of a slice is clamped to the length, so that must be aligned too.
+# CHECK-LABEL: kernel.entry "sliced"
+# CHECK:       kernel.require "(x.shape[0] % 2) <= 0"
+# CHECK:       kernel.load(%x, {{%\S+}}) : f32, f32
+@Gpu(checks=False)
+def sliced(x: NDArray[np.float32]) -> None:
+    rest = x[2 * GlobalIdx.x :]
+    print(rest[0] + rest[1])
+
+
+# CHECK-LABEL: kernel.entry "one_way_misaligned"
+# CHECK-NOT:   f32, f32
+@Gpu(checks=False)
+def one_way_misaligned(x: NDArray[np.float32]) -> None:
+    start = min(2 * GlobalIdx.x, 7)
+    print(x[start] + x[start + 1])
