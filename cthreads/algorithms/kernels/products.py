@@ -64,17 +64,27 @@ def stage(tiling: Tiling, slab: Any, values: tuple[Any, ...]) -> None:
 def each_slab(
     tiling: Tiling, a: Any, b: Any, corner: Any, slabs: Any, multiply: Callable[[], None]
 ) -> None:
-    """The next slabs are on their way into registers while these are multiplied."""
+    """While two slabs are multiplied, the next two are on their way into registers.
+
+    They are asked for as soon as the registers are free, in the round before.
+    """
     (top, left), (a_slab, b_slab) = corner, slabs
-    stage(tiling, a_slab, fetch(tiling, a, top, 0, a_slab))
-    stage(tiling, b_slab, fetch(tiling, b, 0, left, b_slab))
     count = (a.shape[1] + tiling.depth - 1) // tiling.depth
+
+    def fetch_both(number: int) -> tuple[Any, Any]:
+        k = min(number, count - 1) * tiling.depth  # a branch would hold the loads back
+        return fetch(tiling, a, top, k, a_slab), fetch(tiling, b, k, left, b_slab)
+
+    def stage_both(a_share: Any, b_share: Any) -> None:
+        stage(tiling, a_slab, a_share)
+        stage(tiling, b_slab, b_share)
+
+    stage_both(fetch(tiling, a, top, 0, a_slab), fetch(tiling, b, 0, left, b_slab))
+    following = fetch_both(1)
     for done in range(count):
-        k = min(done + 1, count - 1) * tiling.depth  # a branch would hold the loads back
-        a_next, b_next = fetch(tiling, a, top, k, a_slab), fetch(tiling, b, k, left, b_slab)
         multiply()
-        stage(tiling, a_slab, a_next)
-        stage(tiling, b_slab, b_next)
+        stage_both(*following)
+        following = fetch_both(done + 2)
 
 
 def seat(across: int) -> tuple[int, int]:
