@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.catalog import CASES, GRAPH
-from benchmarks.timing import Plan
+from benchmarks.timing import BATCH_SECONDS, HOT_BATCH_SECONDS, Plan
 from benchmarks.workloads import Array, noise
 
 BINS = 256
+HOT_SIDE = 8192
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Problem:
     """In the case's unit, a rate is billions of this a second."""
     check: Callable[[Array], None]
     """Raises `AssertionError` if NumPy disagrees with a result."""
+
+    @property
+    def batch_seconds(self) -> float:
+        """A large product of matrices takes a card to its power limit."""
+        is_hot = len(self.shape) == 2 and min(self.shape) >= HOT_SIDE
+        return HOT_BATCH_SECONDS if is_hot else BATCH_SECONDS
 
 
 def _integers(n: int, limit: int, dtype: Any) -> Array:

@@ -29,6 +29,8 @@ class Plan:
 
 BATCH_SECONDS = 0.02
 """Long enough that the one wait in a batch is a small part of it."""
+HOT_BATCH_SECONDS = 0.2
+"""At its power limit a card's clock dips for part of a second, which the median must outlast."""
 
 
 def timed(work: Callable[..., object], *args: object) -> float:
@@ -53,11 +55,14 @@ def graph_latency(replay_and_wait: Callable[[], object], count: int, plan: Plan)
     return {"time": 1e6 * median_seconds(replay_and_wait, plan.size(101, 5), plan.warm_up) / count}
 
 
-def seconds_per_launch(runs: Sequence[Run], plan: Plan) -> list[float]:
+def seconds_per_launch(
+    runs: Sequence[Run], plan: Plan, batch_seconds: float = BATCH_SECONDS
+) -> list[float]:
     """The median for each run. They take turns, so that a drifting clock treats them alike."""
     batch = 1
     while not plan.quick and min(timed(runs[0], batch) for _ in range(2)) < BATCH_SECONDS:
         batch *= 2
+    batch *= plan.size(round(batch_seconds / BATCH_SECONDS), 1)
     _keep_busy(lambda: [run(batch) for run in runs], plan.warm_up)
     rounds = [[timed(run, batch) / batch for run in runs] for _ in range(plan.size(7, 3))]
     return [median(times) for times in zip(*rounds, strict=True)]

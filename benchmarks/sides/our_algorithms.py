@@ -44,6 +44,6 @@ def _rates(case: str, problem: Problem, plan: Plan) -> list[float]:
         np.testing.assert_equal(np.array_equal(out, checked), True)
         runs: list[Run] = [repeated(call, _wait), lambda n: graph.launch(n).join(download=False)]
         # Apart, since on small arrays the two need very different batches.
-        seconds = [seconds_per_launch([run], plan)[0] for run in runs]
+        seconds = [seconds_per_launch([run], plan, problem.batch_seconds)[0] for run in runs]
         arena.sync("out")
     return [problem.work / each / 1e9 for each in seconds]

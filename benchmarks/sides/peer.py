@@ -30,7 +30,8 @@ class Peer:
         for size, problem in problems(case, plan):
             call = partial(function, *map(self.upload, problem.inputs))
             problem.check(self.download(call()))
-            (seconds,) = seconds_per_launch([repeated(call, self.wait)], plan)
+            run = repeated(call, self.wait)
+            (seconds,) = seconds_per_launch([run], plan, problem.batch_seconds)
             figures[size] = problem.work / seconds / 1e9
         return figures
 
