@@ -15,7 +15,7 @@ from types import ModuleType
 from xdsl.dialects.builtin import ModuleOp
 
 from cthreads.abi import MatrixUnit
-from cthreads.compiler.signatures import likely_signatures
+from cthreads.compiler.signatures import likeliest_error, likely_signatures
 from cthreads.errors import GpuCompileError
 from cthreads.frontend import lower_kernel
 from cthreads.ir.dialect import parse_module
@@ -102,7 +102,7 @@ def _lowered(definition: Definition, unit: MatrixUnit | None) -> ModuleOp:
             errors.append(error)
     reason = f"the dtypes of kernel {definition.name} are known only at a launch"
     raise (
-        errors[0]
+        likeliest_error(errors)
         if errors
         else GpuCompileError(reason, fix="call it from a kernel with fixed types")
     )

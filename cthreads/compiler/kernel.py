@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cthreads import abi
 from cthreads.compiler import cache
-from cthreads.compiler.signatures import likely_signatures
+from cthreads.compiler.signatures import likeliest_error, likely_signatures
 from cthreads.errors import GpuCompileError
 from cthreads.lang.definition import Definition
 from cthreads.lang.snapshot import Snapshot
@@ -133,7 +133,7 @@ class Build:
             except GpuCompileError as error:
                 errors.append(error)
         if errors:
-            raise errors[0]
+            raise likeliest_error(errors)
         return None
 
     def simulate(

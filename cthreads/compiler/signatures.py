@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from itertools import islice, product
 
 from cthreads import abi
+from cthreads.errors import GpuCompileError
 from cthreads.lang.definition import Definition
 from cthreads.lang.source import source_of
 
@@ -21,9 +23,8 @@ def likely_signatures(definition: Definition, *, boxes_structs: bool) -> list[ab
         return []
     seen = _ranks_in_use(definition)
     open_ranks = [n for n, d in definition.parameters.items() if d.form != "value" and not d.rank]
-    guesses = islice(product(range(3), repeat=len(open_ranks)), 3**8)
     signatures = []
-    for guess in sorted(guesses, key=sum)[:MAX_GUESSES]:
+    for guess in _guesses(open_ranks, seen):
         extra, parameters = dict(zip(open_ranks, guess, strict=True)), []
         for position, (name, declared) in enumerate(definition.parameters.items()):
             assert declared.element is not None
@@ -36,6 +37,20 @@ def likely_signatures(definition: Definition, *, boxes_structs: bool) -> list[ab
             parameters.append(abi.Parameter(name, type_))
         signatures.append(tuple(parameters))
     return signatures
+
+
+def likeliest_error(errors: list[GpuCompileError]) -> GpuCompileError:
+    """If no guess compiles, the one that came furthest shows the kernel's own mistake."""
+    return max(errors, key=lambda error: error.frames[0].line if error.frames else 0)
+
+
+def _guesses(names: list[str], seen: dict[str, int]) -> Iterable[tuple[int, ...]]:
+    """What to add to each array's rank: the least, and then as if many were alike."""
+    guesses = sorted(islice(product(range(3), repeat=len(names)), 3**8), key=sum)[:MAX_GUESSES]
+    for rank in 2, 3:
+        guesses.append(tuple(0 if name in seen else rank - 1 for name in names))
+        guesses.append(tuple(max(rank - seen.get(name, 1), 0) for name in names))
+    return dict.fromkeys(guesses)
 
 
 def _ranks_in_use(definition: Definition) -> dict[str, int]:

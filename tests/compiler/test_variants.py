@@ -2,12 +2,14 @@
 
 import random
 
+import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 from cthreads import abi
 from cthreads.compiler import Kernel, kernel
 from cthreads.compiler.signatures import likely_signatures
-from cthreads.gpu import GlobalIdx, Gpu
+from cthreads.gpu import GlobalIdx, Gpu, GpuCompileError, matrix
 from cthreads.ir.preconditions import canonical, parse_condition
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE
 
@@ -83,3 +85,27 @@ def test_preconditions_mean_what_their_text_means_in_python():
         assert (abi.evaluate(expr, values) >= 0) == want
         assert (abi.evaluate(parse_condition(text), values) >= 0) == want
         assert abi.describe(parse_condition(text)) == text
+
+
+def test_the_ranks_of_many_matrices_are_found():
+    Floats = NDArray[np.float16]
+
+    @Gpu
+    def fused(a: Floats, b: Floats, c: Floats, scale: Floats, out: Floats) -> None:
+        total = matrix.load(c, (16, 16))
+        matrix.multiply_add(total, a, b)
+        matrix.store(out, total)
+        scale[GlobalIdx.x] = 1
+
+    program, _ = Kernel(getattr(fused, DEFINITION_ATTRIBUTE)).build().prepare(abi.Target())
+    assert [parameter.type.rank for parameter in program.signature] == [2, 2, 2, 1, 2]
+
+
+def test_a_wrong_guess_of_ranks_does_not_hide_the_mistake():
+    @Gpu
+    def square(a: NDArray[np.float32]) -> None:
+        total = matrix.load(a, (16, 16))
+        matrix.multiply_add(total, a, a)
+
+    with pytest.raises(GpuCompileError, match="needs a 2-D array of float16, not 2-D"):
+        Kernel(getattr(square, DEFINITION_ATTRIBUTE)).build().prepare(abi.Target())
