@@ -35,6 +35,7 @@ class ArrayMirror(Mirror):
         self.span = (base.low, base.high)
         self.written: dict[Hashable, View] = {}
         self._is_linear = base.array.flags.c_contiguous
+        self._was_writeable = views[0].array.flags.writeable
         self._loaded_as = stored
         self.set_type(stored)
 
@@ -150,8 +151,12 @@ class ArrayMirror(Mirror):
 
     def has_same_shape(self) -> bool:
         host, seen = self.host, self.views[0].array
-        return isinstance(host, np.ndarray) and (
-            host.shape == seen.shape and host.strides == seen.strides and host.dtype is seen.dtype
+        return (
+            isinstance(host, np.ndarray)
+            and host.shape == seen.shape
+            and host.strides == seen.strides
+            and host.dtype is seen.dtype
+            and host.flags.writeable == self._was_writeable
         )
 
     def check_host(self) -> None:

@@ -104,7 +104,7 @@ class Mirror(ABC):
 
     @abstractmethod
     def has_same_shape(self) -> bool:
-        """Whether `host` is still laid out as it was."""
+        """Whether `host` is still laid out as it was, and as writable."""
 
     @abstractmethod
     def check_host(self) -> None:

@@ -51,7 +51,8 @@ def remember(plan: Plan, version: Version, device: Device, arguments: tuple[obje
     for index, (position, _) in enumerate(call.layout.arrays):
         place = call.places[index]
         mirror = place.mirror
-        if mirror.places is not None and mirror.stands_for(arguments[position]):
+        is_whole = mirror.stands_for(arguments[position]) and mirror.has_same_shape()
+        if mirror.places is not None and is_whole:
             mirror.places[call.parameters[position]] = place
             can_repeat &= not mirror.members  # what structs share is checked at each launch
         else:
