@@ -10,6 +10,7 @@ import numpy as np
 from cthreads.algorithms.kernels.elements import copy, fill
 from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand
 from cthreads.gpu import GpuArena, GpuInvalidArgument, GpuJob, GpuScratch, arena_of, gpu
+from cthreads.gpu.recorder import current_recorder
 
 Shape = tuple[int, ...]
 
@@ -19,21 +20,29 @@ class Call:
 
     A resident `out` is the target itself, and nothing waits. Otherwise the target is a new array
     in an arena of our own, so that fetching it brings back none of the user's resident inputs.
-    A reduction's `shape` is `()`, and it takes any `out` of one element.
+    A reduction's `shape` is `()`, and it takes any `out` of one element. Kernels must write all
+    of the target, unless the call `keeps` what `out` held.
     """
 
-    def __init__(self, name: str, out: Array, shape: Shape, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, name: str, out: Array, shape: Shape, dtype: np.dtype[Any], *, keeps: bool = False
+    ) -> None:
         if prod(shape) > MAX_SIZE:
             raise ValueError(f"{name}() would give {shape}, past the limit of {MAX_SIZE} elements")
         checked = None if out is None else _checked_out(name, out, shape, dtype)
         arena = None if checked is None else arena_of(checked)
         self._waits, self._arena = arena is None, GpuArena() if arena is None else arena
-        self._name, self._out, self._shape, self._last = name, checked, shape, list[GpuJob]()
+        self._out, self._shape, self._last = checked, shape, list[GpuJob]()
         self.result: Any = out
         self.target: Array = checked
         if self._waits:
-            self.target = np.empty(shape, dtype) if out is None else np.array(checked)
-            self._arena.bind(**{f"result of {name}()": self.target})
+            refuse_to_record(name)
+            label, stored = f"result of {name}()", dtype if checked is None else dtype_of(checked)
+            if keeps and checked is not None:
+                self.target = np.array(checked)
+                self._arena.bind(**{label: self.target})
+            else:
+                self.target = self._arena.empty(label, shape, stored)
         if not shape:
             self.target = flattened(self.target)
 
@@ -53,12 +62,6 @@ class Call:
             return
         with self._arena:
             for job in self._last:
-                try:
-                    job.wait()
-                except GpuInvalidArgument as refusal:
-                    fix = "to be recorded, it needs a bound array or scratch as out="
-                    refusal.add_note(f"{self._name}() waits for its result; {fix}")
-                    raise
                 job.join(download=False)
             self._arena.sync()
         if self._out is None:
@@ -99,6 +102,15 @@ class Call:
     def _copy_of(self, x: Array) -> Array:
         self.copy(x, kept := self.scratch(x.shape or 1, dtype_of(x)))
         return kept
+
+
+def refuse_to_record(name: str) -> None:
+    """For a call that waits, before it launches anything."""
+    if current_recorder() is not None:
+        raise GpuInvalidArgument(
+            f"{name}() waits for its result; to be recorded in a graph, "
+            "it needs a bound array or scratch as out="
+        )
 
 
 def _checked_out(name: str, out: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:

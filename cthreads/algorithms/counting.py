@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms import reductions
-from cthreads.algorithms.call import Call
+from cthreads.algorithms.call import Call, refuse_to_record
 from cthreads.algorithms.device import require_subgroups
 from cthreads.algorithms.kernels import folds, histograms, prefixes
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
@@ -31,6 +31,7 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
     if (minlength := operator.index(minlength)) < 0:
         raise ValueError(f"bincount()'s minlength must not be negative, but is {minlength}")
     if out is None:
+        refuse_to_record("bincount")
         bins = max(minlength, int(reductions.max(x)) + 1, 1) if x.size else minlength
     elif (bins := _capacity("bincount", out)) < max(minlength, min(x.size, 1)):
         raise ValueError(f"bincount()'s out has {bins} bins, but needs {max(minlength, 1)} or more")
@@ -60,7 +61,7 @@ def compress(condition: Array, x: Array, *, out: Array = None) -> Any:
     x, n = flattened(operand(x, "compress()'s x")), condition.size
     require_subgroups("compress")
     count = _count_set(condition) if out is None else _capacity("compress", out)
-    with Call("compress", out, (count,), dtype_of(x)) as call:
+    with Call("compress", out, (count,), dtype_of(x), keeps=True) as call:
         if n:
             condition, x = call.apart(call.resident(condition)), call.apart(x)
             carries = carries_of(call, _COUNT, condition, None)

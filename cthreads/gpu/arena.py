@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from cthreads.errors import GpuInvalidArgument, GpuWarning
+from cthreads.errors import GpuInvalidArgument, GpuWarning, VulkanOutOfMemory
 from cthreads.gpu.job import failed_unjoined
 from cthreads.gpu.mirror import Mirror
 from cthreads.gpu.object_mirror import ObjectMirror
 from cthreads.gpu.probes import current_device
 from cthreads.gpu.recorder import current_recorder, refuse_if_recorded
 from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.scratch import GpuScratch, mirror_of
+from cthreads.gpu.scratch import GpuScratch, checked_dtype, checked_shape, mirror_of
 from cthreads.gpu.steps import ScratchStep
 from cthreads.gpu.workspace import Workspace
 from cthreads.rt import Device, Kind
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    from numpy.typing import DTypeLike, NDArray
 
 _KINDS = {"auto": None, "device": Kind.DEVICE, "host": Kind.STAGING}
 
@@ -48,6 +49,31 @@ class GpuArena:
 
     def bind(self, /, **arrays: object) -> Self:
         """Upload each object under its name. If one is refused, none is bound."""
+        self._bind(arrays, uploads=True)
+        return self
+
+    def empty(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+        """A new array, bound under `name`, that holds anything until kernels write it.
+
+        Nothing is uploaded, so it suits a result.
+        """
+        import numpy as np
+
+        if not isinstance(name, str):
+            raise GpuInvalidArgument(f"an array's name must be a str, not {type(name).__name__}")
+        subject = _subject(name)
+        sizes, (found, _) = checked_shape(shape, subject), checked_dtype(dtype, subject)
+        try:
+            array = np.empty(sizes, found)
+        except MemoryError:
+            size = math.prod(sizes) * found.itemsize
+            raise VulkanOutOfMemory(
+                f"out of memory: the host has no room for the {size:,} bytes of {subject}"
+            ) from None
+        self._bind({name: array}, uploads=False)
+        return array
+
+    def _bind(self, arrays: dict[str, object], uploads: bool) -> None:
         with lock:
             self._check_open()
             device = current_device()
@@ -57,7 +83,11 @@ class GpuArena:
             try:
                 for name, value in arrays.items():
                     earlier = list(made.values())
-                    made[name] = _mirror_for(name, value, replaced, earlier, device, self._kind)
+                    made[name] = (
+                        _mirror_for(name, value, replaced, earlier, device, self._kind)
+                        if uploads
+                        else _blank_mirror(name, value, device, self._kind)
+                    )
             except BaseException:
                 for mirror in made.values():
                     if not mirror.listed:
@@ -71,8 +101,7 @@ class GpuArena:
                 mirror.arena = weakref.ref(self)
                 residents.add(mirror)
             self._mirrors.update(made)
-        _warn_of("replaced", lost, 3)
-        return self
+        _warn_of("replaced", lost, 4)
 
     def scratch(
         self, shape: int | Sequence[int], dtype: DTypeLike, *, zeroed: bool = True
@@ -278,6 +307,17 @@ def _mirror_for(
     else:
         mirror.check_fits(device)
         mirror.load(device, mirror.capture())
+    return mirror
+
+
+def _blank_mirror(name: str, array: object, device: Device, kind: Kind | None) -> Mirror:
+    """Its type is fixed, as converting what it happens to hold could fail."""
+    from cthreads.gpu.array_placement import mirror_to_bind
+
+    mirror = mirror_to_bind(array, _subject(name))
+    mirror.kind, mirror.launched = kind, True
+    mirror.check_fits(device)
+    mirror.device, mirror.block = device, device.allocate(mirror.nbytes, kind)
     return mirror
 
 

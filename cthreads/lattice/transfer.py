@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cthreads.gpu import gpu
+from cthreads.gpu import GpuArena, gpu
 from cthreads.lattice.fields import Array, require_finite
 from cthreads.lattice.kernels import transfers
 from cthreads.lattice.kernels.geometry import Lattice
@@ -38,8 +38,9 @@ def upload(
 
 def download(lattice: Lattice, field: Pair, layout: Layout = SPINOR) -> Array:
     """[numbers, X, Y, Z, T]"""
-    flat = np.empty((layout.numbers, lattice.half, 2), field.even.dtype)
-    gpu(transfers.unpack(layout), lattice, *field, flat, grid=(lattice.half, len(flat))).join()
+    with GpuArena() as arena:
+        flat = arena.empty("field", (layout.numbers, lattice.half, 2), field.even.dtype)
+        gpu(transfers.unpack(layout), lattice, *field, flat, grid=(lattice.half, len(flat))).join()
     return flat.reshape(-1, *lattice.shape)
 
 
@@ -50,8 +51,9 @@ def upload_parity(lattice: Lattice, host: Array, field: Any) -> None:
 
 def download_parity(lattice: Lattice, field: Any) -> Array:
     """[4, 3, X, Y, Z, T/2]"""
-    flat = np.empty((SPINOR.numbers, lattice.half), field.dtype)
-    gpu(transfers.unpack_parity, field, flat, grid=flat.shape[::-1]).join()
+    with GpuArena() as arena:
+        flat = arena.empty("field", (SPINOR.numbers, lattice.half), field.dtype)
+        gpu(transfers.unpack_parity, field, flat, grid=flat.shape[::-1]).join()
     return flat.reshape(4, 3, *lattice.shape[:3], lattice.pairs)
 
 

@@ -7,7 +7,16 @@ import pytest
 
 from cthreads import algorithms
 from cthreads.algorithms import device
-from cthreads.gpu import CThreadsGPUError, Gpu, GpuArena, GpuGraph, GpuInvalidArgument, GpuJob, gpu
+from cthreads.gpu import (
+    CThreadsGPUError,
+    Gpu,
+    GpuArena,
+    GpuGraph,
+    GpuInvalidArgument,
+    GpuJob,
+    gpu,
+    profile,
+)
 
 from .samples import assert_same, whole
 
@@ -121,13 +130,25 @@ def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
         assert out[0] == value * N
 
 
-def test_a_call_that_would_wait_cannot_be_recorded(arena):
-    arena.bind(x=(x := np.ones(3, np.float32)))
-    with (
-        pytest.raises(GpuInvalidArgument, match="needs a bound array or scratch as out="),
-        GpuGraph(),
-    ):
-        algorithms.sum(x)
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_that_would_wait_is_refused_and_the_recording_goes_on(name, arena):
+    x, v = (array.copy() for array in inputs())
+    arena.bind(x=x, v=v, total=(total := np.zeros(1, np.uint64)))
+    text = rf"{'' if name == 'vectorize' else name}\(\) waits .* bound array or scratch as out="
+    with GpuGraph() as graph:
+        for out in None, np.zeros_like(CALLS[name](np, x, v)):
+            with pytest.raises(GpuInvalidArgument, match=text):
+                CALLS[name](algorithms, x, v, out=out)
+        algorithms.sum(v, out=total)
+    graph.launch().join()
+    assert total[0] == v.sum()
+
+
+def test_a_new_result_is_not_uploaded(arena):
+    arena.bind(v=(v := inputs()[1]))
+    with profile() as taken:
+        assert_same(algorithms.cumsum(v), v.cumsum())
+    assert "upload" not in {event.kind for event in taken.events}
 
 
 def test_a_blocking_call_reads_the_device_and_downloads_no_input(arena):

@@ -64,9 +64,18 @@ def test_an_array_that_is_reshaped_in_place_is_looked_at_again(arena, x):
     out = arena.scratch(7, np.int64)
     for _ in range(3):
         algorithms.bincount(x, out=out)
-    x.shape = (2, N // 2)
+    x.resize((2, N // 2))
     with pytest.raises(ValueError, match="must be 1-D"):
         algorithms.bincount(x, out=out)
+
+
+def test_an_out_that_is_made_read_only_is_refused(arena, x, total):
+    for _ in range(3):
+        algorithms.sum(x, out=total)
+    arena.sync()
+    total.flags.writeable = False
+    with pytest.raises(ValueError, match="out is read-only"):
+        algorithms.sum(x, out=total)
 
 
 def test_a_replay_reports_its_fault_and_the_next_works(arena, x):

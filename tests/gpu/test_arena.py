@@ -13,6 +13,7 @@ from cthreads.gpu import (
     GpuInvalidArgument,
     GpuWarning,
     gpu,
+    profile,
     shutdown,
     simulate,
 )
@@ -179,6 +180,57 @@ def test_an_array_reshaped_in_place_is_seen_as_it_now_is():
         a.resize((2, 3))
         gpu(rows, a, out).join()
     assert out[0] == 2
+
+
+def test_an_array_that_is_changed_in_place_and_back_is_seen_as_it_was():
+    @Gpu
+    def measure(x: NDArray[np.int32], rank: NDArray[np.int32]) -> None:
+        rank[0] = x.ndim
+
+    x, rank = np.zeros(6, np.int32), np.zeros(1, np.int32)
+    with GpuArena().bind(x=x, rank=rank):
+        for shape in (6,), (2, 3), (6,), (1, 2, 3), (6,):
+            x.resize(shape)
+            gpu(measure, x, rank, grid=1).join()
+            assert rank[0] == len(shape)
+
+
+def test_an_array_is_not_written_while_it_is_read_only():
+    with GpuArena().bind(x=(x := np.zeros(3, np.int32))):
+        for _ in range(2):
+            gpu(add, 1, x).join()
+            x.flags.writeable = False
+            with pytest.raises(GpuInvalidArgument, match="read-only"):
+                gpu(add, 1, x)
+            x.flags.writeable = True
+    assert x.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("memory", ["auto", "device", "host"])
+@pytest.mark.parametrize("n", [0, 5, 300_000])
+def test_an_empty_array_is_bound_and_never_uploaded(memory, n):
+    @Gpu
+    def number(x: NDArray[np.int32]) -> None:
+        if GlobalIdx.x < len(x):
+            x[GlobalIdx.x] = GlobalIdx.x
+
+    with GpuArena(memory=memory) as arena, profile() as taken:
+        gpu(number, x := arena.empty("x", n, int))
+        arena.sync("x")
+    assert x.dtype == np.int32 and (x == np.arange(n)).all()
+    assert not any(event.nbytes for event in taken.events if event.kind == "upload")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [((1, 1, int), "name must be a str"), (("x", -1, int), "negative"), (("x", 1, str), "'x'")],
+)
+def test_a_refused_empty_array_leaves_its_name_bound(arguments, text):
+    with GpuArena().bind(x=(x := [1])) as arena:
+        with pytest.raises(GpuInvalidArgument, match=text):
+            arena.empty(*arguments)
+        gpu(add, 1, x).join()
+        assert (x, arena.names()) == ([2], ["x"])
 
 
 def test_a_list_takes_its_type_from_its_first_launch():

@@ -76,6 +76,7 @@ def use_everything(do):
     with GpuArena() as arena:
         do(arena.bind, x=x, y=y, short=short)
         scratch = do(arena.scratch, STAGED, int)
+        do(arena.empty, "result", STAGED, int)
         with GpuGraph() as graph:
             do(gpu, add_to, x, scratch)
             do(gpu, add_to, scratch, y)
