@@ -145,7 +145,8 @@ def test_the_command_shows_it_and_clears_nothing_else(shelf, capsys):
     assert os.listdir(shelf.folder) == ["notes.txt"]
 
 
-def test_the_command_says_when_nothing_can_be_saved(shelf, capsys):
+@pytest.mark.parametrize("command", ["cache info", "doctor"])
+def test_the_commands_say_when_nothing_can_be_saved(shelf, capsys, command):
     shelf.folder.parent.touch()
-    assert main(["cache", "info"]) == 0
+    assert main(command.split()) == 0
     assert "nothing is saved" in capsys.readouterr().out

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def info(options: argparse.Namespace) -> int:
     """Show where the cache is, what it holds and its limit."""
     root = disk_cache.cache_root()
-    print(f"{'folder':<10} {root}{_trouble(root)}")
+    print(f"{'folder':<10} {described(root)}")
     for name in disk_cache.SHELVES:
         print(f"{name:<10} {_amount(list(disk_cache.Shelf(root / name).files()))}")
     print(f"{'limit':<10} {disk_cache.limit_bytes() >> 20:,} MiB (${disk_cache.LIMIT_VARIABLE})")
@@ -41,9 +41,10 @@ def _amount(files: list[tuple[str, os.stat_result]]) -> str:
     return f"{len(files):,} {'entry' if len(files) == 1 else 'entries'} ({size / 2**20:.2f} MiB)"
 
 
-def _trouble(root: Path) -> str:
+def described(root: Path) -> str:
+    """The folder, and why it cannot be used if that is so."""
     for name in disk_cache.SHELVES:
         nearest = next(path for path in (root / name, root, *root.parents) if os.path.lexists(path))
         if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
-            return f" (nothing is saved: {nearest} is not a folder that you can write)"
-    return ""
+            return f"{root} (nothing is saved: {nearest} is not a folder that you can write)"
+    return str(root)

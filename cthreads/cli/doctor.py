@@ -75,6 +75,7 @@ def _version_of(package: str) -> str:
 
 
 def _installation() -> Iterator[tuple[str, str]]:
+    from cthreads.cli.cache import described
     from cthreads.disk_cache import cache_root
 
     yield "python", f"{platform.python_version()}, {sys.executable}"
@@ -83,7 +84,7 @@ def _installation() -> Iterator[tuple[str, str]]:
     has = {name: all(map(_version_of, packages)) for name, packages in _EXTRAS.items()}
     yield "extras", ", ".join(name for name in has if has[name])
     yield "not installed", ", ".join(name for name in has if not has[name])
-    yield "cache", str(cache_root())
+    yield "cache", described(cache_root())
     for name in sorted(os.environ):
         if name.startswith(("CTHREADS_", "VK_")):
             yield "variable", f"{name}={os.environ[name]}"

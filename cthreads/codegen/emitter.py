@@ -62,7 +62,7 @@ def emit_module(module: ModuleOp, target: abi.Target, addressed: Collection[int]
         w.assemble(main, [(Mode.LocalSize, *entry.workgroup_size), *modes]),
         entry.workgroup_size,
         entry.span,
-        emitter.memory.shared_bytes + reports.shared_bytes,
+        w.shared_bytes,
         tuple(requirements),
         tuple(map(parse_condition, required_by(entry))),
         tuple(reports.sites),

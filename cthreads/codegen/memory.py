@@ -58,7 +58,6 @@ class Memory:
             op.results[0]: _shared_count(op) for op in kernel if isinstance(op, ops.SharedOp)
         }
         self._orders_buffers = any(map(_orders_buffers, kernel))
-        self.shared_bytes = 0
         for op in kernel:
             if not isinstance(op, ops.LoadOp | ops.StoreOp | ops.AtomicOp):
                 continue
@@ -222,8 +221,8 @@ class Memory:
             table = w.declare("ConstantComposite", *items, type_=type_)
             return w.variable(label, Storage.Private, type_, table)
         if isinstance(memory, ops.SharedOp):
-            self.shared_bytes += align_up(memory.size.data, count) * scalar.size
-            return w.variable(label, Storage.Workgroup, type_)
+            size = align_up(memory.size.data, count) * scalar.size
+            return w.shared(label, type_, size, count * scalar.size)
         return w.name(f.variable(type_), label)
 
     def _qualifiers(self, group: int) -> list[Decoration]:

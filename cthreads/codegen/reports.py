@@ -29,7 +29,6 @@ class Reports:
     def __init__(self, w: Writer, inputs: Inputs, arrays: int) -> None:
         self._w, self._inputs, self._arrays = w, inputs, arrays
         self.sites: list[abi.Site] = []
-        self.shared_bytes = 0
         self._numbers: dict[abi.Site, int] = {}
         self._variables: dict[str, int] = {}
         self._fault_words = 0
@@ -119,10 +118,7 @@ class Reports:
     def count_phases(self, f: Function) -> None:
         """Prepare a kernel that has barriers and can fault. A phase ends at each barrier."""
         w = self._w
-        first = self._variables["first_fault"] = w.variable(
-            "first_fault", Storage.Workgroup, w.type(U32)
-        )
-        self.shared_bytes += 4
+        first = self._variables["first_fault"] = w.shared("first_fault", w.type(U32), 4, 4)
         how = w.constant(Scope.Workgroup), w.constant(Semantics.Relaxed)
         f.do("AtomicStore", first, *how, w.constant(U32.limits[1]))
         f.barrier(Semantics.WorkgroupMemory)

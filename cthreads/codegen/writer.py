@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Hashable, Iterable
 
-from cthreads.abi import Scalar, Target
+from cthreads.abi import Scalar, Target, align_up
 from cthreads.codegen import spec
 from cthreads.codegen.spec import Capability, Decoration, Semantics, Storage
 from cthreads.ir.builder import rounded
@@ -56,6 +56,8 @@ class Writer:
         self._annotations: Words = []
         self._declarations: Words = []
         self._interface: list[int] = []
+        self._shared_sizes: list[int] = []
+        self._shared_alignment = 1
         self._declared: dict[Hashable, int] = {}
         if uses_vulkan_model:
             self.need(Capability.VulkanMemoryModel)
@@ -153,6 +155,16 @@ class Writer:
         self._declarations += instruction("Variable", pointer, result, storage, *initializer)
         self._interface.append(result)
         return self.name(result, name)
+
+    def shared(self, name: str, type_: int, size: int, alignment: int) -> int:
+        self._shared_sizes.append(size)
+        self._shared_alignment = max(self._shared_alignment, alignment)
+        return self.variable(name, Storage.Workgroup, type_)
+
+    @property
+    def shared_bytes(self) -> int:
+        """A driver may put the variables in any order, and its limit counts the padding."""
+        return sum(align_up(size, self._shared_alignment) for size in self._shared_sizes)
 
     def buffer(self, name: str, binding: int, block: int, *decorations: Decoration) -> int:
         result = self.variable(name, Storage.StorageBuffer, block)

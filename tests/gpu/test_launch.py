@@ -220,6 +220,21 @@ def test_too_much_shared_memory_names_need_and_limit():
         gpu(greedy, [0.0])
 
 
+def test_padding_between_shared_arrays_counts_against_the_limit():
+    limit = devices()[0].max_shared_bytes
+    size = limit // 8 - 1
+
+    @Gpu(block=1)
+    def mixed(out: list[int]) -> None:
+        first, wide, last = shared(np.int32, 1), shared(np.int64, size), shared(np.int32, 1)
+        first[0], wide[len(out) % size], last[0] = out[0], 2, 3
+        out[0] = first[0] + int(wide[1]) + last[0]
+
+    # The elements alone fit exactly, but not with the wide array between the two others.
+    with pytest.raises(GpuCompileError, match=f"{limit + 8} bytes of shared memory"):
+        gpu(mixed, [1])
+
+
 def test_a_changed_global_or_closure_value_is_used(monkeypatch):
     offset = 1
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cthreads.gpu import gpu
+from cthreads.gpu import GpuArena, gpu
 from cthreads.lattice import transfer
 from cthreads.lattice.even_odd import EvenOdd
 from cthreads.lattice.fields import Array, as_numbers, join_parity, require_finite, split_parity
@@ -27,8 +27,9 @@ def near_one(host: Array) -> tuple[Array, float]:
 
 
 def _download(array: Any) -> Array:
-    host = np.empty(array.shape, array.dtype)
-    gpu(kernels.convert, array, host, grid=host.shape[::-1]).join()
+    with GpuArena() as arena:
+        host = arena.empty("field", array.shape, array.dtype)
+        gpu(kernels.convert, array, host, grid=host.shape[::-1]).join()
     return host
 
 
