@@ -60,10 +60,19 @@ _RESTRICTIONS: dict[str, Callable[[Adapter], Adapter]] = {
 
 
 def restricted(adapter: Adapter) -> Adapter:
-    for word in os.environ.get(RESTRICT_VARIABLE, "").replace(",", " ").split():
+    words = os.environ.get(RESTRICT_VARIABLE, "").replace(",", " ").split()
+    for word in words:
         if word not in _RESTRICTIONS:
             raise VulkanInitFailed(
                 f"{RESTRICT_VARIABLE} has {word!r}, but takes any of {', '.join(_RESTRICTIONS)}"
             )
-        adapter = _RESTRICTIONS[word](adapter)
+    if "bindings" in words and "features" in words:
+        raise VulkanInitFailed(
+            f"{RESTRICT_VARIABLE} has 'bindings', which needs the addresses that 'features' "
+            "takes away: use one at a time"
+        )
+    # In the table's order, since `features` limits an array to the binding that `limits` leaves.
+    for word, restrict in _RESTRICTIONS.items():
+        if word in words:
+            adapter = restrict(adapter)
     return adapter

@@ -115,10 +115,17 @@ def test_each_case_works_or_is_refused(restrictions, vector_bits, refused):
     assert all(text in reasons[case] for case, text in refused.items()), reasons
 
 
-def test_an_unknown_restriction_is_refused(monkeypatch):
-    monkeypatch.setenv("CTHREADS_RESTRICT", "limits,speed")
+@pytest.mark.parametrize(
+    ("restrictions", "reason"),
+    [
+        ("limits,speed", "has 'speed', but takes any of limits"),
+        ("bindings,features", "needs the addresses that 'features' takes away"),
+    ],
+)
+def test_restrictions_that_describe_no_device_are_refused(monkeypatch, restrictions, reason):
+    monkeypatch.setenv("CTHREADS_RESTRICT", restrictions)
     shutdown()
-    with pytest.raises(VulkanInitFailed, match="has 'speed', but takes any of limits"):
+    with pytest.raises(VulkanInitFailed, match=reason):
         init()
 
 
