@@ -74,6 +74,8 @@ class Target:
     """The driver misjudges a widened signed integer against a constant, as old llvmpipe does."""
     folds_zeros: bool = False
     """The driver may take `x * 0.0` and `0.0 / x` to be zero whatever x is, as llvmpipe does."""
+    loads_for_idle_lanes: bool = False
+    """An address that all lanes share may be read though none of them runs, as in llvmpipe."""
 
     @property
     def faults(self) -> tuple[str, ...]:

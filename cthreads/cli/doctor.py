@@ -30,6 +30,7 @@ _FAULTS = {
     "suspends_at_fences": "it takes a memory fence for a barrier",
     "narrows_comparisons": "it misjudges comparisons of widened integers",
     "folds_zeros": "it takes x * 0.0 for zero, even if x is NaN",
+    "loads_for_idle_lanes": "it may read a large array in a branch that is not taken",
 }
 
 
@@ -96,7 +97,7 @@ def _description(device: DeviceInfo) -> Iterator[tuple[str, str]]:
     def size(count: int) -> str:
         return f"{count / 2**30:.1f} GiB" if count >> 30 else f"{count >> 20} MiB"
 
-    unit = device.target.matrix_unit
+    target, unit = device.target, device.target.matrix_unit
     yield "driver", f"{device.driver}, Vulkan {device.api_version}, {device.kind}"
     yield "memory", f"{size(device.memory)}; one array up to {size(device.max_array_bytes)}"
     yield "workgroup", f"{device.max_workgroup_invocations} invocations"
@@ -106,7 +107,10 @@ def _description(device: DeviceInfo) -> Iterator[tuple[str, str]]:
     yield "matrix units", f"{unit.rows} by {unit.columns} by {unit.depth}" if unit else "none"
     yield "has", " ".join(sorted(device.features))
     yield "lacks", " ".join(sorted({*FEATURES, *SUBGROUP_FEATURES} - device.features))
-    for fault in device.target.faults:
+    careless = [f"float{bits}" for bits in (16, 32, 64) if bits not in target.preserves_specials]
+    if careless:
+        yield "may lose", f"NaN, infinities and -0.0 in {', '.join(careless)}"
+    for fault in target.faults:
         yield "worked around", _FAULTS.get(fault, fault)
 
 

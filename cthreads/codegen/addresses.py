@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 from cthreads.abi import Scalar
 from cthreads.codegen.function import Function
+from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.spec import Capability, Decoration, Storage
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
-from cthreads.ir.types import U64
+from cthreads.ir.types import U32, U64
 
 
 class Addresses:
-    def __init__(self, w: Writer) -> None:
-        self._w = w
+    def __init__(self, w: Writer, inputs: Inputs) -> None:
+        self._w, self._inputs = w, inputs
         self._bindings: dict[int, int] = {}
         self._blocks: dict[tuple[int, tuple[Decoration, ...]], int] = {}
 
@@ -32,6 +33,8 @@ class Addresses:
         """
         w, (scalar, count), far = self._w, item, Storage.PhysicalStorageBuffer
         w.need(Capability.PhysicalStorageBufferAddresses)
+        if w.target.loads_for_idle_lanes:  # an address that differs between lanes is masked
+            position = f.op("IAdd", U32, position, self._inputs.divergent_zero(f))
         size, type_ = w.constant(scalar.size * count, U64), w.type(scalar, count)
         offset = f.op("IMul", U64, f.op("UConvert", U64, position), size)
         address = f.op("IAdd", U64, self._base(f, buffer), offset)

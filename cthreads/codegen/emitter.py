@@ -79,7 +79,7 @@ class _Emitter:
         self.ids: dict[SSAValue, int] = {}
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
-        self.memory = Memory(w, self.kernel, self.ids, addressed)
+        self.memory = Memory(w, self.inputs, self.kernel, self.ids, addressed)
         self.fragments = Fragments(w, self.memory)
         bindings = [op.binding.data for op in self.kernel if isinstance(op, ops.BufferOp)]
         arrays = entry.arrays.data if entry.arrays else max(bindings, default=0)

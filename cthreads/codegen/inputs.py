@@ -69,6 +69,12 @@ class Inputs:
         """Zero, since an extent is an `int`; but no driver can know that and fold it."""
         return f.op("ShiftRightLogical", U32, self.id(f, "grid", 0), self._w.constant(31))
 
+    def divergent_zero(self, f: Function) -> int:
+        """Zero, which a driver must take to differ between lanes, even in a workgroup of one."""
+        self._w.capabilities.add(Capability.GroupNonUniform)  # for subgroups of any size
+        lane = f.op("Load", U32, self._builtin(BuiltIn.SubgroupLocalInvocationId, 1))
+        return f.op("BitwiseAnd", U32, lane, self.hidden_zero(f))
+
     def _builtin(self, builtin: BuiltIn, count: int) -> int:
         if builtin not in self._builtins:
             w = self._w

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from cthreads.abi import Scalar, align_up
 from cthreads.codegen.addresses import Addresses
 from cthreads.codegen.function import Function, Ids
+from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.spec import ALIGNED, NON_PRIVATE_POINTER, Capability, Decoration, Storage
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
@@ -38,11 +39,12 @@ class Memory:
     def __init__(
         self,
         w: Writer,
+        inputs: Inputs,
         kernel: Sequence[KernelOp],
         ids: Mapping[SSAValue, int],
         addressed: Collection[int],
     ) -> None:
-        self._w, self._ids, self._addresses = w, ids, Addresses(w)
+        self._w, self._ids, self._addresses = w, ids, Addresses(w, inputs)
         self._addressed: dict[SSAValue, ops.BufferOp] = {
             op.results[0]: op
             for op in kernel

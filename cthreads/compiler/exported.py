@@ -13,7 +13,7 @@ from cthreads.lang.definition import Definition
 
 Variants = Sequence[tuple[abi.Target, abi.Program]]
 
-_LLVMPIPE = abi.Target(cuts_loops=True, folds_zeros=True)
+_LLVMPIPE = abi.Target(cuts_loops=True, folds_zeros=True, loads_for_idle_lanes=True)
 TARGETS = (
     abi.Target(adds_floats_atomically=(32,), matrix_unit=abi.MatrixUnit(16, 16, 16, 32)),
     abi.Target(),
@@ -25,6 +25,10 @@ TARGETS = (
     ),
 )
 """The best first. One of them suits any device."""
+
+_TELLING_FAULTS = ("cuts_loops", "forgets_loop_results")
+"""They tell the drivers of `TARGETS` apart. A fault that is found later must not join them, since
+a file that was exported before would then suit no device that has it."""
 
 
 def portable_variants(
@@ -56,13 +60,13 @@ def generalised(signature: abi.Signature) -> abi.Signature:
 
 
 def suits(built: abi.Target, device: abi.Target) -> bool:
-    """Whether the device offers all that was counted on, and has just the faults allowed for."""
+    """Whether the device offers all that was counted on, and has the driver allowed for."""
     return (
         built.max_workgroup <= device.max_workgroup
         and set(built.preserves_specials) <= set(device.preserves_specials)
         and set(built.adds_floats_atomically) <= set(device.adds_floats_atomically)
         and built.matrix_unit in (None, device.matrix_unit)
-        and built.faults == device.faults
+        and all(getattr(built, fault) == getattr(device, fault) for fault in _TELLING_FAULTS)
     )
 
 

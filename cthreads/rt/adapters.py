@@ -212,6 +212,7 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
             suspends_at_fences=is_old_llvmpipe,
             narrows_comparisons=is_old_llvmpipe,
             folds_zeros=newest.driverID == _LLVMPIPE,
+            loads_for_idle_lanes=newest.driverID == _LLVMPIPE,
         ),
     )
     identity = f"{core.vendorID} {core.deviceID} {core.driverVersion} {info.driver}"

@@ -21,6 +21,13 @@ def test_it_describes_and_tries_each_device(capsys):
     assert ("long loops" in text) == ("llvmpipe" in text)
 
 
+def test_it_names_a_driver_that_may_lose_special_floats():
+    weak = os.environ | {"CTHREADS_RESTRICT": "features"}
+    command = [sys.executable, "-m", "cthreads", "doctor"]
+    text = subprocess.run(command, env=weak, capture_output=True, text=True, check=True).stdout
+    assert "may lose      NaN, infinities and -0.0 in float16, float32, float64" in text
+
+
 def test_a_wrong_result_fails_it(capsys, monkeypatch):
     monkeypatch.setattr(demo_programs, "PROGRAMS", {"sum": lambda: ([1.0], [2.0])})
     assert main(["doctor"]) == 1

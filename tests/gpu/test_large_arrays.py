@@ -72,6 +72,24 @@ def test_a_resident_one_has_checks_atomics_views_and_graphs():
             gpu(gather, x, [count], [0], grid=1).join()
 
 
+@pytest.mark.parametrize("block", [1, 64])
+def test_a_place_that_all_invocations_share_is_read_only_where_they_run(block):
+    @Gpu(block=block)
+    def total(x: NDArray[np.int32], n: int, far: int, out: list[int]) -> None:
+        for k in range(n):
+            out[GlobalIdx.x] += x[k]
+        if far < len(x):
+            out[GlobalIdx.x] += x[far]
+
+    x = np.zeros(past_one_binding(), np.int32)
+    x[:9] = range(9)
+    with GpuArena().bind(x=x):
+        gpu(total, x, 9, 2**31 - 1, out := [0] * 64, grid=64).join()
+        assert out == [36] * 64
+        with pytest.raises(IndexError, match=f"index {1 - 2**31} is out of range"):
+            gpu(total, x, 9, 1 - 2**31, out, grid=64).join()
+
+
 def test_inspect_shows_the_variant_that_reaches_it_by_address():
     x = np.zeros(past_one_binding(), np.int32)
     assert "PhysicalStorageBuffer" in inspect(number, x).spirv_text
