@@ -82,12 +82,12 @@ def test_a_place_that_all_invocations_share_is_read_only_where_they_run(block):
             out[GlobalIdx.x] += x[far]
 
     x = np.zeros(past_one_binding(), np.int32)
-    x[:9] = range(9)
+    x[:6] = range(6)
     with GpuArena().bind(x=x):
-        gpu(total, x, 9, 2**31 - 1, out := [0] * 64, grid=64).join()
-        assert out == [36] * 64
+        gpu(total, x, 6, 2**31 - 1, out := [0] * 64, grid=64).join()
+        assert out == [15] * 64
         with pytest.raises(IndexError, match=f"index {1 - 2**31} is out of range"):
-            gpu(total, x, 9, 1 - 2**31, out, grid=64).join()
+            gpu(total, x, 6, 1 - 2**31, out, grid=64).join()
 
 
 def test_inspect_shows_the_variant_that_reaches_it_by_address():

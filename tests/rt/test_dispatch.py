@@ -122,6 +122,8 @@ def test_a_store_that_cannot_be_written_is_empty(tmp_path):
 @pytest.mark.parametrize("index", [2**30 + 1, 2**31 - 2])
 def test_an_address_reaches_past_four_gib(device, index):
     """The array is said to start so far before a small block that this element lies in it."""
+    if device.info.max_array_bytes <= device.info.max_binding_bytes:
+        pytest.skip(f"{device.info} reaches no array by its address")
 
     def poke(at: int, x: list[int]) -> None:
         x[at] = 7
