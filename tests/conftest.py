@@ -41,6 +41,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
     (scratch / "validation.log").touch()
     os.environ["CTHREADS_CACHE_DIR"] = str(scratch / "cache")
+    if "LP_NATIVE_VECTOR_WIDTH" in os.environ:  # Mesa 22.3 would reuse the code at other widths
+        os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
     if config.getoption("--no-validation-layer"):
         os.environ.pop("CTHREADS_VALIDATION_LOG", None)
     else:

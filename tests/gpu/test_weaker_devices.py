@@ -107,6 +107,7 @@ def outcomes():
 )
 def test_each_case_works_or_is_refused(restrictions, vector_bits, refused):
     settings = {"CTHREADS_RESTRICT": restrictions, "LP_NATIVE_VECTOR_WIDTH": str(vector_bits)}
+    settings["MESA_SHADER_CACHE_DISABLE"] = "true"  # Mesa 22.3's cache ignores the width
     environment = {**os.environ, **settings, "CTHREADS_DEVICE": "0"}
     done = subprocess.run([sys.executable, __file__], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
