@@ -134,9 +134,8 @@ class Function:
             again, following = body(now[:-1])
             return None, [*following, again or true]
 
-        return self._loop([*types, self.w.type(BOOL)], [*initial, true], goes_on, turn, may_unroll)[
-            :-1
-        ]
+        with_flag = [*types, self.w.type(BOOL)]
+        return self._loop(with_flag, [*initial, true], goes_on, turn, may_unroll)[:-1]
 
     def _loop(
         self,
@@ -144,7 +143,7 @@ class Function:
         initial: Ids,
         test: Callable[[Ids], int] | None,
         body: Callable[[Ids], tuple[int | None, Ids]],
-        may_unroll: bool = True,
+        may_unroll: bool,
     ) -> list[int]:
         header, first, latch, merge = (self.w.new_id() for _ in range(4))
         # Bools go round as words, since NVIDIA's compiler crashes on a loop that swaps two.

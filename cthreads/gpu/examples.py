@@ -9,7 +9,7 @@ from cthreads import abi
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.call import Call, call_on, make_call
 from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.variants import Launcher
+from cthreads.gpu.variants import Launcher, Version
 from cthreads.rt import Device
 
 ALIGNMENT = 16
@@ -18,6 +18,7 @@ ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class Example:
+    version: Version
     call: Call
     extent: abi.Extent
 
@@ -42,7 +43,7 @@ def example_of(
             call = call_on(device, version, arguments)
         else:
             call = make_call(version, arguments, ALIGNMENT)
-        return Example(call, call.fill(launcher, arguments, grid))
+        return Example(version, call, call.fill(launcher, arguments, grid))
 
 
 def declared_signature(launcher: Launcher, caller: str, remedy: str) -> abi.Signature:

@@ -88,7 +88,7 @@ def _earlier(function: object, args: Sequence[object], options: dict[str, Any]) 
         else:
             return None
     device, kept = current_device(), residents.repeats
-    if device.timeline is not None or _whole(options["out"]) is None:
+    if device.timeline is not None or isinstance(options["out"], int):  # else it has a mirror
         return None
     key = (function, device, *options, *parts)
     repeat: Repeat | None = kept.pop(key, None)

@@ -30,7 +30,7 @@ class Trial:
             call = self._call = example.call
             self._extent = example.extent
             variant = launcher.choose(
-                launcher.version(), call.layout, call.numbers, self._extent, device, False
+                example.version, call.layout, call.numbers, self._extent, device, False
             )
             self._program, self._written = variant.program, call.written(variant.writes)
             for mirror in call.mirrors:

@@ -21,7 +21,7 @@ def simulated(monkeypatch):
     def use(subgroup_size=32):
         def launch(kernel, *args, grid):
             simulate(kernel, *args, grid=grid, subgroup_size=subgroup_size)
-            return SimpleNamespace(wait=lambda: None, join=lambda download: None)
+            return SimpleNamespace(join=lambda download: None)
 
         pretended = replace(device.device_info(), subgroup_size=subgroup_size)
         monkeypatch.setattr(sorting, "device_info", lambda: pretended)
