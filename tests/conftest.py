@@ -3,6 +3,14 @@
 Device work runs under the Khronos validation layer, with synchronisation checks, and any message
 from it fails the test. Every SPIR-V module that is compiled passes spirv-val. Caches live in a
 temporary folder. A missing driver, layer or validator is a failure, never a skip.
+
+A test that needs more than Vulkan promises says so, and is skipped on a device that lacks it:
+
+    @pytest.mark.needs("subgroupShuffle", np.float64, max_workgroup_invocations=256)
+
+A string is a feature, a dtype stands for the features that its arrays need, and a keyword gives the
+least value of a `DeviceInfo` field. The `needs` fixture takes the same inside a test, where the
+need depends on a parameter. A run in the simulator needs nothing.
 """
 
 from __future__ import annotations
@@ -10,21 +18,34 @@ from __future__ import annotations
 import importlib
 import importlib.metadata
 import os
-import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 
-_REFUSAL = (
-    r"needs the feature \w+, which|needs subgroups of \d+|needs \d+ [^\n]*, but [^\n]* allows \d+"
-)
 _SCRATCH = pytest.StashKey[Path]()
+_DTYPE_FEATURES = {
+    ("bool", "int8", "uint8"): ("shaderInt8", "storageBuffer8BitAccess"),
+    ("int16", "uint16"): ("shaderInt16", "storageBuffer16BitAccess"),
+    ("float16",): ("shaderFloat16", "storageBuffer16BitAccess"),
+    ("int64", "uint64"): ("shaderInt64",),
+    ("float64", "complex128"): ("shaderFloat64",),
+}
+_PRESERVES_SPECIALS = "shaderSignedZeroInfNanPreserveFloat"
+_NOT_CORE_FEATURES = {
+    "computeFullSubgroups",
+    "cooperativeMatrix",
+    "pipelineExecutableInfo",
+    "shaderBufferFloat32AtomicAdd",
+    "shaderBufferFloat64AtomicAdd",
+    *(f"{_PRESERVES_SPECIALS}{width}" for width in (16, 32, 64)),
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,6 +58,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     """Settings go through the environment, so that they reach child processes too."""
+    config.addinivalue_line("markers", "needs(*features, **limits): skip on a device without them")
     scratch = config.stash[_SCRATCH] = Path(tempfile.mkdtemp(prefix="cthreads-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
     (scratch / "validation.log").touch()
@@ -70,22 +92,48 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
-    """On a restricted device, a kernel may be refused with its need and the limit."""
-    report = yield
-    if os.environ.get("CTHREADS_RESTRICT") and report.failed and call.excinfo:
-        error: BaseException | None = call.excinfo.value
-        while error is not None:  # `pytest.warns` and `pytest.raises` put their own in front
-            if refusal := re.search(_REFUSAL, str(error)):
-                report.outcome, report.wasxfail = "skipped", f"refused: {refusal[0]}"
-            error = error.__context__
-    return report
-
-
-@pytest.hookimpl(wrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
     yield
     _fail_on_validation_messages(item.config)
+
+
+def _features_for(need: Any) -> tuple[str, ...]:
+    """The features that a feature's name, a dtype or a dtype's name stands for."""
+    from cthreads import abi
+
+    if isinstance(need, str) and need not in np.sctypeDict:
+        if need not in {*abi.FEATURES, *abi.SUBGROUP_FEATURES, *_NOT_CORE_FEATURES}:
+            pytest.fail(f"needs() was given {need!r}, which is neither a feature nor a dtype")
+        return (need,)
+    if need in (int, float, complex):  # in a kernel these have 32 bits
+        return ()
+    name = np.dtype(need).name
+    return next((features for names, features in _DTYPE_FEATURES.items() if name in names), ())
+
+
+def _skip_unless_device_has(item: pytest.Item, *needs: Any, **limits: int) -> None:
+    from cthreads.gpu import device_info
+
+    features = [feature for need in needs for feature in _features_for(need)]
+    if hasattr(item, "callspec") and item.callspec.params.get("run") == "simulate":
+        return
+    device = device_info()
+    preserved = {f"{_PRESERVES_SPECIALS}{width}" for width in device.target.preserves_specials}
+    lacking = [feature for feature in features if feature not in device.features | preserved]
+    lacking += [f"{name} >= {n}" for name, n in limits.items() if getattr(device, name) < n]
+    if lacking:
+        pytest.skip(f"needs {', '.join(dict.fromkeys(lacking))}")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for mark in item.iter_markers("needs"):
+        _skip_unless_device_has(item, *mark.args, **mark.kwargs)
+
+
+@pytest.fixture
+def needs(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """The `needs` marker as a function: `needs(dtype)` skips the rest of the test."""
+    return partial(_skip_unless_device_has, request.node)
 
 
 @cache

@@ -26,10 +26,10 @@ def test_copies_without_a_barrier(tmp_path):
 """
 
 
-def run_pytest(folder, **environment):
+def run_pytest(folder, source=HAZARD, **environment):
     shutil.copy(Path(__file__).parents[1] / "conftest.py", folder)
-    (folder / "test_hazard.py").write_text(HAZARD)
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(folder)]
+    (folder / "test_inner.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "-qrs", "-p", "no:cacheprovider", str(folder)]
     env = {**os.environ, **environment}
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
@@ -53,3 +53,37 @@ def test_every_emitted_module_goes_to_a_validator_that_can_refuse(validate_spirv
     header_only = bytes.fromhex("03022307 00050100 00000000 01000000 00000000")
     with pytest.raises(pytest.fail.Exception, match="spirv-val refused"):
         validate_spirv(header_only)
+
+
+NEEDS = """
+import numpy as np
+import pytest
+
+@pytest.mark.needs("shaderFloat64")
+def test_feature(run):
+    pass
+
+@pytest.mark.needs(max_workgroup_invocations=129)
+def test_limit():
+    pass
+
+@pytest.mark.needs(max_workgroup_invocations=128)
+def test_limit_that_is_met():
+    pass
+
+@pytest.mark.parametrize("dtype", [np.float32, "int64"])
+def test_dtype(needs, dtype):
+    needs(dtype)
+
+@pytest.mark.needs("shaderFloat46")
+def test_misspelt():
+    pass
+"""
+
+
+def test_a_test_is_skipped_only_for_what_the_device_lacks(tmp_path):
+    out = run_pytest(tmp_path, NEEDS, CTHREADS_RESTRICT="limits,features").stdout
+    assert "3 passed, 3 skipped, 1 error" in out
+    for reason in ("shaderFloat64", "max_workgroup_invocations >= 129", "shaderInt64"):
+        assert f"needs {reason}" in out
+    assert "'shaderFloat46', which is neither a feature nor a dtype" in out
