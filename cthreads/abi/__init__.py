@@ -3,10 +3,15 @@
 Nothing here imports NumPy, xDSL or Vulkan when it loads.
 """
 
-from cthreads.abi.conditions import Expr, describe, evaluate
+from cthreads.abi.conditions import GRID_GIVEN, Expr, describe, evaluate
 from cthreads.abi.layout import GRID_NAMES, PUSH_CONSTANT_BYTES, Slot, scalar_slots, stored_as
+from cthreads.abi.profiles import EXPORT_TARGETS, PROFILES
 from cthreads.abi.program import (
+    ALL_SUBGROUP_SIZES,
+    BALLOT_FITS,
     FEATURES,
+    FENCES,
+    NARROW_TYPES,
     SUBGROUP_FEATURES,
     SUBGROUP_SIZES,
     Access,
@@ -49,17 +54,24 @@ from cthreads.abi.types import (
 )
 
 __all__ = [
+    "ALL_SUBGROUP_SIZES",
+    "BALLOT_FITS",
     "BOOL",
     "COMPLEX",
     "DTYPE_NAMES",
+    "EXPORT_TARGETS",
     "FAULT_LOG_BYTES",
     "FEATURES",
+    "FENCES",
     "FLOAT",
+    "GRID_GIVEN",
     "GRID_NAMES",
     "INT",
     "LOG_HEADER_BYTES",
     "MAX_RECORD_WORDS",
+    "NARROW_TYPES",
     "PRINT_LOG_BYTES",
+    "PROFILES",
     "PUSH_CONSTANT_BYTES",
     "SUBGROUP_FEATURES",
     "SUBGROUP_SIZES",

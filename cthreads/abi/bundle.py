@@ -23,6 +23,8 @@ MAX_BYTES = 256 << 20
 _DESCRIPTION, _DIGESTS = "kernel.json", "SHA256SUMS"
 _SPIRV_MAGIC = (0x07230203).to_bytes(4, "little")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
+_OF_OLD_FILES = {"skips_integer_reductions": True, "divides_exactly": [64], "has_ieee_roots": [64]}
+"""What every target worked around or counted on, before files said so."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ def _variant(variant: dict[str, Any], members: dict[str, bytes]) -> tuple[Target
     for site in program.sites:
         if not issubclass(getattr(builtins, site.error, Exception), Exception):
             raise ValueError(f"{site.error} is no exception")
-    stored = variant["target"].items()
+    stored = {**_OF_OLD_FILES, **variant["target"]}.items()
     target: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored}
     unit = target.pop("matrix_unit")
     return Target(**target, matrix_unit=unit and MatrixUnit(**unit)), program

@@ -13,6 +13,12 @@ from typing import TypeAlias
 
 Expr: TypeAlias = "int | str | tuple[Expr, ...]"
 
+GRID_GIVEN = "grid="
+"""The name of the launch value that is 1 if the caller passed `grid=`, and otherwise 0."""
+
+_MAX_SHIFT = 64
+"""A longer shift leaves every kernel integer behind just as surely, and would only cost memory."""
+
 _OPERATORS: dict[Expr, Callable[[Sequence[int]], int]] = {
     "+": sum,
     "*": prod,
@@ -20,6 +26,7 @@ _OPERATORS: dict[Expr, Callable[[Sequence[int]], int]] = {
     "max": max,
     "//": lambda pair: pair[0] // pair[1] if pair[1] else 0,
     "%": lambda pair: pair[0] % pair[1] if pair[1] else 0,
+    "<<": lambda pair: pair[0] << min(max(pair[1], 0), _MAX_SHIFT),
 }
 
 

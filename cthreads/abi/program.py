@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cthreads.abi.conditions import Expr, evaluate
 from cthreads.abi.reports import Site
 from cthreads.abi.types import Signature
-from cthreads.errors import Frame
+from cthreads.errors import Frame, GpuCompileError
 
 Extent = tuple[int, int, int]
 
@@ -28,8 +28,16 @@ FEATURES = (
     "vulkanMemoryModelDeviceScope",
 )
 """The optional Vulkan 1.2 features that a program may require."""
+NARROW_TYPES = {
+    "int8": ("shaderInt8", "storageBuffer8BitAccess"),
+    "int16": ("shaderInt16", "storageBuffer16BitAccess"),
+    "float16": ("shaderFloat16", "storageBuffer16BitAccess"),
+}
+"""The features that each narrow type needs. Without them it is emulated in 32 bits."""
 SUBGROUP_SIZES = (8, 64)
-"""The least and the greatest size that the feature `subgroupBasic` vouches for."""
+"""The least and the greatest size of subgroup that code allows for, on most devices."""
+ALL_SUBGROUP_SIZES = (4, 128)
+"""The same for any device that has the feature `subgroupBasic`."""
 SUBGROUP_FEATURES = {
     "subgroupBasic": 0x1,
     "subgroupVote": 0x2,
@@ -38,6 +46,18 @@ SUBGROUP_FEATURES = {
     "subgroupShuffle": 0x10,
 }
 """More that it may require, with their bits in `subgroupSupportedOperations`."""
+BALLOT_FITS, FENCES = "subgroupsOfAtMost64", "memoryFences"
+"""Two more, for which Vulkan has no name: that a ballot fits in 64 bits, and that
+`OpMemoryBarrier` waits for no other invocation."""
+
+
+def ballot_too_narrow(subgroups: str, lanes: int, place: tuple[Frame, ...]) -> GpuCompileError:
+    """The refusal for lack of `BALLOT_FITS`, on a device or in a simulation."""
+    return GpuCompileError(
+        f"subgroup.ballot() gives 64 bits, but {subgroups} have {lanes} lanes",
+        place,
+        "use subgroup.ballot_words(), which gives four np.uint32",
+    )
 
 
 @dataclass(frozen=True)
@@ -53,21 +73,43 @@ class MatrixUnit:
 
 @dataclass(frozen=True)
 class Target:
-    """What the compiler may know of a device. The defaults suit any desktop GPU."""
+    """What the compiler may know of a device. `PROFILES` has one for each driver.
+
+    Each boolean turns on a workaround, and has a row in `WORKAROUNDS`.
+    """
 
     max_workgroup: int = 1024
     """The most invocations in a workgroup that lies along x."""
     preserves_specials: tuple[int, ...] = (16, 32, 64)
     """Float widths with `shaderSignedZeroInfNanPreserve`."""
+    rounds_to_nearest: tuple[int, ...] = ()
+    """Float widths for which a module asks for `RoundingModeRTE`."""
+    preserves_denormals: tuple[int, ...] = ()
+    """Float widths for which a module asks for `DenormPreserve`."""
+    divides_exactly: tuple[int, ...] = ()
+    """Float widths whose `FDiv` is correctly rounded over the whole range."""
+    refines_reciprocals: tuple[int, ...] = ()
+    """Float widths whose `Fma` rounds once, and for which one Newton step turns the driver's
+    reciprocal into the correctly rounded one."""
+    has_ieee_roots: tuple[int, ...] = ()
+    """Float widths whose `Sqrt` and `InverseSqrt` also take NaN, negative and denormal numbers."""
+    keeps_order: tuple[int, ...] = ()
+    """Float widths whose arithmetic is not reassociated, even without `NoContraction`."""
     adds_floats_atomically: tuple[int, ...] = ()
     """Float widths with `shaderBufferFloatNAtomicAdd`. Others get a compare-exchange loop."""
     matrix_unit: MatrixUnit | None = None
     """Without one, matrix operations become plain code."""
+    lacks_int8: bool = False
+    """The device lacks a feature in that row of `NARROW_TYPES`. So for the next two."""
+    lacks_int16: bool = False
+    lacks_float16: bool = False
+    has_unusual_subgroups: bool = False
+    """Their size is outside `SUBGROUP_SIZES`."""
     cuts_loops: bool = False
     """The driver may end long loops early without a word, as llvmpipe does."""
     forgets_loop_results: bool = False
     """A value that leaves a loop without going round it is overwritten by invocations that go on,
-    as in old llvmpipe."""
+    as in old llvmpipe and in SwiftShader."""
     suspends_at_fences: bool = False
     """The driver takes an acquire or a release for a workgroup barrier, as old llvmpipe does."""
     narrows_comparisons: bool = False
@@ -76,10 +118,27 @@ class Target:
     """The driver may take `x * 0.0` and `0.0 / x` to be zero whatever x is, as llvmpipe does."""
     loads_for_idle_lanes: bool = False
     """An address that all lanes share may be read though none of them runs, as in llvmpipe."""
+    skips_integer_reductions: bool = False
+    """The driver may guard a subgroup's integer reduction with the opposite predicate, and so give
+    a stale register, as NVIDIA's (580) does."""
+    relaxes_atomics: bool = False
+    """The driver drops an atomic's acquire or release, as MoltenVK does."""
+    exchanges_only_words: bool = False
+    """Subgroup operations take no 64-bit integers, as in Metal."""
+
+    @property
+    def subgroup_sizes(self) -> tuple[int, int]:
+        """The least and the greatest size of subgroup for which code must be right."""
+        return ALL_SUBGROUP_SIZES if self.has_unusual_subgroups else SUBGROUP_SIZES
+
+    @property
+    def emulated_types(self) -> tuple[str, ...]:
+        """Those of `NARROW_TYPES` that the device lacks."""
+        return tuple(name for name in NARROW_TYPES if getattr(self, f"lacks_{name}"))
 
     @property
     def faults(self) -> tuple[str, ...]:
-        """The names of the driver's faults that the compiler must work around."""
+        """The names of the workarounds that are on."""
         return tuple(name for name, value in vars(self).items() if value is True)
 
 
@@ -105,6 +164,11 @@ class Notice:
 
     message: str
     frames: tuple[Frame, ...]
+    unless: Expr | None = None
+    """A condition, like a precondition, under which a launch does not deserve the warning.
+
+    It may also name `GRID_GIVEN`. With no condition, the warning holds for every launch.
+    """
 
 
 @dataclass(frozen=True)

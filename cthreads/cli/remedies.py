@@ -47,7 +47,7 @@ def advice(devices: Sequence[DeviceInfo], problem: CThreadsGPUError | None) -> l
     lines = _for_linux(isinstance(problem, VulkanLoaderNotFound))
     if not devices:
         lines.append("To run on the CPU, with no root: cthreads driver install")
-    elif any(device.target.forgets_loop_results for device in devices[:1]):
+    elif any(device.target.suspends_at_fences for device in devices[:1]):
         lines.append("For a newer, faster software driver: cthreads driver install")
     return lines
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cthreads.errors import CThreadsGPUError, VulkanInitFailed, VulkanOutOfMemory
+from cthreads.rt.floats import ask_for_safe_metal
 from cthreads.rt.vk import API_VERSION, OUT_OF_MEMORY, Handle, Vulkan
 
 VALIDATION_VARIABLE = "CTHREADS_VALIDATION_LOG"
@@ -33,6 +34,8 @@ class Instance:
         self.handle: Handle = None
         self._messenger: Handle = None
         self._log = os.environ.get(VALIDATION_VARIABLE)
+        if sys.platform == "darwin":
+            ask_for_safe_metal()
         with _only_driver(driver):
             self._create()
             try:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from math import prod
 
-from cthreads.abi import SUBGROUP_FEATURES, SUBGROUP_SIZES, Program
+from cthreads.abi import ALL_SUBGROUP_SIZES, BALLOT_FITS, FENCES, SUBGROUP_FEATURES, Program
+from cthreads.abi.program import ballot_too_narrow
 from cthreads.errors import Frame, GpuCompileError
 from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.pipelines import binding_numbers
@@ -42,10 +43,19 @@ def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]
 def _lacking(
     kernel: str, feature: str, device: DeviceInfo, place: tuple[Frame, ...]
 ) -> GpuCompileError:
+    if feature == BALLOT_FITS:
+        return ballot_too_narrow(f"the subgroups of {device}", device.subgroup_size, place)
+    if feature == FENCES:
+        return GpuCompileError(
+            f"atomic.load() and atomic.store() order memory, which {device} cannot do",
+            place,
+            "use macOS 15 and MoltenVK 1.4 or later; or, if no order is needed, "
+            "atomic.add(a, i, 0) to read and atomic.exchange() to write",
+        )
     reason = f"kernel {kernel} needs the feature {feature}, which {device} lacks"
     if feature not in SUBGROUP_FEATURES:
         return GpuCompileError(reason, place, "use 32-bit types here, or choose another device")
-    least, most = SUBGROUP_SIZES
+    least, most = ALL_SUBGROUP_SIZES
     if not least <= device.subgroup_size <= most:
         reason += f": its subgroups have {device.subgroup_size} lanes, not {least} to {most}"
     return GpuCompileError(reason, place, "use a shared() array here, or choose another device")

@@ -6,7 +6,7 @@ next to be handed out, so a repeated launch finds the same blocks and reuses its
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -38,7 +38,9 @@ class Kind(IntEnum):
     MAPPED = 1
     """The host writes it directly. It is the device's own where offered, and then slow to read."""
     STAGING = 2
-    """The host's cached memory, for copies in both directions."""
+    """The host's memory, cached where that is also coherent, for copies in both directions."""
+    READBACK = 3
+    """The host's cached memory, which it only reads, and only after `Block.refresh`."""
 
 
 # The property flags that each kind needs, and those it would like to have and to lack.
@@ -46,6 +48,7 @@ _WISHES = {
     Kind.DEVICE: (_LOCAL, 0, _VISIBLE),
     Kind.MAPPED: (_MAPPABLE, _LOCAL, 0),
     Kind.STAGING: (_MAPPABLE, _CACHED, _LOCAL),
+    Kind.READBACK: (_VISIBLE, _CACHED, _LOCAL),
 }
 
 
@@ -61,6 +64,8 @@ class Slab:
     used: int = 0
     address: int = 0
     """On the device, if a block of it may be past the limit of a binding."""
+    invalidate: Callable[[int, int], None] | None = None
+    """For memory that is not coherent: drops an offset and a size from the host's caches."""
 
     def destroy(self, vk: Vulkan, device: Handle) -> None:
         vk.destroy("Buffer", device, self.buffer)
@@ -75,6 +80,11 @@ class Block:
     offset: int
     view: memoryview | None = field(repr=False)
     last_use: Ticket | None = None
+
+    def refresh(self) -> None:
+        """Let the host see what finished work has written."""
+        if self.slab.invalidate is not None and self.view is not None:
+            self.slab.invalidate(self.offset, len(self.view))
 
 
 def block_size(size: int) -> int:
@@ -97,6 +107,8 @@ class Allocator:
         self._slabs: set[Slab] = set()
         self._busy: dict[Block, Ticket] = {}
         """Unmapped blocks that have been given back, and the work that still uses each."""
+        self._reads_staging_fast = bool(self._types(~0, _MAPPABLE | _CACHED))
+        """If so, one pool serves both ways. On Meteor Lake, no cached memory is coherent."""
         self._max_slabs = adapter.max_allocations
         self.imports = 0
         """Allocations that others have made, which count towards the device's limit."""
@@ -111,6 +123,8 @@ class Allocator:
         return sum(slab.size for slab in self._slabs)
 
     def allocate(self, kind: Kind, size: int) -> Block:
+        if kind == Kind.READBACK and self._reads_staging_fast:
+            kind = Kind.STAGING
         size = block_size(size)
         spare = self._spare.get((kind, size)) or self._grow(kind, size)
         block = spare.pop()
@@ -222,6 +236,8 @@ class Allocator:
             undo.pop_all()
         spare = self._spare.setdefault((kind, each), [])
         slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare)
+        if view is not None and not flags & _COHERENT:
+            slab.invalidate = partial(self._invalidate, memory)
         if is_addressed:
             which = vk.struct("BufferDeviceAddressInfo", buffer=buffer)
             slab.address = vk.lib.vkGetBufferDeviceAddress(device, which)
@@ -230,6 +246,11 @@ class Allocator:
         for offset in reversed(range(0, count * each, each)):
             spare.append(Block(slab, offset, view[offset : offset + each] if view else None))
         return spare
+
+    def _invalidate(self, memory: Handle, offset: int, size: int) -> None:
+        """Blocks are multiples of 256 bytes, the most that `nonCoherentAtomSize` can be."""
+        stale = self._vk.struct("MappedMemoryRange", memory=memory, offset=offset, size=size)
+        self._vk.call("vkInvalidateMappedMemoryRanges", self._device, 1, stale)
 
     def _memory_for(self, buffer: Handle, kind: Kind, is_addressed: bool) -> tuple[Handle, int]:
         """Memory of the best type that has room, and that type's flags."""

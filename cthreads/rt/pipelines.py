@@ -165,6 +165,7 @@ class Pipelines:
             cache = vk.create("PipelineCache", device, initialDataSize=len(data), pInitialData=data)
             stage = vk.struct(
                 "PipelineShaderStageCreateInfo",
+                pNext=self._subgroup_size(program),
                 flags=_FULL_SUBGROUPS * self._has_full_subgroups(program),
                 stage=COMPUTE_STAGE,
                 module=module,
@@ -182,8 +183,19 @@ class Pipelines:
             vk.destroy("PipelineCache", device, cache)
             vk.destroy("ShaderModule", device, module)
 
-    def _has_full_subgroups(self, program: Program) -> bool:
+    def _subgroup_size(self, program: Program) -> Handle:
         """Unless asked, a driver may run fewer lanes in a subgroup than the size it reports."""
+        needs = {need.feature for need in program.requirements}
+        uses_subgroups = not needs.isdisjoint(("subgroupBasic", "cooperativeMatrix"))
+        if not uses_subgroups or "subgroupSizeControl" not in self._info.features:
+            return self._vk.null
+        return self._vk.struct(
+            "PipelineShaderStageRequiredSubgroupSizeCreateInfo",
+            requiredSubgroupSize=self._info.subgroup_size,
+        )
+
+    def _has_full_subgroups(self, program: Program) -> bool:
+        """Unless asked, a driver may leave lanes empty that the workgroup could fill."""
         info, needs = self._info, {need.feature for need in program.requirements}
         if "computeFullSubgroups" in needs:
             return True

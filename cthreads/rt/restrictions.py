@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain
 
+from cthreads.abi import BALLOT_FITS, FENCES, NARROW_TYPES
 from cthreads.errors import VulkanInitFailed
-from cthreads.rt.adapters import PORTABILITY_SUBSET, Adapter
+from cthreads.rt.adapters import PORTABILITY_SUBSET, Adapter, within_limits
 
 RESTRICT_VARIABLE = "CTHREADS_RESTRICT"
 
@@ -23,7 +25,6 @@ def _least_limits(adapter: Adapter) -> Adapter:
         max_binding_bytes=min(adapter.info.max_binding_bytes, 1 << 27),
         max_array_bytes=min(adapter.info.max_array_bytes, 1 << 30),
         binding_alignment=256,
-        target=replace(adapter.info.target, max_workgroup=128),
     )
     return replace(adapter, info=info, max_allocations=4096)
 
@@ -32,15 +33,27 @@ def _least_buffers(adapter: Adapter) -> Adapter:
     return replace(adapter, info=replace(adapter.info, max_bindings=4))
 
 
-def _no_features(adapter: Adapter) -> Adapter:
+def _without(adapter: Adapter, features: Iterable[str]) -> Adapter:
     info = adapter.info
+    return replace(adapter, info=replace(info, features=info.features.difference(features)))
+
+
+def _no_narrow_types(adapter: Adapter) -> Adapter:
+    return _without(adapter, chain(*NARROW_TYPES.values()))
+
+
+def _no_wide_types(adapter: Adapter) -> Adapter:
+    named = ("Int64", "Float64")
+    return _without(adapter, (f for f in adapter.info.features if any(n in f for n in named)))
+
+
+def _no_features(adapter: Adapter) -> Adapter:
     info = replace(
-        info,
-        features=info.features & {"subgroupBasic"},
-        max_array_bytes=info.max_binding_bytes,
+        adapter.info,
+        features=adapter.info.features & {"subgroupBasic", BALLOT_FITS, FENCES},
         import_alignment=0,
         target=replace(
-            info.target, preserves_specials=(), adds_floats_atomically=(), matrix_unit=None
+            adapter.info.target, preserves_specials=(), rounds_to_nearest=(), preserves_denormals=()
         ),
     )
     extensions = tuple(name for name in adapter.extensions if name == PORTABILITY_SUBSET)
@@ -54,6 +67,8 @@ def _tiny_bindings(adapter: Adapter) -> Adapter:
 _RESTRICTIONS: dict[str, Callable[[Adapter], Adapter]] = {
     "limits": _least_limits,
     "buffers": _least_buffers,
+    "narrow": _no_narrow_types,
+    "wide": _no_wide_types,
     "features": _no_features,
     "bindings": _tiny_bindings,
 }
@@ -66,13 +81,12 @@ def restricted(adapter: Adapter) -> Adapter:
             raise VulkanInitFailed(
                 f"{RESTRICT_VARIABLE} has {word!r}, but takes any of {', '.join(_RESTRICTIONS)}"
             )
-    if "bindings" in words and "features" in words:
-        raise VulkanInitFailed(
-            f"{RESTRICT_VARIABLE} has 'bindings', which needs the addresses that 'features' "
-            "takes away: use one at a time"
-        )
-    # In the table's order, since `features` limits an array to the binding that `limits` leaves.
-    for word, restrict in _RESTRICTIONS.items():
-        if word in words:
-            adapter = restrict(adapter)
-    return adapter
+    for word in ("wide", "features"):
+        if "bindings" in words and word in words:
+            raise VulkanInitFailed(
+                f"{RESTRICT_VARIABLE} has 'bindings', which needs the addresses that {word!r} "
+                "takes away: use one at a time"
+            )
+    for word in words:
+        adapter = _RESTRICTIONS[word](adapter)
+    return replace(adapter, info=within_limits(adapter.info))

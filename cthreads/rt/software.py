@@ -76,6 +76,7 @@ def fetch(packages: Sequence[str], target: Path, report: Report = print) -> None
     import shutil
     import tempfile
 
+    target = target.absolute()  # it is written into the manifests
     partial = f".{target.name}.partial-"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

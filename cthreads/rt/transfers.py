@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from cthreads.abi import align_up
 from cthreads.mutex import RLock
-from cthreads.rt.memory import Block
+from cthreads.rt.memory import Block, Kind
 from cthreads.rt.queue import Ticket
 from cthreads.rt.timeline import Span
 from cthreads.rt.vk import address_of
@@ -51,7 +51,7 @@ def upload(device: Device, block: Block, data: memoryview, span: Span | None) ->
             if len(sent) == _DEPTH:
                 _wait(device, sent.popleft())
             chunk = data[at : at + CHUNK_BYTES]
-            staging, view = _staging(device, len(chunk))
+            staging, view = _with_view(device.stage(len(chunk)), len(chunk))
             try:
                 _copy(view, chunk)
                 sent.append(device.copy(staging, 0, block, at, len(chunk), span))
@@ -87,6 +87,7 @@ def download(
             staging, view, chunk = asked[0]
             assert staging.last_use is not None
             _wait(device, staging.last_use)
+            staging.refresh()
             _copy(chunk, view)
             device.free(asked.popleft()[0])
 
@@ -95,8 +96,9 @@ def download(
                 if len(asked) == _DEPTH:
                     collect()
                 chunk = into[at : at + CHUNK_BYTES]
-                asked.append((*_staging(device, len(chunk)), chunk))
-                device.copy(block, offset + at, asked[-1][0], 0, len(chunk), span)
+                staging = device.allocate(len(chunk), Kind.READBACK)
+                asked.append((*_with_view(staging, len(chunk)), chunk))
+                device.copy(block, offset + at, staging, 0, len(chunk), span)
             while asked:
                 collect()
         finally:
@@ -122,8 +124,7 @@ def _copy_now(
         raise
 
 
-def _staging(device: Device, size: int) -> tuple[Block, memoryview]:
-    block = device.stage(size)
+def _with_view(block: Block, size: int) -> tuple[Block, memoryview]:
     assert block.view is not None
     return block, block.view[:size]
 
