@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from cthreads.abi import Scalar
 from cthreads.ir.primitives import Primitive, constant_of, definition
-from cthreads.ir.types import BOOL, type_of
+from cthreads.ir.types import BOOL, U32, U64, type_of
 
 if TYPE_CHECKING:
     from cthreads.ir.builder import Builder
@@ -26,7 +26,9 @@ def simplified(
     if all(constant_of(arg) is not None for arg in args):
         return _folded(b, primitive, args, result)
     if primitive.result == "given":
-        return args[0] if type_of(args[0]) == result else None
+        if type_of(args[0]) == result:
+            return args[0]
+        return _high_product(b, args[0]) if (primitive.name, result) == ("convert", U32) else None
     rule = _RULES.get(primitive.name)
     return rule(b, *args) if rule else None
 
@@ -43,6 +45,26 @@ def _folded(
     if primitive.name == "fma" or (primitive.name == "bitcast" and output != output):
         return None  # the device may round differently; a Python float loses a NaN's payload
     return b.constant(output.item(), result)
+
+
+def _high_product(b: Builder, x: SSAValue) -> SSAValue | None:
+    """`uint64(a) * uint64(b) >> 32` of two uint32 as `mulhi`, which needs no 64-bit integers."""
+    match definition(x):
+        case "shr", (product, shift) if type_of(x) == U64 and constant_of(shift) == 32:
+            name, factors = definition(product)
+            if name == "mul":
+                left, right = (_as_word(b, factor) for factor in factors)
+                if left is not None and right is not None:
+                    return b("mulhi", left, right)
+    return None
+
+
+def _as_word(b: Builder, x: SSAValue) -> SSAValue | None:
+    """The uint32 that the uint64 `x` equals, if one is known."""
+    if (number := _integer(x)) is not None:
+        return b.constant(number, U32) if number < 1 << 32 else None
+    name, operands = definition(x)
+    return operands[0] if name == "convert" and type_of(operands[0]) == U32 else None
 
 
 def _rule(*names: str) -> Callable[[Rule], Rule]:
