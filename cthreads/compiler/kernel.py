@@ -84,6 +84,12 @@ class Build:
                 return program, is_new
             denied = None if unmet <= denied else denied | unmet
 
+    def fingerprint(
+        self, signature: abi.Signature, target: abi.Target, values: Mapping[str, int] | None
+    ) -> str:
+        """A digest of the source and constants behind a launch, the same in every process."""
+        return self.snapshot.digest
+
     def signature_for(self, signature: abi.Signature) -> abi.Signature:
         """The one under which arguments of this signature are launched."""
         return signature

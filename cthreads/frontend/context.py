@@ -26,6 +26,7 @@ from cthreads.ir.limits import MAX_NODES
 from cthreads.ir.locations import frames_of, locate
 from cthreads.ir.primitives import constant_of
 from cthreads.lang.definition import Options
+from cthreads.lang.reads import Reader
 from cthreads.lang.source import Source
 
 Path = tuple[object, ...]
@@ -137,6 +138,7 @@ class Context(ABC):
     def __init__(self, body: Block, options: Options, inference: Inference) -> None:
         self.b: Builder = _Builder(body, self)
         self.options, self.inference = options, inference
+        self.reads = Reader()
         self.scopes: list[Scope] = []
         self.node: ast.AST | None = None
         self.rounds: Path = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import math
 from dataclasses import replace
@@ -70,6 +71,17 @@ def look_up(cx: Context, name: str) -> Value:
             fix = f"write math.{name}, or import it from math"
         raise cx.error(f"name `{name}` is not defined", fix)
     return lift(cx, found)
+
+
+def annotation(cx: Context, node: ast.expr) -> object:
+    """What a local's annotation names. Python never evaluates it, so it may name nothing."""
+    match node:
+        case ast.Name(name):
+            found = value_of(cx.scope.function, name)
+            return cx.annotation_scope.get(name) if found is MISSING else found
+        case ast.Attribute(owner, name):
+            return attribute_of(annotation(cx, owner), name)
+    return None
 
 
 def attribute(cx: Context, owner: Value, name: str) -> Value:

@@ -20,6 +20,7 @@ from cthreads.abi import Record
 from cthreads.errors import GpuCompileError
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
 from cthreads.lang.modules import if_imported
+from cthreads.lang.reads import MAX_CONSTANT_ITEMS
 from cthreads.lang.source import (
     MISSING,
     closure_cell,
@@ -30,9 +31,6 @@ from cthreads.lang.source import (
     value_of,
 )
 from cthreads.lang.types import RECORD_ATTRIBUTE
-
-MAX_CONSTANT_ITEMS = 1 << 14
-"""The longest list or array that a kernel may read as a constant."""
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 
