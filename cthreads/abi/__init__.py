@@ -21,6 +21,7 @@ from cthreads.abi.program import (
     Program,
     Requirement,
     Target,
+    ballot_too_narrow,
 )
 from cthreads.abi.reports import (
     FAULT_LOG_BYTES,
@@ -95,6 +96,7 @@ __all__ = [
     "Target",
     "addressed_arrays",
     "align_up",
+    "ballot_too_narrow",
     "describe",
     "description_of",
     "evaluate",

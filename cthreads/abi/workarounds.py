@@ -29,7 +29,7 @@ class Workaround:
     symptom: str
     """What the driver does, as `cthreads doctor` says it."""
     concerns: Concern
-    """Whether a program may be affected. It holds both with and without the workaround."""
+    """Whether a program may be affected by the fault or, unless `is_portable`, by the cure."""
     is_portable: bool = True
     """Whether code with the workaround is also right on drivers that do not need it."""
 

@@ -73,7 +73,12 @@ class Subgroup:
 
     @staticmethod
     def ballot(condition: Any, /) -> np.uint64:
-        """A bit for each lane whose condition is true."""
+        """A bit for each lane whose condition is true. Subgroups of 128 need `ballot_words`."""
+        _on_the_host()
+
+    @staticmethod
+    def ballot_words(condition: Any, /) -> tuple[np.uint32, np.uint32, np.uint32, np.uint32]:
+        """`ballot` for any device: lane k has bit `k % 32` of word `k // 32`."""
         _on_the_host()
 
     @staticmethod

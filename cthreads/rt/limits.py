@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from math import prod
 
-from cthreads.abi import ALL_SUBGROUP_SIZES, BALLOT_FITS, FENCES, SUBGROUP_FEATURES, Program
-from cthreads.abi.program import ballot_too_narrow
+from cthreads.abi import (
+    ALL_SUBGROUP_SIZES,
+    BALLOT_FITS,
+    FENCES,
+    SUBGROUP_FEATURES,
+    Program,
+    ballot_too_narrow,
+)
 from cthreads.errors import Frame, GpuCompileError
 from cthreads.rt.adapters import DeviceInfo
 from cthreads.rt.pipelines import binding_numbers

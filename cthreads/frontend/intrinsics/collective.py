@@ -17,7 +17,7 @@ from cthreads.frontend.values import NONE, Const, Num, Tup, Value, View, describ
 from cthreads.ir import ops
 from cthreads.ir.collectives import ATOMICS, VOTES, instruction_for
 from cthreads.ir.traversal import memory_of
-from cthreads.ir.types import U64, ir_type, type_of
+from cthreads.ir.types import U32, U64, ir_type, type_of
 from cthreads.lang import atomic
 from cthreads.lang.subgroups import Subgroup
 
@@ -114,6 +114,13 @@ def _all(cx: Context, condition: Value, /) -> Value:
 @intrinsic(Subgroup.ballot)
 def _ballot(cx: Context, condition: Value, /) -> Value:
     return Num(U64, (_vote(cx, "ballot", comparisons.truth(cx, condition), to=U64),))
+
+
+@intrinsic(Subgroup.ballot_words)
+def _ballot_words(cx: Context, condition: Value, /) -> Value:
+    truth = comparisons.truth(cx, condition)
+    words = (_vote(cx, "ballot_word", truth, cx.b.constant(k), to=U32) for k in range(4))
+    return Tup(tuple(Num(U32, (word,)) for word in words))
 
 
 @intrinsic(Subgroup.shuffle)

@@ -1,0 +1,115 @@
+"""`pack-narrow-arrays`: keeps 8- and 16-bit elements in words, for devices that address no less.
+
+Needs SSA form, with accesses merged and shared arrays no longer cleared as a whole. Guarantees
+that every array's elements have 32 bits or more. The bytes lie where they did.
+
+    v = load x[i]    ->    v = uint8(load x[i >> 2] >> 8 * (i & 3))
+
+Other invocations may be storing to the rest of a word. So a store to part of one is two atomics,
+which clear the element's zeros and set its ones. Unlike a single exclusive or, they are also right
+when several invocations store one value, and unlike a compare-exchange they need no loop.
+
+    store x[i] = v   ->    atomic.and(x[i >> 2], ~mask | v << shift); atomic.or(..., v << shift)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import IntAttr
+from xdsl.ir import SSAValue
+
+from cthreads.abi import Scalar
+from cthreads.ir import ops
+from cthreads.ir.builder import Builder
+from cthreads.ir.rewrite import erase, replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import is_shared, memory_of, walk, width_of
+from cthreads.ir.types import I32, U32, ArrayType, NumbersAttr, element_of, ir_type, unsigned
+from cthreads.passes.narrow_types import NarrowTypesPass, is_narrow, set_type
+
+_WORD = ir_type(U32)
+
+
+@dataclass(frozen=True)
+class PackNarrowArraysPass(NarrowTypesPass):
+    name = "pack-narrow-arrays"
+
+    def run(self, function: KernelOp) -> None:
+        b = Builder(function.blocks[0])
+        packed: dict[SSAValue, Scalar] = {}
+        for op in walk(function):
+            if isinstance(op, ops.MemoryOp) and is_narrow(element := element_of(op.result)):
+                packed[op.result] = element
+                _declare_as_words(op, element)
+            elif isinstance(op, ops.LoadOp) and op.args[0] in packed:
+                replace(op, _load(b.before(op), op, packed[op.args[0]]))
+            elif isinstance(op, ops.StoreOp) and op.args[0] in packed:
+                _store(b.before(op), op, packed[op.args[0]])
+                erase(op)
+
+
+def _declare_as_words(memory: ops.MemoryOp, element: Scalar) -> None:
+    set_type(memory.result, ArrayType(_WORD))
+    if isinstance(memory, ops.SharedOp | ops.PrivateOp):
+        memory.properties["size"] = IntAttr(-(-memory.size.data * element.size // 4))
+    elif isinstance(memory, ops.TableOp):
+        data = np.array(memory.values.data, element.dtype).tobytes()
+        words = np.frombuffer(data + bytes(-len(data) % 4), np.uint32)
+        memory.properties["values"] = NumbersAttr(tuple(words.tolist()))
+
+
+def _position(b: Builder, index: SSAValue, element: Scalar) -> tuple[SSAValue, SSAValue]:
+    """The word that holds an element, and the element's first bit in it."""
+    each, index = 4 // element.size, b.convert(index, U32)  # an index of bytes may need all 32 bits
+    word = b.convert(b("shr", index, each.bit_length() - 1), I32)
+    return word, b("mul", b("and", index, each - 1), 8 * element.size)
+
+
+def _load(b: Builder, op: ops.LoadOp, element: Scalar) -> list[SSAValue]:
+    array, count = op.args[0], width_of(op) * element.size // 4
+    first, shift = _position(b, op.args[1], element)
+    if not count:
+        words: Sequence[SSAValue] = [b("shr", b.load(array, first), shift)]
+    elif is_shared(array):  # it may get atomics, which want single elements
+        words = [b.load(array, b("add", first, k)) for k in range(count)]
+    else:
+        words = b.add(ops.LoadOp, (array, first), [_WORD] * count).results
+    values = []
+    for k in range(width_of(op)):
+        word, bit = divmod(8 * element.size * k, 32)
+        bits = b.convert(b("shr", words[word], bit), unsigned(element))
+        values.append(b("bitcast", bits, to=element))
+    return values
+
+
+def _store(b: Builder, op: ops.StoreOp, element: Scalar) -> None:
+    array, size = op.args[0], width_of(op) * element.size
+    first, shift = _position(b, op.args[1], element)
+    words = [b.zero(U32)] * -(-size // 4)
+    for k, value in enumerate(op.args[2:]):
+        word, bit = divmod(8 * element.size * k, 32)
+        bits = b.convert(b("bitcast", value, to=unsigned(element)), U32)
+        words[word] = b("or", words[word], b("shl", bits, bit))
+    if size < 4:
+        _store_part(
+            b, array, first, b("shl", words[0], shift), b("shl", (1 << 8 * size) - 1, shift)
+        )
+    elif is_shared(array):
+        for k, whole in enumerate(words):
+            b.store(array, b("add", first, k), whole)
+    else:
+        b.add(ops.StoreOp, (array, first, *words))
+
+
+def _store_part(
+    b: Builder, array: SSAValue, word: SSAValue, bits: SSAValue, mask: SSAValue
+) -> None:
+    others = b("not", mask)
+    if isinstance(memory_of(array), ops.PrivateOp):
+        b.store(array, word, b("or", b("and", b.load(array, word), others), bits))
+    else:
+        b.add(ops.AtomicOp, (array, word, b("or", others, bits)), [_WORD], kind="and_")
+        b.add(ops.AtomicOp, (array, word, bits), [_WORD], kind="or_")
