@@ -9,8 +9,7 @@ from enum import Enum
 from xdsl.ir import SSAValue
 
 from cthreads.abi import BOOL, Record
-from cthreads.frontend import flow, indexing, numbers, operators, prelude, storage
-from cthreads.frontend.constants import lift
+from cthreads.frontend import flow, indexing, lookups, numbers, operators, prelude, storage
 from cthreads.frontend.context import Context
 from cthreads.frontend.flow import Test
 from cthreads.frontend.names import special_method
@@ -109,6 +108,8 @@ def compare(cx: Context, op: ast.cmpop, left: Value, right: Value) -> Value:
         if isinstance(left, Tup) and isinstance(right, Tup):
             return as_bool(_ordered(cx, op, left.items, right.items))
         return operators.compare(cx, name, left, right)
+    if isinstance(left, Const) and isinstance(right, Const):
+        return Const(cx.reads.compare(name, left.obj, right.obj))
     same = equal(cx, left, right)
     return as_bool(same if name == "eq" else cx.b("not", same))
 
@@ -120,7 +121,7 @@ def equal(cx: Context, left: Value, right: Value) -> SSAValue:
     if method := special_method(left, "eq"):
         return truth(cx, cx.call(method, right))
     if isinstance(left, Const) and isinstance(right, Const):
-        return b.constant(bool(left.obj == right.obj), BOOL)
+        return b.constant(cx.reads.compare("eq", left.obj, right.obj), BOOL)
     if (x_member := member_of(left)) and (y_member := member_of(right)):
         same_class = b.constant(x_member[0] is y_member[0], BOOL)
         return b("and", b("eq", x_member[1], y_member[1]), same_class)
@@ -155,10 +156,8 @@ def _ordered(cx: Context, op: ast.cmpop, left: Sequence[Value], right: Sequence[
 
 def _contains(cx: Context, wanted: Value, items: Value) -> SSAValue:
     b = cx.b
-    if isinstance(items, Const) and isinstance(items.obj, set | frozenset | dict):
-        items = lift(cx, sorted(items.obj, key=repr))
-    if isinstance(items, Tup):
-        return b("not", b.all([b("not", equal(cx, wanted, item)) for item in items.items]))
+    if isinstance(items, Const | Tup):
+        return lookups.contains(cx, wanted, items, equal)
     type_ = numbers.number_type(wanted)
     if (
         isinstance(items, Range)

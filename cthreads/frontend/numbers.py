@@ -133,7 +133,7 @@ def truth(cx: Context, value: Value) -> SSAValue:
     """Whether a number is not zero."""
     b = cx.b
     if isinstance(value, Const):
-        return b.constant(bool(value.obj), BOOL)
+        return b.constant(cx.reads.truth(value.obj), BOOL)
     parts = value.parts if isinstance(value, Num) else settle(cx, value).parts
     tests = [b.convert(part, BOOL) for part in parts]
     return b("or", *tests) if tests[1:] else tests[0]

@@ -24,8 +24,7 @@ from cthreads.frontend import (
 from cthreads.frontend.context import Context, Unreachable
 from cthreads.frontend.values import NONE, Const, Text, Tup, Value, View, describe
 from cthreads.ir import ops
-from cthreads.lang.snapshot import attribute_of
-from cthreads.lang.source import MISSING, is_library, value_of
+from cthreads.lang.source import is_library
 from cthreads.lang.types import element_of
 
 
@@ -35,20 +34,9 @@ def _assign(cx: Context, node: ast.Assign) -> None:
         targets.assign(cx, target, value)
 
 
-def _annotation(cx: Context, node: ast.expr) -> object:
-    """What a local's annotation names. Python never evaluates it, so it may name nothing."""
-    match node:
-        case ast.Name(name):
-            found = value_of(cx.scope.function, name)
-            return cx.annotation_scope.get(name) if found is MISSING else found
-        case ast.Attribute(owner, name):
-            return attribute_of(_annotation(cx, owner), name)
-    return None
-
-
 def _annotated(cx: Context, node: ast.AnnAssign) -> None:
     value = node.value and cx.evaluate(node.value)
-    declared = element_of(_annotation(cx, node.annotation))
+    declared = element_of(names.annotation(cx, node.annotation))
     if isinstance(node.target, ast.Name) and isinstance(declared, Scalar):
         name = node.target.id
         if cx.scope.declared.setdefault(name, declared) != declared:

@@ -21,7 +21,7 @@ from cthreads.ir import ops
 from cthreads.ir.builder import name_value, rounded
 from cthreads.ir.traversal import memory_of
 from cthreads.ir.types import U32, ArrayType, Number, element_of, ir_type
-from cthreads.lang.snapshot import MAX_CONSTANT_ITEMS
+from cthreads.lang.reads import MAX_CONSTANT_ITEMS
 
 
 def _declare(cx: Context, op: type[ops.MemoryOp], held: Scalar, **properties: Any) -> SSAValue:

@@ -12,7 +12,16 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cthreads.abi import BOOL, INT, Scalar
-from cthreads.frontend import comparisons, indexing, mathlib, names, operators, prelude, text
+from cthreads.frontend import (
+    comparisons,
+    indexing,
+    lookups,
+    mathlib,
+    names,
+    operators,
+    prelude,
+    text,
+)
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import as_index, convert, expect_number, number_type, settle, truth
 from cthreads.frontend.promotion import complex_of, inexact, promote
@@ -88,8 +97,8 @@ def _constant_complex(cx: Context, real: Const, imag: Const, type_: Scalar) -> V
 def _len(cx: Context, sequence: Value, /) -> Value:
     if special := names.special_method(sequence, "len"):
         return cx.call(special)
-    if isinstance(sequence, Const) and isinstance(sequence.obj, str | dict | set | frozenset):
-        return Const(len(sequence.obj))
+    if isinstance(sequence, Const):
+        return lookups.length(cx, sequence)
     count = indexing.iterate(cx, sequence).count
     known = indexing.known(count)
     return integer(count if known is None else known)
@@ -249,7 +258,7 @@ def _isinstance(cx: Context, value: Value, classes: Value, /) -> Value:
         return Const(any(isinstance(answer, Const) and answer.obj for answer in answers))
     if not isinstance(classes, Const) or not isinstance(classes.obj, type):
         raise cx.error(f"isinstance() needs a class, not {describe(classes)}")
-    return Const(issubclass(_class_of(cx, value), classes.obj))
+    return Const(cx.reads.is_subclass(_class_of(cx, value), classes.obj))
 
 
 @intrinsic(type)
@@ -259,7 +268,7 @@ def _type(cx: Context, value: Value, /) -> Value:
 
 def _class_of(cx: Context, value: Value) -> type:
     if isinstance(value, Const):
-        return type(value.obj)
+        return cx.reads.class_of(value.obj)
     if type_ := number_type(value):
         python = {"b": bool, "i": int, "f": float, "c": complex}
         return python[type_.kind] if type_.weak else np.dtype(type_.dtype).type
