@@ -187,6 +187,10 @@ class _Lowering(Context):
         for parameter in signature:
             self.node = nodes.get(parameter.name, scope.node)
             arguments[parameter.name] = self._argument(parameter, slots, arrays)
+        if rest := source_of(function).node.args.vararg:
+            # The function's `__signature__` has named the parameters that `*rest` collects.
+            collected = [name for name in arguments if name not in nodes]
+            arguments[rest.arg] = Tup(tuple(arguments.pop(name) for name in collected))
         self.scopes = []
         calls.enter(self, scope, arguments)
         assert isinstance(scope.node, ast.FunctionDef)

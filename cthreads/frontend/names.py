@@ -182,6 +182,10 @@ def of_class(cx: Context, instance: Value, cls: type, name: str) -> Value | None
     return _of_constant(cx, cls, name)
 
 
+def user_method(cx: Context, value: Value, name: str) -> Value | None:
+    return special_method(value, name)
+
+
 def special_method(value: Value, name: str) -> Value | None:
     """A method such as `__add__` that the user wrote for a struct or named tuple."""
     is_single = isinstance(value, View) and not value.shape
