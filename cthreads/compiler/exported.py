@@ -7,35 +7,19 @@ from dataclasses import replace
 from typing import NoReturn
 
 from cthreads import abi
+from cthreads.abi.workarounds import suitable
 from cthreads.compiler.kernel import Build, Kernel
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.lang.definition import Definition
 
 Variants = Sequence[tuple[abi.Target, abi.Program]]
 
-_LLVMPIPE = abi.Target(cuts_loops=True, folds_zeros=True, loads_for_idle_lanes=True)
-TARGETS = (
-    abi.Target(adds_floats_atomically=(32,), matrix_unit=abi.MatrixUnit(16, 16, 16, 32)),
-    abi.Target(),
-    abi.Target(max_workgroup=128, preserves_specials=(32,)),
-    abi.Target(max_workgroup=128, preserves_specials=()),
-    _LLVMPIPE,
-    replace(
-        _LLVMPIPE, forgets_loop_results=True, suspends_at_fences=True, narrows_comparisons=True
-    ),
-)
-"""The best first. One of them suits any device."""
-
-_TELLING_FAULTS = ("cuts_loops", "forgets_loop_results")
-"""They tell the drivers of `TARGETS` apart. A fault that is found later must not join them, since
-a file that was exported before would then suit no device that has it."""
-
 
 def portable_variants(
     build: Build, signature: abi.Signature
 ) -> Iterator[tuple[abi.Target, abi.Program]]:
     """For each target, the fastest variant, and then one that has no preconditions."""
-    for target in TARGETS:
+    for target in abi.EXPORT_TARGETS:
         fastest, _ = build.program(signature, target, None)
         yield target, fastest
         if fastest.preconditions:
@@ -46,7 +30,7 @@ def general_variants(
     build: Build, signature: abi.Signature
 ) -> Iterator[tuple[abi.Target, abi.Program]]:
     """For each target, a variant that assumes nothing of strides, overlaps or lengths."""
-    return ((target, build.unconditional(signature, target)) for target in TARGETS)
+    return ((target, build.unconditional(signature, target)) for target in abi.EXPORT_TARGETS)
 
 
 def generalised(signature: abi.Signature) -> abi.Signature:
@@ -57,17 +41,6 @@ def generalised(signature: abi.Signature) -> abi.Signature:
         for k, array in arrays.items()
     }
     return tuple(replace(p, type=loose.get(k, p.type)) for k, p in enumerate(signature))
-
-
-def suits(built: abi.Target, device: abi.Target) -> bool:
-    """Whether the device offers all that was counted on, and has the driver allowed for."""
-    return (
-        built.max_workgroup <= device.max_workgroup
-        and set(built.preserves_specials) <= set(device.preserves_specials)
-        and set(built.adds_floats_atomically) <= set(device.adds_floats_atomically)
-        and built.matrix_unit in (None, device.matrix_unit)
-        and all(getattr(built, fault) == getattr(device, fault) for fault in _TELLING_FAULTS)
-    )
 
 
 class ExportedBuild(Build):
@@ -98,9 +71,9 @@ class ExportedBuild(Build):
                 f"exported for {' and '.join(dict.fromkeys(kinds))}: "
                 "export it with such arguments among its examples="
             )
-        for built, program in self._exported:
-            fits = program.signature == signature and suits(built, target)
-            if fits and not (values and program.unmet(values)):
+        fitting = (variant for variant in self._exported if variant[1].signature == signature)
+        for program in suitable(fitting, target):
+            if not (values and program.unmet(values)):
                 return program, False
         raise GpuInvalidArgument(f"kernel {name} has no variant for this driver: export it again")
 

@@ -5,7 +5,6 @@ import random
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,16 +12,14 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from cthreads import Threadable, abi
+from cthreads import Threadable
 from cthreads.abi import bundle
-from cthreads.compiler.exported import TARGETS, suits
 from cthreads.gpu import (
     GlobalIdx,
     Gpu,
     GpuArena,
     GpuGraph,
     GpuInvalidArgument,
-    devices,
     export,
     gpu,
     load,
@@ -172,18 +169,6 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
     with pytest.raises(TypeError, match="append"):
         export(broken, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-
-
-def test_every_device_has_a_target():
-    weakest = abi.Target(max_workgroup=128, preserves_specials=())
-    other_unit = replace(TARGETS[0], matrix_unit=abi.MatrixUnit(16, 16, 16, 64))
-    assert [
-        [suits(t, device) for t in TARGETS].index(True) for device in (weakest, other_unit)
-    ] == [
-        3,
-        1,
-    ]
-    assert all(any(suits(t, device.target) for t in TARGETS) for device in devices())
 
 
 def test_damage_is_refused_or_harmless(saved, tmp_path):
