@@ -37,6 +37,8 @@ def system_name() -> str:
 
 def advice(devices: Sequence[DeviceInfo], problem: CThreadsGPUError | None) -> list[str]:
     """Nothing, if there is a real GPU."""
+    from cthreads.rt import software
+
     if any(not device.software for device in devices):
         return []
     system = sys.platform
@@ -45,9 +47,12 @@ def advice(devices: Sequence[DeviceInfo], problem: CThreadsGPUError | None) -> l
     if system == "win32":
         return ["Install the current driver from your GPU's maker. It includes the Vulkan loader."]
     lines = _for_linux(isinstance(problem, VulkanLoaderNotFound))
-    if not devices:
+    is_old = any(device.target.suspends_at_fences for device in devices[:1])
+    if (is_old or not devices) and (spare := software.installed()):
+        lines.append(f"Note that {software.why_unusable(spare)}")
+    elif not devices:
         lines.append("To run on the CPU, with no root: cthreads driver install")
-    elif any(device.target.suspends_at_fences for device in devices[:1]):
+    elif is_old:
         lines.append("For a newer, faster software driver: cthreads driver install")
     return lines
 

@@ -17,6 +17,7 @@ from cthreads.errors import CThreadsGPUError
 FOLDER_VARIABLE = "CTHREADS_DRIVER_DIR"
 CHANNEL_VARIABLE = "CTHREADS_DRIVER_CHANNEL"
 PACKAGES = ("mesa-lavapipe", "libvulkan-loader")
+_LIBRARY = "libvulkan_lvp.so"
 
 Report = Callable[[str], object]
 
@@ -50,10 +51,26 @@ def installed() -> SoftwareDriver | None:
 
 def _driver_in(folder: Path) -> SoftwareDriver | None:
     loader = folder / "lib" / "libvulkan.so.1"
-    if not (os.path.isfile(loader) and os.path.isfile(folder / "lib" / "libvulkan_lvp.so")):
+    if not (os.path.isfile(loader) and os.path.isfile(loader.with_name(_LIBRARY))):
         return None
     icd = next(folder.glob("share/vulkan/icd.d/lvp_icd*.json"), None)
     return SoftwareDriver(loader, icd) if icd else None
+
+
+def why_unusable(driver: SoftwareDriver) -> str:
+    """Why the installed driver gave no device, and what to do. The loader keeps that to itself."""
+    import ctypes
+
+    try:
+        ctypes.CDLL(str(driver.loader.with_name(_LIBRARY)))
+        reason = "offers no device"
+    except OSError as error:
+        reason = f"cannot be loaded ({error})"
+    return (
+        f"the software driver in {prefix()} {reason}. If the program has loaded an older copy of "
+        "a library that it needs, call cthreads.gpu.init() before importing GUI packages; "
+        "otherwise run `cthreads driver install --force`"
+    )
 
 
 def install(report: Report = print, *, force: bool = False) -> SoftwareDriver:

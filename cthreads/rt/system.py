@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from cthreads.errors import GPUNotAvailable, VulkanDeviceLost, VulkanNoDevice
+from cthreads.errors import GPUNotAvailable, GpuWarning, VulkanDeviceLost, VulkanNoDevice
 from cthreads.mutex import RLock
 from cthreads.rt import software
 from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
@@ -87,26 +88,40 @@ class System:
     def _start(self) -> None:
         spare = software.installed()
         vk = self._vk = self._vk or Vulkan(str(spare.loader) if spare else None)
-        for driver in (None, str(spare.icd)) if spare else (None,):
-            instance, adapters = Instance(vk, driver), []
-            try:
-                adapters = list(map(restricted, usable_adapters(instance)))
-            finally:
-                if not adapters:
-                    instance.close()
-            if not adapters:
-                continue
-            if self._instance is not None:
-                self._instance.close()
-            self._instance, self._adapters = instance, adapters
-            # Ours, which the user asked for, is likely newer than the system's software driver.
-            if not adapters[0].info.software:
-                break
+        self._open_drivers(vk, None)
+        # Ours, which the user asked for, is likely newer than the system's software driver.
+        if spare and all(adapter.info.software for adapter in self._adapters):
+            has_its_own = bool(self._adapters)
+            self._open_drivers(vk, str(spare.icd))
+            if not self._adapters:
+                trouble = software.why_unusable(spare)
+                if not has_its_own:
+                    raise VulkanNoDevice(f"No Vulkan compute device: {trouble}")
+                warnings.warn(f"using the system's driver, as {trouble}", GpuWarning, stacklevel=2)
+                self._open_drivers(vk, None)
         if not self._adapters:
             raise VulkanNoDevice(
                 "No Vulkan compute device (Vulkan 1.2 is needed): install your GPU's driver, "
                 "or run `cthreads driver install` for a software one"
             )
+
+    def _open_drivers(self, vk: Vulkan, manifest: str | None) -> None:
+        """Take the devices of one driver, or of the system's, in place of those found so far.
+
+        The old drivers are unloaded first. A process has one library of each name, so the new one
+        would otherwise be linked to theirs, such as an older libxcb.
+        """
+        if self._instance is not None:
+            self._instance.close()
+        self._instance, self._adapters = None, []
+        instance = Instance(vk, manifest)
+        try:
+            self._adapters = list(map(restricted, usable_adapters(instance)))
+        finally:
+            if self._adapters:
+                self._instance = instance
+            else:
+                instance.close()
 
     def close(self) -> None:
         with self._lock:

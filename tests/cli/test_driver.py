@@ -3,13 +3,17 @@
 import hashlib
 import io
 import json
+import os
+import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
+from cthreads import gpu
 from cthreads.cli.main import main
-from cthreads.rt import software
+from cthreads.rt import System, instance, software, system
 
 pytest.importorskip("rattler")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
@@ -133,6 +137,51 @@ def test_a_damaged_driver_counts_as_absent_and_is_repaired(channel, folder):
     assert software.installed() is None
     assert software.install().loader.exists()
     assert (folder / "notes.txt").exists()
+
+
+def doctor(**variables):
+    command = [sys.executable, "-m", "cthreads", "doctor"]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+@pytest.fixture
+def on_the_processor():
+    """Comes before `channel`. The installed driver is tried only where the system has no GPU."""
+    if software.installed() or not gpu.devices()[0].software:
+        pytest.skip("needs a system whose own driver is a software one")
+
+
+def test_a_driver_that_cannot_be_loaded_is_reported(on_the_processor, channel):
+    software.install()  # its library is a text file
+    done = doctor()
+    assert done.returncode == 0 and "match NumPy" in done.stdout
+    assert "GpuWarning: using the system's driver" in done.stderr
+    assert all(text in done.stderr for text in ("cannot be loaded", "libvulkan_lvp.so", "--force"))
+    assert "For a newer" not in done.stdout
+    alone = doctor(VK_DRIVER_FILES="none", VK_ICD_FILENAMES="none")
+    assert alone.returncode == 1 and "device: the software driver in" in alone.stdout
+
+
+def test_the_systems_drivers_are_unloaded_before_ours(on_the_processor, channel, monkeypatch):
+    """Otherwise ours is linked to their libraries, which on Debian 12 are too old for it."""
+    made = []
+
+    def alone(vulkan, manifest):
+        assert all(earlier.handle is None for earlier in made)
+        made.append(instance.Instance(vulkan))
+        return made[-1]
+
+    software.install()
+    monkeypatch.setattr(system, "Instance", alone)
+    runtime = System(lambda: channel)
+    assert runtime.devices() and len(made) == 2
+    runtime.close()
+
+
+def test_a_relative_target_gives_an_absolute_manifest(channel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    software.fetch(["mesa-lavapipe"], Path("here"))
+    assert str(tmp_path / "here/lib") in Path("here", MANIFEST).read_text()
 
 
 def test_the_default_folder_is_in_the_users_data_folder(tmp_path, monkeypatch):
