@@ -48,7 +48,9 @@ def gpu(
             plan = residents.spares.get(spare)
         call = plan.call if plan else call_on(device, version, args)
         extent = call.fill(launcher, args, grid)
-        variant = launcher.choose(version, call.layout, call.numbers, extent, device, force)
+        variant = launcher.choose(
+            version, call.layout, call.numbers, extent, device, force, grid is not None
+        )
         is_new, before = plan is None, None
         try:
             if plan is None:

@@ -13,6 +13,7 @@ from cthreads.gpu.kernel import launcher_of
 from cthreads.gpu.mirror import Mirror, binding_size
 from cthreads.gpu.residency import lock, residents
 from cthreads.gpu.scratch import GpuScratch
+from cthreads.gpu.variants import deserved
 
 
 def simulate(
@@ -26,7 +27,7 @@ def simulate(
     """Run a `@Gpu` kernel without a device, and write its results back.
 
     It raises what `join()` would, and also `OverflowError` where a signed integer wraps and
-    `GpuRaceError` where two invocations race.
+    `GpuRaceError` where two invocations race. It warns where a uint8 or a uint16 wraps.
     """
     if type(subgroup_size) is not int or subgroup_size not in (8, 16, 32, 64):
         raise GpuInvalidArgument(f"subgroup_size must be 8, 16, 32 or 64, not {subgroup_size!r}")
@@ -49,7 +50,9 @@ def simulate(
         result = version.build.simulate(
             call.layout.signature, scalars, buffers, extent, subgroup_size
         )
-        launcher.give_notices(tuple(result.notices))
+        values = call.layout.values_of(call.numbers, extent)
+        launcher.give_notices(notice for notice in result.notices if notice.unless is None)
+        launcher.give_notices(deserved(result.notices, values, grid is not None), again=True)
         written = call.written([k for k, access in enumerate(result.accesses) if access.writes])
         print(result.printed, end="")
         if result.fault is not None:

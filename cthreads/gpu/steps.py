@@ -108,7 +108,9 @@ def launch_step(
         if _parameter(call, index).form != "box":
             raise _not_resident(call, index, "bind it in a GpuArena")
     extent = call.fill(launcher, arguments, grid)
-    variant = launcher.choose(version, call.layout, call.numbers, extent, device, force)
+    variant = launcher.choose(
+        version, call.layout, call.numbers, extent, device, force, grid is not None
+    )
     structs = {index: _frozen(call, index, variant) for index in unbound}
     if plan is None:
         plan = _loaded(call, variant, device)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import linecache
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cthreads.abi import Extent, Notice, Program
+from cthreads.abi import GRID_GIVEN, Extent, Notice, Program, evaluate
 from cthreads.compiler import Build, Kernel
 from cthreads.errors import Frame, GpuArgumentTypeError, GpuWarning
 from cthreads.gpu.codecs import NumberCodec
@@ -32,6 +32,12 @@ class Variant:
     """Whether it can fault or print."""
 
 
+def deserved(notices: Iterable[Notice], values: Mapping[str, int], has_grid: bool) -> list[Notice]:
+    """Of the warnings that depend on the launch, those that hold for one with these values."""
+    known = {**values, GRID_GIVEN: has_grid}
+    return [n for n in notices if n.unless is not None and evaluate(n.unless, known) < 0]
+
+
 class Version:
     """A kernel as its globals and helpers now make it."""
 
@@ -48,7 +54,7 @@ class Version:
         self.number_lists = arrays if are_lists else []
         """The positions of the array parameters, if all of them are lists of numbers."""
         self.layouts: dict[object, Layout] = {}
-        self.choices: dict[tuple[Layout, object, Extent, Device], Variant] = {}
+        self.choices: dict[tuple[Layout, object, Extent, Device, bool], Variant] = {}
         self.variants: dict[tuple[int, Device], Variant] = {}
 
 
@@ -85,14 +91,16 @@ class Launcher:
         extent: Extent,
         device: Device,
         force: bool,
+        has_grid: bool = True,
     ) -> Variant:
         """The variant whose preconditions these values meet."""
-        key = (layout, layout.integers_of(numbers), extent, device)
+        key = (layout, layout.integers_of(numbers), extent, device, has_grid)
         variant = version.choices.get(key)
         if variant is None or force:
             values = layout.values_of(numbers, extent)
             program, _ = version.build.program(layout.signature, device.info.target, values, force)
             variant = self.admit(version, program, device)
+            self.give_notices(deserved(program.notices, values, has_grid))
             if force or len(version.choices) >= _MAX_CHOICES:
                 version.choices.clear()
             version.choices[key] = variant
@@ -102,7 +110,7 @@ class Launcher:
         """Check a program against a device, and say what is said once."""
         if (variant := version.variants.get((id(program), device))) is None:
             check_program(program, device.info, (self._frame(),))
-            self.give_notices(program.notices)
+            self.give_notices(n for n in program.notices if n.unless is None)
             if self._log:
                 self._log = False
                 print(f"[cthreads] kernel {self.name} runs on {device.info}")
@@ -111,9 +119,10 @@ class Launcher:
             version.variants[id(program), device] = variant
         return variant
 
-    def give_notices(self, notices: tuple[Notice, ...]) -> None:
+    def give_notices(self, notices: Iterable[Notice], *, again: bool = False) -> None:
+        """Warn of what has not been warned of, or with `again`, of all."""
         for notice in notices:
-            if notice not in self._noticed:
+            if again or notice not in self._noticed:
                 at = notice.frames[-1] if notice.frames else self._frame()
                 warnings.warn_explicit(notice.message, GpuWarning, at.file, at.line)
                 self._noticed.add(notice)

@@ -80,7 +80,22 @@ class Batch(FragmentOps):
         is_watched = self.launch.settings.report_overflow and not self.call_depth
         if is_watched and row.overflows and result.dtype.kind == "i":
             self._report_overflow(op, self.active & row.overflows(*operands, result), operands)
+        elif is_watched and row.name in _WARNED and result.dtype in (np.uint8, np.uint16):
+            self._warn_of_wrap(op, operands, result)
         return [result]
+
+    def _warn_of_wrap(self, op: PrimitiveOp, operands: Sequence[Lanes], result: Lanes) -> None:
+        """Unsigned integers may wrap, but the narrow ones seldom do so on purpose."""
+        exact = op.PRIMITIVE.meaning(*(operand.astype(np.int64) for operand in operands))
+        lanes = self.active & (exact != result)
+        if lanes.any() and (frames := frames_of(op.location)) not in self.launch.wraps:
+            *_, x, y, wrapped = self._rows_of(lanes, (*operands, result))[0]
+            message = (
+                f"overflow: {_SIGNS[op.PRIMITIVE.name].format(x, y)} wraps to {wrapped} in "
+                f"{result.dtype}; if that is not meant, widen an operand first with int(...)"
+            )
+            # `unless` never holds, and marks the warning as one about this launch.
+            self.launch.wraps[frames] = abi.Notice(message, frames, unless=-1)
 
     def _report_overflow(self, op: PrimitiveOp, lanes: Mask, operands: Sequence[Lanes]) -> None:
         if lanes.any():
@@ -217,6 +232,8 @@ class Batch(FragmentOps):
         self.launch.print(op, self._rows_of(self.active, values))
 
 
+_WARNED = ("add", "sub", "mul")
+"""The operators of whose overflow NumPy warns."""
 _SIGNS = {
     "add": "{} + {}",
     "sub": "{} - {}",

@@ -12,7 +12,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cthreads import abi
-from cthreads.errors import GpuRaceError
+from cthreads.errors import Frame, GpuRaceError
 from cthreads.ir import ops
 from cthreads.ir.interpreter.race_watch import RaceWatch
 from cthreads.ir.sites import site_of
@@ -32,6 +32,8 @@ class Settings:
 class Outcome:
     fault: Exception | None
     printed: str
+    notices: tuple[abi.Notice, ...] = ()
+    """The first wrap of each operation on 8- or 16-bit unsigned integers, if they were watched."""
 
 
 class Launch:
@@ -59,6 +61,7 @@ class Launch:
             op.sym_name.data: op for op in functions_of(module) if isinstance(op, ops.FuncOp)
         }
         self.fault: tuple[abi.Site, abi.Event] | None = None
+        self.wraps: dict[tuple[Frame, ...], abi.Notice] = {}
         self._print_sites: dict[KernelOp, int] = {}
         self._log = bytearray(abi.PRINT_LOG_BYTES)
 
@@ -85,4 +88,5 @@ class Launch:
         name = self.entry.sym_name.data
         sites = [site_of(op) for op in self._print_sites if isinstance(op, ops.PrintOp)]
         fault = self.fault[0].exception(name, self.fault[1]) if self.fault else self.race
-        return Outcome(fault, abi.printed_text(name, sites, memoryview(self._log)))
+        printed = abi.printed_text(name, sites, memoryview(self._log))
+        return Outcome(fault, printed, tuple(self.wraps.values()))

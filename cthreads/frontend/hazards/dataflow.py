@@ -1,0 +1,66 @@
+"""Where values come from, in IR whose locals have not been promoted to SSA.
+
+A *cell* is a variable, or an element of a private array. A read of a cell is taken to see every
+assignment to it, whatever their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from xdsl.ir import Operation, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.primitives import constant_of
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, defining_op, memory_of
+
+Cell = tuple[SSAValue, float | None]
+"""The variable or the array, and the index if that is a constant."""
+
+
+def cell_read_by(value: SSAValue) -> Cell | None:
+    op = defining_op(value)
+    if isinstance(op, ops.GetOp):
+        return op.variable, None
+    if isinstance(op, ops.LoadOp) and isinstance(memory_of(op.array), ops.PrivateOp):
+        return op.array, constant_of(op.index)
+    return None
+
+
+def assignments_to(cell: Cell) -> list[KernelOp]:
+    """The operations that may write a cell. The last operand of each is the value."""
+    memory, index = cell
+    found: list[KernelOp] = []
+    for use in memory.uses:
+        op = use.operation
+        if isinstance(op, ops.SetOp) or (
+            isinstance(op, ops.StoreOp)
+            and (index is None or constant_of(op.index) in (index, None))
+        ):
+            found.append(op)
+    return found
+
+
+def sources_of(
+    values: Iterable[SSAValue], looks_past: Callable[[SSAValue], bool] = lambda value: True
+) -> list[SSAValue]:
+    """The values and all that they are computed from, as far as `looks_past` allows."""
+    found: dict[SSAValue, None] = {}
+    cells: set[Cell] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value in found:
+            continue
+        found[value] = None
+        if looks_past(value):
+            pending += defining_op(value).args
+            if (cell := cell_read_by(value)) and cell not in cells:
+                cells.add(cell)
+                pending += (op.args[-1] for op in assignments_to(cell))
+    return list(found)
+
+
+def loops_around(op: Operation) -> list[ops.AnyLoopOp]:
+    return [outer for outer in ancestors(op) if isinstance(outer, ops.AnyLoopOp)]

@@ -1,0 +1,246 @@
+"""How large a kernel's integers can become, in terms of what the host knows at a launch.
+
+These are estimates for warnings, and not proofs like those of `ir.analysis`: they ignore branches,
+and make an assumption about data. With `i = GlobalIdx.x` and a parameter `w`:
+
+    i * w          between min(0, (grid[0] - 1) * w) and max(0, (grid[0] - 1) * w)
+    int(u8[i])     between 0 and 255
+    i32[i]         `DATA`
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from cthreads.abi import GRID_NAMES, Expr, Scalar
+from cthreads.abi.conditions import evaluate
+from cthreads.frontend.hazards.dataflow import Cell, assignments_to, cell_read_by, loops_around
+from cthreads.ir import ops
+from cthreads.ir.primitives import constant_of, definition
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import defining_op, memory_of
+from cthreads.ir.types import is_integer, type_of
+
+MAX_DEPTH = 200
+MAX_TERMS = 200
+"""A value that is computed in more steps, or whose bound has more terms, is taken to be data."""
+MAX_LANES = 128
+
+
+def formula(operator: str, *operands: Expr) -> Expr:
+    """An expression over launch values, or its value if it names none."""
+    if operator in ("min", "max"):
+        operands = tuple(dict.fromkeys(operands))
+    if all(isinstance(operand, int) for operand in operands):
+        return evaluate((operator, *operands), {})
+    if operator == "*" and 0 in operands:
+        return 0
+    return (operator, *operands) if operands[1:] else operands[0]
+
+
+def _terms(expr: Expr) -> int:
+    return sum(map(_terms, expr)) if isinstance(expr, tuple) else 1
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The least and the greatest value of an integer, as if it never wrapped."""
+
+    low: Expr
+    high: Expr
+
+    def __add__(self, other: Interval) -> Interval:
+        return Interval(formula("+", self.low, other.low), formula("+", self.high, other.high))
+
+    def __neg__(self) -> Interval:
+        return Interval(formula("*", -1, self.high), formula("*", -1, self.low))
+
+    def __or__(self, other: Interval) -> Interval:
+        """The interval that holds both."""
+        return Interval(formula("min", self.low, other.low), formula("max", self.high, other.high))
+
+    def combine(self, operator: str, other: Interval) -> Interval:
+        """The results of an operator that is monotonic in each operand."""
+        ends = (self.low, self.high), (other.low, other.high)
+        corners = [formula(operator, x, y) for x in ends[0] for y in ends[1]]
+        return Interval(formula("min", *corners), formula("max", *corners))
+
+    def room_in(self, type_: Scalar) -> Expr:
+        """The condition that all of the interval fits a type."""
+        least, greatest = type_.limits
+        above = formula("+", greatest, formula("*", -1, self.high))
+        return formula("min", above, formula("+", self.low, -least))
+
+
+def exactly(value: Expr) -> Interval:
+    return Interval(value, value)
+
+
+ZERO = exactly(0)
+DATA = Interval(0, 2**30)
+"""An unknown 32-bit integer. An offset can be added to it, but twice as much would overflow."""
+FLAT_INDEX = Interval(0, 2**30 - 1)
+"""Data times an array's length. It is the start of a row, and leaves room for data as a column."""
+
+_ARITHMETIC: dict[str, Callable[..., Interval]] = {
+    "add": lambda x, y: x + y,
+    "sub": lambda x, y: x + -y,
+    "neg": lambda x: -x,
+    "not": lambda x: -x + exactly(-1),
+    "abs": lambda x: Interval(0, (x | -x).high),
+    "mul": lambda x, y: x.combine("*", y),
+    "shl": lambda x, y: x.combine("<<", y),
+    "shr": lambda x, y: x.combine("//", exactly(1).combine("<<", y)),
+    "floordiv": lambda x, y: x.combine("//", y.combine("max", exactly(1))),
+    "quot": lambda x, y: x.combine("//", y.combine("max", exactly(1))),
+    "mod": lambda x, y: (y + exactly(-1)) | ZERO,
+    "rem": lambda x, y: (y + exactly(-1)) | ZERO,
+    "min": lambda x, y: x.combine("min", y),
+    "max": lambda x, y: x.combine("max", y),
+    "and": lambda x, y: (x | ZERO).combine("min", y) | ZERO,
+    "or": lambda x, y: x | y,
+    "xor": lambda x, y: x | y | ZERO,
+    "select": lambda x, y: x | y,
+    "wrap": lambda index, length: index | length,
+    "popcount": lambda x: Interval(0, 32),
+    "top_bit": lambda x: Interval(0, 31),
+}
+"""The result of each primitive, from the intervals of its integer operands."""
+
+
+def unknown(type_: Scalar) -> Interval:
+    return Interval(*type_.limits) if type_.size < 4 else DATA
+
+
+def _overflows(interval: Interval, type_: Scalar) -> bool:
+    room = interval.room_in(type_)
+    return isinstance(room, int) and room < 0
+
+
+class Estimates:
+    """The intervals of one kernel's integers, worked out on demand."""
+
+    def __init__(self, entry: ops.EntryOp, deliberate: Collection[SSAValue]) -> None:
+        self._block, self._deliberate = entry.block_size, deliberate
+        self._values: dict[SSAValue, Interval] = {}
+        self._cells: dict[Cell, Interval] = {}
+        self._open_cells: list[Cell] = []
+        self._recurrent: set[Cell] = set()
+        """Cells whose new value is computed from an earlier one."""
+        self._depth = 0
+
+    def __call__(self, value: SSAValue) -> Interval:
+        """The interval of a value as an operand. One that may have wrapped can be anything."""
+        if value not in self._values:
+            type_ = type_of(value)
+            if self._depth > MAX_DEPTH:
+                return unknown(type_)
+            self._depth += 1
+            found = self.unwrapped(value)
+            self._depth -= 1
+            has_wrapped = definition(value)[0] and _overflows(found, type_)
+            is_lost = has_wrapped or _terms(found.low) + _terms(found.high) > MAX_TERMS
+            self._values[value] = unknown(type_) if is_lost else found
+        return self._values[value]
+
+    def unwrapped(self, value: SSAValue) -> Interval:
+        """The interval that a value would have if its own operation were exact."""
+        op, type_ = defining_op(value), type_of(value)
+        name, operands = definition(value)
+        if (number := constant_of(value)) is not None:
+            return exactly(int(number))
+        if name == "mul" and self._is_row_start(operands):
+            return FLAT_INDEX
+        if name in _ARITHMETIC and value not in self._deliberate:
+            return _ARITHMETIC[name](*(self(x) for x in operands if is_integer(x)))
+        if name == "convert" and is_integer(operands[0]):
+            return self(operands[0])
+        if (cell := cell_read_by(value)) and value not in self._deliberate:
+            return self._of_cell(cell, type_)
+        if isinstance(value, BlockArgument) and isinstance(op, ops.ForOp):
+            return self._of_counter(op)
+        if isinstance(op, ops.ArgumentOp):
+            return exactly(op.slot.data)
+        if isinstance(op, ops.IdOp):
+            return self._of_id(op.kind.data, op.axis.data)
+        if isinstance(op, ops.LoadOp) and isinstance(table := memory_of(op.array), ops.TableOp):
+            return Interval(int(min(table.values.data)), int(max(table.values.data)))
+        return unknown(type_)
+
+    def _is_row_start(self, factors: Sequence[SSAValue]) -> bool:
+        makers = map(defining_op, factors)
+        has_length = any(isinstance(m, ops.ArgumentOp) and ".shape[" in m.slot.data for m in makers)
+        bounds = [self(factor).high for factor in factors]
+        return has_length and any(isinstance(high, int) and high >= 2**29 for high in bounds)
+
+    def _of_id(self, kind: str, axis: int) -> Interval:
+        extent, block = GRID_NAMES[axis], self._block[axis]
+        if kind == "grid":
+            return exactly(extent)
+        if kind in ops.SUBGROUP_IDS:
+            return Interval(0, MAX_LANES)
+        count = {"global": extent, "local": block, "group": formula("//", extent, block)}[kind]
+        return Interval(0, formula("+", count, -1))
+
+    def _of_counter(self, loop: ops.ForOp) -> Interval:
+        start, stop, step = self(loop.start), self(loop.stop), constant_of(loop.step)
+        if step is None:
+            return start | stop
+        if step > 0:
+            return Interval(start.low, formula("+", stop.high, -1))
+        return Interval(formula("+", stop.low, 1), start.high)
+
+    def _of_cell(self, cell: Cell, type_: Scalar) -> Interval:
+        if cell in self._open_cells:
+            self._recurrent.update(self._open_cells[self._open_cells.index(cell) :])
+            return unknown(type_)
+        if cell not in self._cells:
+            self._open_cells.append(cell)
+            found = self._assigned(cell)
+            self._open_cells.pop()
+            if cell in self._recurrent:  # one more round tells nothing of how far it goes
+                limit = unknown(type_)
+                least = (limit | -limit).low if type_.kind == "i" else 0
+                found = found.combine("min", exactly(limit.high)).combine("max", exactly(least))
+            self._cells[cell] = found
+        return self._cells[cell]
+
+    def _assigned(self, cell: Cell) -> Interval:
+        """All that a cell starts from, plus what each `+=` adds in all the rounds of its loops."""
+        steps = {op: self._step(op, cell) for op in assignments_to(cell)}
+        starts = [op for op, step in steps.items() if step is None]
+        total = reduce(Interval.__or__, [self(op.args[-1]) for op in starts] or [ZERO])
+        restarting = {loop for op in starts for loop in loops_around(op)}
+        for op, step in steps.items():
+            if step is not None:
+                loops = [loop for loop in loops_around(op) if loop not in restarting]
+                rounds = formula("min", formula("*", 1, *map(self._trips, loops)), DATA.high)
+                total += step.combine("*", Interval(0, rounds))
+            if _terms(total.high) > MAX_TERMS:
+                return DATA
+        return total
+
+    def _step(self, assignment: KernelOp, cell: Cell) -> Interval | None:
+        """What an assignment adds to its cell, if it does no more and its loops are counted."""
+        if not all(isinstance(loop, ops.ForOp) for loop in loops_around(assignment)):
+            return None
+        value, terms = assignment.args[-1], []
+        while cell_read_by(value) != cell:
+            name, operands = definition(value)
+            if name not in ("add", "sub") or len(terms) > MAX_TERMS:
+                return None
+            value, term = operands
+            if name == "add" and cell_read_by(term) == cell:
+                value, term = term, value
+            terms.append((name, term))
+        return sum((self(x) if name == "add" else -self(x) for name, x in terms), ZERO)
+
+    def _trips(self, loop: ops.AnyLoopOp) -> Expr:
+        assert isinstance(loop, ops.ForOp)
+        counter = self._of_counter(loop)
+        stride = _ARITHMETIC["abs"](self(loop.step)).high
+        return formula("+", formula("//", (counter + -counter).high, stride), 1)

@@ -1,0 +1,132 @@
+"""Finds kernels whose use of the indexes does not suit some launches.
+
+A kernel that reads `GlobalIdx.y` covers one row unless it is given `grid=`. A kernel that reads no
+index does the same in every invocation, which is harmless only if that is little and repeatable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import GRID_GIVEN, GRID_NAMES, Expr, Notice
+from cthreads.frontend.hazards.dataflow import (
+    assignments_to,
+    cell_read_by,
+    loops_around,
+    sources_of,
+)
+from cthreads.ir import ops
+from cthreads.ir.locations import frames_of
+from cthreads.ir.primitives import constant_of, definition
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import alias_class, defining_op, memory_of
+
+MAX_SHORT_LOOP = 16
+"""A loop of at most so many rounds fills in one small result, and is not the launch's work."""
+
+_INDEXES = {"global": "GlobalIdx", "group": "BlockIdx", "local": "ThreadIdx"}
+_HAS_GRID: Expr = ("+", GRID_GIVEN, -1)
+_IS_ALONE: Expr = ("+", 1, ("*", -1, *GRID_NAMES))
+_FIX = (
+    "give each invocation its own part with `i = GlobalIdx.x`, or leave it all to one with "
+    "`if GlobalIdx.x == 0:`"
+)
+
+
+def launch_notices(everything: Sequence[KernelOp]) -> Iterator[Notice]:
+    ids = [op for op in everything if isinstance(op, ops.IdOp)]
+    # A kernel that asks for the grid's extent along an axis can stride over what it lacks.
+    strided = {op.axis.data for op in ids if op.kind.data == "grid"}
+    # One that reads all of ThreadIdx is numbering the invocations of a workgroup of any shape.
+    numbers_workgroup = len({op.axis.data for op in ids if op.kind.data == "local"}) == 3
+    for op in ids:
+        if op.kind.data == "local" and numbers_workgroup:
+            continue
+        if op.kind.data in _INDEXES and op.axis.data not in (0, *strided):
+            name = f"{_INDEXES[op.kind.data]}.{'xyz'[op.axis.data]}"
+            message = (
+                f"{name} is always 0 in this launch, which has no grid= and so runs along x "
+                "alone; pass grid=(width, height), or grid=(width, height, depth)"
+            )
+            yield Notice(message, frames_of(op.location), _HAS_GRID)
+            break
+    if not any(map(_tells_invocations_apart, everything)) and (write := _repeated(everything)):
+        message = (
+            "this kernel reads no index, so every invocation of the launch does all of its work, "
+            f"and repeats this write to {memory_of(write.args[0]).label.data}; {_FIX}"
+        )
+        yield Notice(message, frames_of(write.location), _IS_ALONE)
+
+
+def _tells_invocations_apart(op: KernelOp) -> bool:
+    if isinstance(op, ops.IdOp):
+        return op.kind.data not in ("grid", "subgroup_size", "subgroup_count")
+    if isinstance(op, ops.AtomicOp):  # a ticket from a counter, or a lock
+        return op.kind.data != "load" and any(result.uses for result in op.results)
+    return isinstance(op, ops.SubgroupOp)
+
+
+def _repeated(everything: Sequence[KernelOp]) -> KernelOp | None:
+    """The first write to an argument that is wrong or wasteful to do in every invocation."""
+    accesses = [
+        op
+        for op in everything
+        if isinstance(op, ops.LoadOp | ops.StoreOp | ops.AtomicOp)
+        and isinstance(memory_of(op.array), ops.BufferOp)
+    ]
+    last_store = {_address(op): k for k, op in enumerate(accesses) if isinstance(op, ops.StoreOp)}
+    first_access = {_address(op): k for k, op in reversed(list(enumerate(accesses)))}
+    # What the kernel reads and later overwrites differs for the invocations that come after.
+    overwritten = {
+        op.results[0]
+        for k, op in enumerate(accesses)
+        if isinstance(op, ops.LoadOp)
+        and isinstance(accesses[first_access[_address(op)]], ops.LoadOp)
+        and k < last_store.get(_address(op), -1)
+    }
+    for op in accesses:
+        if isinstance(op, ops.StoreOp) and overwritten and not _is_idempotent(op, overwritten):
+            return op
+        if not isinstance(op, ops.LoadOp) and op.values and _sweeps(op):
+            return op
+    return None
+
+
+def _address(access: KernelOp) -> tuple[object, SSAValue]:
+    return alias_class(access.args[0]), access.args[1]
+
+
+def _is_idempotent(store: ops.StoreOp, overwritten: set[SSAValue]) -> bool:
+    """Whether a store gives the same again: it uses nothing overwritten, or is like `x |= bit`."""
+    name, operands = definition(store.values[0])
+    inputs = list(store.values)
+    if name in ("and", "or", "min", "max"):
+        inputs = [x for x in operands if not _loads(x, _address(store))]
+    return overwritten.isdisjoint(sources_of([store.index, *inputs]))
+
+
+def _loads(value: SSAValue, address: tuple[object, SSAValue]) -> bool:
+    op = defining_op(value)
+    return isinstance(op, ops.LoadOp) and _address(op) == address
+
+
+def _sweeps(write: KernelOp) -> bool:
+    """Whether a write works through an array: its place or its value changes in a long loop."""
+    is_atomic = isinstance(write, ops.AtomicOp)
+    loops = {loop for loop in loops_around(write) if is_atomic or not _is_short(loop)}
+    for value in sources_of(write.args[1:]) if loops else ():
+        if defining_op(value) in loops:
+            return True
+        cell = cell_read_by(value)
+        if cell and any(loops.intersection(loops_around(op)) for op in assignments_to(cell)):
+            return True
+    return False
+
+
+def _is_short(loop: ops.AnyLoopOp) -> bool:
+    if not isinstance(loop, ops.ForOp):
+        return False
+    bounds = [int(bound) for arg in loop.args[:3] if (bound := constant_of(arg)) is not None]
+    return len(bounds) == 3 and len(range(*bounds)) <= MAX_SHORT_LOOP

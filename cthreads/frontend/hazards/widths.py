@@ -1,0 +1,133 @@
+"""Finds integer arithmetic that can wrap and is only then given more bits.
+
+    bits64[0] |= 1 << n              the shift has 32 bits, and the `|` has 64
+    out32[i] = u8[i] - u8[i + 1]     the difference has 8 bits
+
+Arithmetic on indexes, lengths and parameters is reported at the launches whose values can make
+it overflow. Arithmetic on data is reported if it overflows for `estimates.unknown` operands.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from xdsl.ir import SSAValue
+
+from cthreads.abi import Expr, Notice, Scalar
+from cthreads.errors import Frame
+from cthreads.frontend.hazards.dataflow import cell_read_by, sources_of
+from cthreads.frontend.hazards.estimates import Estimates, formula
+from cthreads.ir import ops
+from cthreads.ir.locations import frames_of
+from cthreads.ir.primitives import PrimitiveOp, constant_of, definition
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import defining_op
+from cthreads.ir.types import U32, is_integer, type_of
+
+_GROWING = {
+    "add": ("sum", "+"),
+    "sub": ("difference", "-"),
+    "mul": ("product", "*"),
+    "shl": ("shift", "<<"),
+}
+"""The primitives that can wrap, with their names and signs for messages."""
+_NEED_TRUE_VALUES = {
+    **dict.fromkeys(("floordiv", "quot"), "is divided"),
+    **dict.fromkeys(("lt", "le", "min", "max"), "is compared"),
+}
+"""Uses that show an 8- or 16-bit number to be a quantity, and not bits that are meant to wrap."""
+
+
+def width_notices(
+    entry: ops.EntryOp, everything: Sequence[KernelOp], deliberate: Collection[SSAValue]
+) -> list[Notice]:
+    """At most one warning for each line of arithmetic."""
+    estimates, visited = Estimates(entry, deliberate), set[SSAValue]()
+    notices: dict[tuple[str, int], tuple[str, tuple[Frame, ...]]] = {}
+    conditions: dict[tuple[str, int], list[Expr]] = defaultdict(list)
+    for use, operand, event in _late_uses(everything):
+        for value in _arithmetic_behind(operand, deliberate, visited):
+            room = estimates.unwrapped(value).room_in(type_of(value))
+            if (isinstance(room, int) and room >= 0) or _is_idiom(value, use):
+                continue
+            frames = frames_of(defining_op(value).location)
+            line = frames[-1].file, frames[-1].line
+            notices.setdefault(line, (_message(value, frames[-1], use, event), frames))
+            conditions[line].append(room)
+    found = []
+    for line, (message, frames) in notices.items():
+        is_certain = any(isinstance(room, int) for room in conditions[line])
+        unless = None if is_certain else formula("min", *conditions[line])
+        found.append(Notice(message, frames, unless))
+    return found
+
+
+def _late_uses(everything: Sequence[KernelOp]) -> Iterator[tuple[PrimitiveOp, SSAValue, str]]:
+    """The uses of integers that come too late to undo a wrap, and what happens in each."""
+    for op in everything:
+        if not isinstance(op, PrimitiveOp) or not is_integer(op.args[0]):
+            continue
+        name, source, target = op.PRIMITIVE.name, type_of(op.args[0]), type_of(op.result)
+        is_narrow = source.size < 4
+        if name == "convert" and (target.size > source.size or (is_narrow and target.kind == "f")):
+            yield op, op.args[0], f"becomes {target}"
+        elif is_narrow and name in _NEED_TRUE_VALUES:
+            for operand in op.args:
+                yield op, operand, _NEED_TRUE_VALUES[name]
+
+
+def _arithmetic_behind(
+    operand: SSAValue, deliberate: Collection[SSAValue], visited: set[SSAValue]
+) -> list[SSAValue]:
+    """The operations, not yet `visited`, whose wrapping would change an operand."""
+
+    def passes_on_wraps(value: SSAValue) -> bool:
+        if value in visited or value in deliberate or not is_integer(value):
+            return False
+        name, operands = definition(value)
+        if name == "and" and constant_of(operands[1]) is not None:
+            return False  # a mask keeps only bits that wrapping leaves right
+        if type_of(value) == U32:  # hashes wrap on purpose, so look no further than the last step
+            return value is operand and name in ("mul", "shl", "select")
+        return name not in ("", "convert", "bitcast") or cell_read_by(value) is not None
+
+    found = [value for value in sources_of([operand], passes_on_wraps) if passes_on_wraps(value)]
+    name, operands = definition(operand)
+    if type_of(operand) == U32 and found and name == "select":  # a shift, guarded for long counts
+        found = [value for value in operands if definition(value)[0] == "shl"]
+    visited.update(found)
+    return [value for value in reversed(found) if definition(value)[0] in _GROWING]
+
+
+def _is_idiom(value: SSAValue, use: PrimitiveOp) -> bool:
+    """Whether arithmetic has one of the forms that are common, and safe where they are used."""
+    name, operands = definition(value)
+    if name not in ("add", "sub"):
+        return False
+    if type_of(value).size < 4:  # `c - 48 < 10`, and `counts[label - 1]`
+        is_test_or_index = use.PRIMITIVE.name in ("lt", "le") or "wrap" in _users(use.result)
+        return is_test_or_index and constant_of(operands[1]) is not None
+    is_halved = _users(value) <= {"floordiv", "shr"}
+    return is_halved and all(map(cell_read_by, operands))  # `(low + high) // 2`
+
+
+def _users(value: SSAValue) -> set[str]:
+    return {use.operation.name.removeprefix("kernel.") for use in value.uses}
+
+
+def _message(value: SSAValue, place: Frame, use: PrimitiveOp, event: str) -> str:
+    (noun, sign), type_ = _GROWING[definition(value)[0]], type_of(value)
+    used = frames_of(use.location)[-1]
+    if (used.file, used.line) != (place.file, place.line):
+        event += f" on line {used.line}" if used.file == place.file else f" in {used.function}()"
+    width = "32 bits" if type_.size == 4 else str(type_)
+    return (
+        f"this {noun} is worked out in {width}, and can wrap before it {event}; "
+        f"widen an operand first, as in {wider_than(type_)}(a) {sign} b"
+    )
+
+
+def wider_than(type_: Scalar) -> str:
+    """The conversion that a message suggests for an integer type of at most 32 bits."""
+    return "int" if type_.size < 4 else "np.uint64" if type_.kind == "u" else "np.int64"
