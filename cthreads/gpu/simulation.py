@@ -29,8 +29,10 @@ def simulate(
     It raises what `join()` would, and also `OverflowError` where a signed integer wraps and
     `GpuRaceError` where two invocations race. It warns where a uint8 or a uint16 wraps.
     """
-    if type(subgroup_size) is not int or subgroup_size not in (8, 16, 32, 64):
-        raise GpuInvalidArgument(f"subgroup_size must be 8, 16, 32 or 64, not {subgroup_size!r}")
+    if type(subgroup_size) is not int or subgroup_size not in (4, 8, 16, 32, 64, 128):
+        raise GpuInvalidArgument(
+            f"subgroup_size must be 4, 8, 16, 32, 64 or 128, not {subgroup_size!r}"
+        )
     launcher = launcher_of(fn, "simulate", refused)
     args = launcher.with_defaults(args)
     for name, value in zip(launcher.definition.parameters, args, strict=True):

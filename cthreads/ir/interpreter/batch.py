@@ -116,6 +116,8 @@ class Batch(FragmentOps):
 
     def _op_subgroup(self, op: ops.SubgroupOp, *operands: Lanes) -> list[Lanes]:
         width = self.launch.settings.subgroup_size
+        if op.kind.data == "ballot" and width > 64:
+            raise abi.ballot_too_narrow("the simulated subgroups", width, frames_of(op.location))
         shape = self.seat[-1] // width + 1, width
         matrices = [np.zeros(shape, value.dtype) for value in (*operands, self.active)]
         for matrix, value in zip(matrices, (*operands, self.active), strict=True):
