@@ -12,7 +12,7 @@ from cthreads.abi import BOOL, Record
 from cthreads.frontend import flow, indexing, lookups, numbers, operators, prelude, storage
 from cthreads.frontend.context import Context
 from cthreads.frontend.flow import Test
-from cthreads.frontend.names import special_method
+from cthreads.frontend.names import user_method
 from cthreads.frontend.values import (
     Const,
     Items,
@@ -43,7 +43,7 @@ def truth(cx: Context, value: Value) -> SSAValue:
     b = cx.b
     if isinstance(value, Const) or numbers.number_type(value):
         return numbers.truth(cx, value)
-    if method := special_method(value, "bool"):
+    if method := user_method(cx, value, "bool"):
         return truth(cx, cx.call(method))
     is_list = isinstance(value, View) and value.shape and value.storage.is_list
     if is_list or isinstance(value, Tup | Range):
@@ -102,7 +102,7 @@ def compare(cx: Context, op: ast.cmpop, left: Value, right: Value) -> Value:
     name = _NAMES[type(op)]
     if numbers.number_type(left) and numbers.number_type(right):
         return operators.compare(cx, name, left, right)
-    if method := special_method(left, name):
+    if method := user_method(cx, left, name):
         return cx.call(method, right)
     if name not in ("eq", "ne"):
         if isinstance(left, Tup) and isinstance(right, Tup):
@@ -118,7 +118,7 @@ def equal(cx: Context, left: Value, right: Value) -> SSAValue:
     b = cx.b
     if numbers.number_type(left) and numbers.number_type(right):
         return truth(cx, operators.compare(cx, "eq", left, right))
-    if method := special_method(left, "eq"):
+    if method := user_method(cx, left, "eq"):
         return truth(cx, cx.call(method, right))
     if isinstance(left, Const) and isinstance(right, Const):
         return b.constant(cx.reads.compare("eq", left.obj, right.obj), BOOL)

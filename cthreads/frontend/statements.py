@@ -58,7 +58,7 @@ def _augmented(cx: Context, node: ast.AugAssign) -> None:
         )
     if isinstance(old, Tup) and old.is_list:
         raise cx.error("a list cannot grow in a kernel", "use a tuple, or local(dtype, size)")
-    in_place = names.special_method(old, f"i{name}")
+    in_place = names.user_method(cx, old, f"i{name}")
     target.write(
         cx.call(in_place, operand) if in_place else expressions.binary(cx, name, old, operand)
     )

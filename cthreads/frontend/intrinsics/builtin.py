@@ -95,7 +95,7 @@ def _constant_complex(cx: Context, real: Const, imag: Const, type_: Scalar) -> V
 
 @intrinsic(len)
 def _len(cx: Context, sequence: Value, /) -> Value:
-    if special := names.special_method(sequence, "len"):
+    if special := names.user_method(cx, sequence, "len"):
         return cx.call(special)
     if isinstance(sequence, Const):
         return lookups.length(cx, sequence)
@@ -220,7 +220,7 @@ intrinsic(max)(_extremum(max))
 
 @intrinsic(abs, np.abs)
 def absolute(cx: Context, value: Value, /) -> Value:
-    if special := names.special_method(value, "abs"):
+    if special := names.user_method(cx, value, "abs"):
         return cx.call(special)
     type_ = expect_number(cx, value, "abs()")
     if isinstance(value, Const):
