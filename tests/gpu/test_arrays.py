@@ -44,7 +44,8 @@ def accumulate_in_python(x, y):
 
 
 @pytest.mark.parametrize("dtype", DTYPE_NAMES)
-def test_every_dtype_crosses_and_its_neighbours_stay(dtype):
+def test_every_dtype_crosses_and_its_neighbours_stay(dtype, needs):
+    needs(dtype)
     x, base = np.arange(1, 8).astype(dtype), np.zeros(9, dtype)
     gpu(copy, x, base[1:8]).join()
     np.testing.assert_array_equal(base, np.concatenate([[0], x, [0]]).astype(dtype))

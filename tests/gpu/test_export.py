@@ -68,6 +68,7 @@ def test_a_loaded_kernel_keeps_its_defaults_and_its_checks(saved):
 
 
 @pytest.mark.parametrize("version", range(1, bundle.VERSION + 1))
+@pytest.mark.needs("shaderSignedZeroInfNanPreserveFloat32")
 def test_every_format_version_still_loads(version):
     behaves_as_scale(load(STORED / f"scale-{version}.kernel"))
 
@@ -96,6 +97,7 @@ def test_exports_repeat_and_name_no_folder(saved, tmp_path):
     assert str(Path(__file__).parent).encode() not in saved.read_bytes()
 
 
+@pytest.mark.needs(np.float64)
 def test_examples_give_the_types_and_others_are_refused(tmp_path):
     small, wide = np.arange(6, dtype=np.int16), np.arange(6.0)
     with pytest.raises(TypeError, match=r"leave a dtype open: give export.. examples="):
@@ -112,6 +114,7 @@ def test_examples_give_the_types_and_others_are_refused(tmp_path):
         gpu(kernel, 1, *np.zeros((2, 3), np.float32))
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_any_strides_and_overlaps_are_taken(tmp_path):
     @Gpu
     def twice(x: NDArray[np.int32], y: NDArray[np.int32], seen: list[int]) -> None:

@@ -65,7 +65,8 @@ def test_a_placement_is_not_dropped_for_the_copy_of_an_unjoined_job():
 
 
 @pytest.mark.parametrize("how", ["mapped", "imported"])
-def test_pinned_arrays_need_no_staging(how, monkeypatch):
+def test_pinned_arrays_need_no_staging(how, monkeypatch, needs):
+    needs(import_alignment=1 if how == "imported" else 0)
     monkeypatch.delattr(transfers, "_staging")
     count = 50_001
     with pinned(how, 2 * count) as both:
@@ -108,6 +109,7 @@ def test_a_mapped_array_is_zeroed_and_freed_with_its_last_view():
     assert not any(array.any() for array in [mapped_array(300, float) for _ in range(3)])
 
 
+@pytest.mark.needs(import_alignment=1)
 def test_pinned_arrays_outlive_their_device():
     mapped = mapped_array(3 << 20, int)
     with imported(np.ones(3 << 20, np.int32)) as own:

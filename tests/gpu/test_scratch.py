@@ -70,7 +70,8 @@ def test_it_is_zeroed_even_in_memory_that_was_used(arena, n):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float64, np.complex64])
-def test_it_carries_values_between_kernels(arena, dtype):
+def test_it_carries_values_between_kernels(arena, dtype, needs):
+    needs(dtype)
     x, scratch = np.arange(7).astype(dtype), arena.scratch(7, dtype)
     assert not read(scratch).any()
     gpu(move, x, scratch).join(download=False)

@@ -109,6 +109,7 @@ def test_a_loss_during_shutdown_or_a_profile_is_not_passed_over(driver):
     assert set(y) == {2}
 
 
+@pytest.mark.needs("int64")
 def test_the_algorithms_go_on_after_a_loss(driver):
     x = ones()
     assert algorithms.sum(x) == STAGED
