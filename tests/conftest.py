@@ -21,6 +21,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Callable, Generator, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -31,12 +32,12 @@ import pytest
 
 _SCRATCH = pytest.StashKey[Path]()
 _DTYPE_FEATURES = {
-    ("bool", "int8", "uint8"): ("shaderInt8", "storageBuffer8BitAccess"),
-    ("int16", "uint16"): ("shaderInt16", "storageBuffer16BitAccess"),
-    ("float16",): ("shaderFloat16", "storageBuffer16BitAccess"),
-    ("int64", "uint64"): ("shaderInt64",),
-    ("float64", "complex128"): ("shaderFloat64",),
+    "int64": ("shaderInt64",),
+    "uint64": ("shaderInt64",),
+    "float64": ("shaderFloat64",),
+    "complex128": ("shaderFloat64",),
 }
+"""Narrow types need nothing: a device without them emulates them."""
 _PRESERVES_SPECIALS = "shaderSignedZeroInfNanPreserveFloat"
 _NOT_CORE_FEATURES = {
     "computeFullSubgroups",
@@ -44,6 +45,7 @@ _NOT_CORE_FEATURES = {
     "pipelineExecutableInfo",
     "shaderBufferFloat32AtomicAdd",
     "shaderBufferFloat64AtomicAdd",
+    "subgroupSizeControl",
     *(f"{_PRESERVES_SPECIALS}{width}" for width in (16, 32, 64)),
 }
 
@@ -53,6 +55,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--no-validation-layer",
         action="store_true",
         help="run device tests without the Khronos validation layer, on a machine that lacks it",
+    )
+    parser.addoption(
+        "--no-spirv-tools",
+        action="store_true",
+        help="do not validate modules, and skip the tests that need SPIRV-Tools",
+    )
+    parser.addoption(
+        "--one-in",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run a fixed sample of the tests: about one in N, chosen by name",
     )
 
 
@@ -75,6 +89,13 @@ def pytest_configure(config: pytest.Config) -> None:
         os.environ["VK_LAYER_ENABLES"] = (
             "VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT"
         )
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    step = config.getoption("--one-in")
+    chosen = {item for item in items if zlib.crc32(item.nodeid.encode()) % step == 0}
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 def _fail_on_validation_messages(config: pytest.Config) -> None:
@@ -102,13 +123,13 @@ def _features_for(need: Any) -> tuple[str, ...]:
     from cthreads import abi
 
     if isinstance(need, str) and need not in np.sctypeDict:
-        if need not in {*abi.FEATURES, *abi.SUBGROUP_FEATURES, *_NOT_CORE_FEATURES}:
+        unnamed = (abi.BALLOT_FITS, abi.FENCES)
+        if need not in {*abi.FEATURES, *abi.SUBGROUP_FEATURES, *_NOT_CORE_FEATURES, *unnamed}:
             pytest.fail(f"needs() was given {need!r}, which is neither a feature nor a dtype")
         return (need,)
     if need in (int, float, complex):  # in a kernel these have 32 bits
         return ()
-    name = np.dtype(need).name
-    return next((features for names, features in _DTYPE_FEATURES.items() if name in names), ())
+    return _DTYPE_FEATURES.get(np.dtype(need).name, ())
 
 
 def _skip_unless_device_has(item: pytest.Item, *needs: Any, **limits: int) -> None:
@@ -163,13 +184,20 @@ def run(request: pytest.FixtureRequest) -> Callable[..., Any]:
 
 
 @pytest.fixture(scope="session")
-def validate_spirv() -> Callable[[bytes], None]:
+def spirv_tools(pytestconfig: pytest.Config) -> None:
+    """For a test that runs spirv-val or spirv-dis."""
+    if pytestconfig.getoption("--no-spirv-tools"):
+        pytest.skip("--no-spirv-tools was given")
+
+
+@pytest.fixture(scope="session")
+def validate_spirv(spirv_tools: None) -> Callable[[bytes], None]:
     """Fails the test unless the module is valid for Vulkan 1.2."""
     return _validate
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _validate_every_module() -> Iterator[None]:
+def _validate_every_module(pytestconfig: pytest.Config) -> Iterator[None]:
     codegen = importlib.import_module("cthreads.codegen")
     emit_module = codegen.emit_module
 
@@ -179,5 +207,6 @@ def _validate_every_module() -> Iterator[None]:
         return module
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(codegen, "emit_module", emit_and_validate)
+        if not pytestconfig.getoption("--no-spirv-tools"):
+            patch.setattr(codegen, "emit_module", emit_and_validate)
         yield
