@@ -6,10 +6,10 @@ temporary folder. A missing driver, layer or validator is a failure, never a ski
 
 A test that needs more than Vulkan promises says so, and is skipped on a device that lacks it:
 
-    @pytest.mark.needs("subgroupShuffle", np.float64, max_workgroup_invocations=256)
+    @pytest.mark.needs("subgroupShuffle", "float64", max_workgroup_invocations=256)
 
-A string is a feature, a dtype stands for the features that its arrays need, and a keyword gives the
-least value of a `DeviceInfo` field. The `needs` fixture takes the same inside a test, where the
+A string names a feature, or a dtype for the features that its arrays need. A keyword gives the
+least value of a `DeviceInfo` field. The `needs` fixture takes these and dtypes in a test, where the
 need depends on a parameter. A run in the simulator needs nothing.
 """
 

@@ -245,7 +245,7 @@ def test_a_list_takes_its_type_from_its_first_launch():
     assert (x, y) == ([0.5, 1.0], [0.75])
 
 
-@pytest.mark.needs(np.float64)
+@pytest.mark.needs("float64")
 def test_a_bound_array_is_converted_for_one_type_only():
     @Gpu
     def exact(x: NDArray[np.float64]) -> None:

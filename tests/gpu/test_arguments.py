@@ -199,7 +199,7 @@ def test_a_list_parameter_refuses_an_array_that_does_not_convert(x, error, fragm
         gpu(add_ints, 1, x)
 
 
-@pytest.mark.needs(np.int64, np.float64, max_bindings=5)
+@pytest.mark.needs("int64", "float64", max_bindings=5)
 def test_numbers_of_every_width(run):
     @Gpu
     def gather(
@@ -228,7 +228,7 @@ def test_numbers_of_every_width(run):
         run(gather, 128, 0.1, 0, 0, 0.1, 0, ints, floats, zs)
 
 
-@pytest.mark.needs(np.float64)
+@pytest.mark.needs("float64")
 def test_a_type_variable_follows_the_arguments(run):
     @Gpu
     def scale(a: F, x: NDArray[F], y: NDArray[F]) -> None:

@@ -97,7 +97,7 @@ def test_exports_repeat_and_name_no_folder(saved, tmp_path):
     assert str(Path(__file__).parent).encode() not in saved.read_bytes()
 
 
-@pytest.mark.needs(np.float64)
+@pytest.mark.needs("float64")
 def test_examples_give_the_types_and_others_are_refused(tmp_path):
     small, wide = np.arange(6, dtype=np.int16), np.arange(6.0)
     with pytest.raises(TypeError, match=r"leave a dtype open: give export.. examples="):

@@ -220,7 +220,7 @@ def test_too_much_shared_memory_names_need_and_limit():
         gpu(greedy, [0.0])
 
 
-@pytest.mark.needs(np.int64)
+@pytest.mark.needs("int64")
 def test_padding_between_shared_arrays_counts_against_the_limit():
     limit = devices()[0].max_shared_bytes
     size = limit // 8 - 1
@@ -287,7 +287,7 @@ def test_log_names_kernel_and_device_once(capsys):
     assert device_name() in line
 
 
-@pytest.mark.needs(np.float64)
+@pytest.mark.needs("float64")
 def test_a_notice_is_one_warning_at_the_users_line():
     @Gpu
     def widen(a: float, x: NDArray[np.float64]) -> None:
