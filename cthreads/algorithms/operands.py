@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cthreads.gpu import GpuScratch, arena_of
+from cthreads.lang.arrays import from_dlpack
 
 Array: TypeAlias = Any
 """An ndarray or scratch, or as an input anything else that NumPy takes for an array."""
@@ -43,7 +44,10 @@ def _as_array(value: Array, subject: str) -> Array:
     if isinstance(value, np.ndarray):
         return value.view(np.ndarray)
     if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+        try:
+            return from_dlpack(value)
+        except BufferError as error:
+            raise TypeError(f"{subject} cannot be used as an array: {error}") from None
     return np.asarray(value)
 
 

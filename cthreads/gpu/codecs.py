@@ -6,12 +6,13 @@ import copy
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from cthreads.abi import Element, Record, Scalar, leaves
 from cthreads.errors import GpuInvalidArgument
 from cthreads.gpu.numbers import Real, about, converter, to_complex, wrong_type
+from cthreads.lang import subclasses
 
 _CHUNK = 2000
 """Numbers handled at a time: few enough for their objects to stay in the processor's cache."""
@@ -37,6 +38,11 @@ class Codec(ABC):
         """The value that takes the next leaves. A mutable `old` is changed and returned."""
 
     def encode(self, items: Sequence[Any]) -> bytes | memoryview:
+        if type(items) is not list:
+            _check_sequence(type(items))
+        return self._encode_all(items)
+
+    def _encode_all(self, items: Sequence[Any]) -> bytes | memoryview:
         return self._encode_each(items, 0)
 
     def _encode_each(self, items: Sequence[Any], first: int) -> bytes:
@@ -54,6 +60,16 @@ class Codec(ABC):
 
     def leaves_in(self, data: memoryview) -> Sequence[Real]:
         return self._layout.unpack(data)
+
+
+@lru_cache(maxsize=128)
+def _check_sequence(cls: type) -> None:
+    """Warn, once, of a subclass of list or tuple that finds its items in its own way."""
+    for base in list, tuple:
+        if issubclass(cls, base) and (
+            names := subclasses.overridden(cls, base, subclasses.ITEM_METHODS)
+        ):
+            subclasses.warn_caller(subclasses.overrides_message(cls.__name__, base, names))
 
 
 class NumberCodec(Codec):
@@ -78,7 +94,7 @@ class NumberCodec(Codec):
         value = complex(next(numbers), next(numbers)) if self.is_complex else next(numbers)
         return self._make(value) if self._make else value
 
-    def encode(self, items: Sequence[Any]) -> bytes | memoryview:
+    def _encode_all(self, items: Sequence[Any]) -> bytes | memoryview:
         if len(items) <= _CHUNK:
             return self._encode_chunk(items, 0)
         data, size = memoryview(bytearray(len(items) * self.size)), self.size
@@ -118,10 +134,14 @@ class StructCodec(Codec):
         self.frozen: bool = vars(cls)["__dataclass_params__"].frozen
         self._fields = [(field.name, codec_of(field.type)) for field in element.fields]
         self._nested = [(name, c) for name, c in self._fields if isinstance(c, StructCodec)]
+        self._names = frozenset(name for name, _ in self._fields)
+        self._checked: set[tuple[type, frozenset[str]]] = set()
+        """Each subclass, with its instance's attributes, that `_check_overrides` has passed."""
 
     def flatten(self, value: Any) -> Sequence[Real]:
-        if not isinstance(value, self.cls):
-            raise wrong_type(f"a {self.cls.__name__}", value)
+        attributes = getattr(value, "__dict__", ())
+        if type(value) is not self.cls or len(attributes) > len(self._names):
+            self._check_overrides(value, frozenset(attributes))
         numbers: list[Real] = []
         for name, codec in self._fields:
             try:
@@ -129,6 +149,22 @@ class StructCodec(Codec):
             except GpuInvalidArgument as error:
                 raise about(f"field {name!r}", error) from None
         return numbers
+
+    def _check_overrides(self, value: Any, attributes: frozenset[str]) -> None:
+        """Only fields cross to the device. All else comes from the class that a kernel declares."""
+        base, cls = self.cls, type(value)
+        if not isinstance(value, base):
+            raise wrong_type(f"a {base.__name__}", value)
+        if (cls, attributes) in self._checked:
+            return
+        if names := subclasses.overridden_in_struct(cls, base, self._names):
+            text = subclasses.overrides_message(cls.__name__, base, names)
+            subclasses.warn_caller(f"{text}; make it @Threadable, and declare that type")
+        others = attributes - self._names
+        if names := sorted(n for n in others if hasattr(base, n) and not _is_cached(base, n)):
+            text = subclasses.overrides_message(f"this {cls.__name__} object", base, names)
+            subclasses.warn_caller(f"{text}; annotate what varies, to make a field of it")
+        self._checked.add((cls, attributes))
 
     def rebuild(self, old: Any, numbers: Iterator[Real]) -> Any:
         value = copy.copy(old) if self.frozen else old
@@ -148,6 +184,10 @@ class StructCodec(Codec):
             except GpuInvalidArgument as error:
                 raise about(f"field {name!r} of", error) from None
         return found
+
+
+def _is_cached(cls: type, name: str) -> bool:
+    return isinstance(getattr(cls, name), cached_property)
 
 
 def codec_of(element: Element) -> Codec:

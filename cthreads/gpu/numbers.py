@@ -47,7 +47,7 @@ def out_of_range(value: int, type_: Scalar) -> GpuArgumentRangeError:
 
 def _kind(value: object) -> str:
     """NumPy's kind letter for one of its scalars, "array" for an array, and else nothing."""
-    if getattr(value, "ndim", 0):
+    if getattr(value, "ndim", 0) or getattr(value, "mask", False):
         return "array"
     return getattr(getattr(value, "dtype", None), "kind", "")
 
@@ -63,6 +63,8 @@ def converter(type_: Scalar) -> Converter:
     def to_integer(value: Any) -> int:
         if type(value) is not int:
             kind = _kind(value)
+            if kind == "array":
+                raise wrong_type(wanted, value)
             try:
                 value = int(value) if kind == "b" else operator.index(value)
             except TypeError:

@@ -12,32 +12,41 @@ from numpy.typing import NDArray
 from cthreads.abi import Element, Scalar
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.numbers import wrong_type
+from cthreads.lang import subclasses
+from cthreads.lang.arrays import from_dlpack, item_overrides
 from cthreads.lang.modules import if_imported
 from cthreads.lang.types import element_of
 
 _OVERLAP_WORK: Any = 100_000
 """Exact overlap is NP-hard. Past this many steps, two views are taken to overlap."""
-_DLPACK_HOST_DEVICES = (1, 3, 11)
 
 
 def as_array(value: Any, wanted: str) -> NDArray[Any]:
     """A new ndarray over the value's own memory."""
     if isinstance(value, np.ndarray):
-        if (masked := if_imported("numpy.ma")) and isinstance(value, masked.MaskedArray):
-            raise GpuArgumentTypeError("is a masked array: pass its .data, or .filled()")
+        if type(value) is not np.ndarray:
+            _check_subclass(type(value))
         return value.view(np.ndarray)
     if isinstance(value, np.generic):
         raise wrong_type(wanted, value)
     try:
         if hasattr(value, "__dlpack__"):
-            if value.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
-                raise BufferError("it is not in the host's memory")
-            return np.from_dlpack(value)
+            return from_dlpack(value)
         return np.asarray(memoryview(value))
     except TypeError:
         raise wrong_type(wanted, value) from None
     except (BufferError, RuntimeError, ValueError) as error:
         raise GpuArgumentTypeError(f"cannot be used as an array: {error}") from None
+
+
+@lru_cache(maxsize=128)
+def _check_subclass(cls: type) -> None:
+    """Refuse a masked array, and warn, once, of a class that finds its items in its own way."""
+    if (masked := if_imported("numpy.ma")) and issubclass(cls, masked.MaskedArray):
+        raise GpuArgumentTypeError("is a masked array: pass its .data, or .filled()")
+    if names := item_overrides(cls):
+        text = subclasses.overrides_message(cls.__name__, np.ndarray, names)
+        subclasses.warn_caller(f"{text}; pass np.asarray() of it if that is meant")
 
 
 @lru_cache(maxsize=256)
