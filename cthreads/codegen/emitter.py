@@ -17,7 +17,7 @@ from cthreads.codegen.function import Function, Ids
 from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.memory import Memory
 from cthreads.codegen.reports import Reports
-from cthreads.codegen.spec import Capability, Decoration, Mode, Semantics
+from cthreads.codegen.spec import Capability, Mode, Semantics
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
@@ -50,10 +50,7 @@ def emit_module(module: ModuleOp, target: abi.Target, addressed: Collection[int]
     emitter = _Emitter(module, entry, target, addressed)
     w, reports = emitter.w, emitter.reports
     main = emitter.entry_point()
-    widths = sorted(w.float_widths.intersection(target.preserves_specials))
-    if widths:
-        w.need(Capability.SignedZeroInfNanPreserve)
-    modes = [(Mode.SignedZeroInfNanPreserve, width) for width in widths]
+    modes = _float_controls(w)
     requirements = [
         abi.Requirement(feature, frames_of(place) if isinstance(place, Attribute) else ())
         for feature, place in w.features.items()
@@ -67,6 +64,21 @@ def emit_module(module: ModuleOp, target: abi.Target, addressed: Collection[int]
         tuple(map(parse_condition, required_by(entry))),
         tuple(reports.sites),
     )
+
+
+def _float_controls(w: Writer) -> list[tuple[Mode, int]]:
+    """The execution modes that ask for IEEE 754's behaviour, as far as the device offers it."""
+    used, target = w.float_widths, w.target
+    wanted = {
+        Mode.SignedZeroInfNanPreserve: used.intersection(target.preserves_specials),
+        # A device may demand that all widths round alike, used or not.
+        Mode.RoundingModeRTE: set(target.rounds_to_nearest if used else ()),
+        Mode.DenormPreserve: used.intersection(target.preserves_denormals),
+    }
+    modes = [(mode, width) for mode, widths in wanted.items() for width in sorted(widths)]
+    for mode, _ in modes:
+        w.need(Capability[mode.name])
+    return modes
 
 
 class _Emitter:
@@ -211,10 +223,7 @@ class _Emitter:
                 return f.op("ULessThan" if order == "lt" else "ULessThanEqual", target, *flipped)
         name = op.PRIMITIVE.instruction(source)
         assert name
-        result = f.op(name, target, *operands)
-        if name in _CONTRACTIBLE:  # drivers reassociate whatever does not forbid it
-            self.w.decorate(result, Decoration.NoContraction)
-        return result
+        return (f.precise if name in _CONTRACTIBLE else f.op)(name, target, *operands)
 
     def loop(self, f: Function, op: ops.AnyLoopOp, operands: list[int]) -> Ids:
         self.first_loop = self.first_loop or self.w.place

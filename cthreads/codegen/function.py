@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from cthreads.abi import Scalar
 from cthreads.codegen import spec
-from cthreads.codegen.spec import Storage
+from cthreads.codegen.spec import Decoration, Storage
 from cthreads.codegen.writer import Words, Writer, instruction
 from cthreads.ir.types import BOOL, U32
 
@@ -49,6 +49,16 @@ class Function:
         self.do(name, type_ if isinstance(type_, int) else self.w.type(type_), result, *operands)
         return result
 
+    def precise(self, name: str, type_: Scalar, *operands: int) -> int:
+        """An instruction on floats, which the driver must not merge with its neighbours.
+
+        Drivers reassociate whatever does not forbid it, and drop a narrowing that is widened again.
+        """
+        result = self.op(name, type_, *operands)
+        if type_.kind == "f" and type_.size * 8 not in self.w.target.keeps_order:
+            self.w.decorate(result, Decoration.NoContraction)
+        return result
+
     def variable(self, type_: int) -> int:
         pointer, result = self.w.pointer(Storage.Function, type_), self.w.new_id()
         self._head += instruction("Variable", pointer, result, Storage.Function)
@@ -65,10 +75,10 @@ class Function:
             return self.op("INotEqual", BOOL, value, self.w.constant(0, source))
         letters = [{"i": "S", "u": "U", "f": "F"}[scalar.kind] for scalar in (source, target)]
         if letters.count("F") == 1:
-            return self.op("Convert{}To{}".format(*letters), target, value)
+            return self.precise("Convert{}To{}".format(*letters), target, value)
         if source.size == target.size:
             return value
-        return self.op(f"{letters[0]}Convert", target, value)
+        return self.precise(f"{letters[0]}Convert", target, value)
 
     def bitcast(self, value: int, source: Scalar, target: Scalar) -> int:
         is_same = self.w.type(source) == self.w.type(target)

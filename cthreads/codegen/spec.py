@@ -66,7 +66,9 @@ class Capability(IntEnum):
     GroupNonUniformShuffle = 65
     StorageBuffer16BitAccess = 4433
     StorageBuffer8BitAccess = 4448
+    DenormPreserve = 4464
     SignedZeroInfNanPreserve = 4466
+    RoundingModeRTE = 4467
     VulkanMemoryModel = 5345
     VulkanMemoryModelDeviceScope = 5346
     PhysicalStorageBufferAddresses = 5347
@@ -136,7 +138,9 @@ class BuiltIn(IntEnum):
 
 class Mode(IntEnum):
     LocalSize = 17
+    DenormPreserve = 4459
     SignedZeroInfNanPreserve = 4461
+    RoundingModeRTE = 4462
 
 
 class Scope(IntEnum):

@@ -30,7 +30,7 @@ class Primitive:
     """Takes the operands and, where the result's type is "given", that dtype."""
     spirv: Mapping[str, str]
     """For each set of operand kinds (b, i, u, f), the instruction. `GLSL.` marks the extended
-    set. An empty name leaves it to `legalize`, and `*` to a method of the emitter."""
+    set. An empty name leaves it to a pass, and `*` to a method of the emitter."""
     result: Literal["same", "bool", "given"] = "same"
     commutes: bool = False
     divides: bool = False
@@ -102,7 +102,9 @@ _ROWS = (
     _P("neg", 1, np.negative, {"iu": "SNegate", "f": "FNegate"}, overflows=_is_least),
     _P("abs", 1, np.abs, {"i": "GLSL.SAbs", "f": "GLSL.FAbs"}, overflows=_is_least),
     _P("fma", 3, _fma, {"f": "GLSL.Fma"}),
-    _P("div", 2, np.divide, {"f": "FDiv"}),
+    _P("div", 2, np.divide, {"f": ""}),
+    # The driver's own division, which may be a few ULP off, and is undefined for a huge divisor.
+    _P("native_div", 2, np.divide, {"f": "FDiv"}, sizes=(4, 8)),
     _P("floordiv", 2, np.floor_divide, {"i": ""}, divides=True,
        overflows=lambda a, b, r: (b == -1) & _is_least(a, r)),
     _P("mod", 2, np.mod, {"i": ""}, divides=True),
@@ -143,8 +145,8 @@ _ROWS = (
     _P("high_word", 1, _word(32), {"f": "*"}, "given", sizes=(8,)),
     _P("from_words", 2, _from_words, {"u": "*"}, "given", sizes=(4,)),
 
-    _P("sqrt", 1, np.sqrt, {"f": "GLSL.Sqrt"}),
-    _P("rsqrt", 1, lambda x: 1 / np.sqrt(x), {"f": "GLSL.InverseSqrt"}),
+    _P("sqrt", 1, np.sqrt, {"f": "GLSL.Sqrt"}, sizes=(4, 8)),
+    _P("rsqrt", 1, lambda x: 1 / np.sqrt(x), {"f": "GLSL.InverseSqrt"}, sizes=(4, 8)),
     _P("floor", 1, np.floor, {"f": "GLSL.Floor"}),
     _P("ceil", 1, np.ceil, {"f": "GLSL.Ceil"}),
     _P("trunc", 1, np.trunc, {"f": "GLSL.Trunc"}),

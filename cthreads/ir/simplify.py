@@ -107,7 +107,7 @@ def _mul(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue | None:
     return x if constant_of(y) == 1 else y if _integer(y) == 0 else None
 
 
-@_rule("floordiv", "quot", "div")
+@_rule("floordiv", "quot", "div", "native_div")
 def _divide(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue | None:
     return x if constant_of(y) == 1 else None
 

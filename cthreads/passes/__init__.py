@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xdsl.passes import ModulePass
 
+from cthreads.abi import Target
 from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.check_uniformity import CheckUniformityPass
 from cthreads.passes.clean_up import CleanUpPass
@@ -12,7 +13,9 @@ from cthreads.passes.flatten import FlattenPass
 from cthreads.passes.fuse_multiply_add import FuseMultiplyAddPass
 from cthreads.passes.guess_shapes import GuessShapesPass
 from cthreads.passes.legalize import LegalizePass
+from cthreads.passes.legalize_floats import LegalizeFloatsPass
 from cthreads.passes.lower_checks import LowerChecksPass
+from cthreads.passes.lower_division import LowerDivisionPass
 from cthreads.passes.lower_exits import LowerExitsPass
 from cthreads.passes.mask_returns import MaskReturnsPass
 from cthreads.passes.merge_accesses import MergeAccessesPass
@@ -26,6 +29,8 @@ from cthreads.passes.verify import VerifyPass
 from cthreads.passes.widen import WidenPass
 
 __all__ = ["PASSES", "checking_pipeline", "default_pipeline"]
+
+_ANY_DEVICE = Target()
 
 
 def checking_pipeline() -> list[ModulePass]:
@@ -49,6 +54,7 @@ def default_pipeline(
     denied: tuple[str, ...] = (),
     max_workgroup: int = 1024,
     max_lanes: int = 4,
+    target: Target = _ANY_DEVICE,
 ) -> list[ModulePass]:
     """From the front end's output to the emitter's input. See `AssumingPass` and `WidenPass`."""
     return [
@@ -62,6 +68,8 @@ def default_pipeline(
         MergeAccessesPass(assume, denied),
         LowerChecksPass(),
         LegalizePass(),
+        LowerDivisionPass(target.divides_exactly, target.refines_reciprocals),
+        LegalizeFloatsPass(target.has_ieee_roots),
         FlattenPass(),
         CleanUpPass(),
         VerifyPass(),

@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 from cthreads.ir import ops
 from cthreads.ir.locations import error_at
 from cthreads.ir.loops import counts_safely
-from cthreads.ir.primitives import PrimitiveOp
+from cthreads.ir.primitives import PRIMITIVE_OPS, PrimitiveOp
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import entries_of, walk
 from cthreads.ir.types import type_of
@@ -27,6 +27,7 @@ _REMOVED_BY: dict[type[KernelOp], str] = {
     ops.VariableOp: "promote-locals",
     ops.RetireOp: "mask-returns",
     ops.CheckOp: "lower-checks",
+    PRIMITIVE_OPS["div"]: "lower-division",
 }
 
 
@@ -50,4 +51,4 @@ def _remover(op: KernelOp) -> str | None:
         is_legal = counts_safely(op)
     else:
         is_legal = not (isinstance(op, ops.ClearOp) and is_collective(op))
-    return _REMOVED_BY.get(type(op)) if is_legal else "legalize"
+    return _REMOVED_BY.get(type(op), None if is_legal else "legalize")

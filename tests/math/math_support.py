@@ -51,3 +51,16 @@ def normal_specials(dtype):
 
 def combinations(values, arity):
     return np.array(list(itertools.product(values, repeat=arity)), values.dtype).T
+
+
+def assert_same(got, expected, *operands, may_flush=True):
+    """Bit for bit, but for NaN's payload and, past float16, a denormal that has become zero."""
+    same = (got == expected) & (np.signbit(got) == np.signbit(expected))
+    same |= np.isnan(got) & np.isnan(expected)
+    if may_flush and got.dtype != np.float16:
+        same |= (got == 0) & (np.abs(expected) <= np.finfo(got.dtype).tiny)
+    wrong = [
+        f"{[x[i].item() for x in operands]} gave {got[i]!r}, not {expected[i]!r}"
+        for i in np.flatnonzero(~same)[:10]
+    ]
+    assert not wrong, "\n".join([f"{np.sum(~same)} of {same.size} are wrong", *wrong])

@@ -28,7 +28,7 @@ def fmax(x: Any, y: Any) -> Any:
 
 def sign(x: Any) -> Any:
     if isinstance(x, np.complexfloating):
-        x = x * 0.125 if abs(x) > 1e30 else x  # to within the range of Vulkan's division
+        x = x * 0.125 if abs(x) > 1e30 else x  # lest its size overflow
         return 0 if x == 0 else x / abs(x)
     if isinstance(x, np.unsignedinteger):
         return min(x, 1)

@@ -36,7 +36,7 @@ def erf(x: Real) -> Real:
     # Vulkan allows exp2(p) an error of 3 + 2 * abs(p) ULP, which is 2.1 ULP of erf at most.
     # Beyond its interval the polynomial keeps falling, so it needs no clamp.
     small, large = _near_zero(x), copysign(1 - native.exp2(evaluate(LOG2_ERFC, abs(x))), x)
-    return small if abs(x) < 1 else large
+    return large if abs(x) >= 1 else small  # `Exp2` may lose a NaN
 
 
 def erfc(x: Real) -> Real:

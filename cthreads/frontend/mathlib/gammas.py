@@ -10,7 +10,7 @@ from cthreads.frontend.mathlib.constants import HALF_LOG_TAU, pieces
 from cthreads.frontend.mathlib.exponentials import scaled_exp
 from cthreads.frontend.mathlib.floats import Real, evaluate, format_of, rint
 from cthreads.frontend.mathlib.logarithms import log, log_pair
-from cthreads.frontend.mathlib.native import floor, fma, isinf
+from cthreads.frontend.mathlib.native import divide, floor, fma, isinf
 from cthreads.frontend.mathlib.pairs import Pair
 
 _STIRLING_FROM = 8
@@ -49,7 +49,7 @@ def _log_gamma(x: Real) -> Pair:
 
 def gamma(x: Real) -> Real:
     if abs(x) < format_of(x).epsilon / 4:
-        return 1 / x
+        return divide(1.0, x)
     if x < 0 and x == floor(x):
         return math.nan
     high, low = _log_gamma(min(x, 200.0))

@@ -30,7 +30,7 @@ def tanh(x: Real) -> Real:
     # Vulkan allows exp2(p) an error of 3 + 2 * abs(p) ULP, which is 2 ULP of tanh at most.
     growth = exp(2 * abs(x)) if is_double(x) else native.exp2(2 * LOG2_E * abs(x))
     small, large = odd_series(TANH, x), 1 - 2 / (growth + 1)
-    return copysign(small if abs(x) < 1 else large, x)
+    return copysign(large if abs(x) >= 1 else small, x)  # `Exp2` may lose a NaN
 
 
 def _is_large(x: Real) -> Real:

@@ -45,24 +45,6 @@ def multiply(x: Pair, y: Pair) -> Pair:
     return high, fma(x[0], y[1], fma(x[1], y[0], low))
 
 
-def _residual(top: Real, bottom: Real, quotient: Real) -> Real:
-    high, low = exact_product(quotient, bottom)
-    return (top - high) - low
-
-
-def rounded_quotient(x: Real, y: Real) -> Real:
-    """`x / y` correctly rounded, for finite operands other than zero."""
-    (top, up), (bottom, down) = frexp(abs(x)), frexp(abs(y))
-    if top < bottom:  # so that the quotient is between 1 and 2, where an ULP is epsilon
-        top, up = 2 * top, up - 1
-    q, epsilon = top / bottom, format_of(x).epsilon
-    q += _residual(top, bottom, q) / bottom
-    left = _residual(top, bottom, q)
-    if abs(left) > bottom * (epsilon / 2):
-        q += epsilon if left > 0 else -epsilon
-    return ldexp(-q if (x < 0) != (y < 0) else q, up - down)
-
-
 def fused_multiply_add(x: Real, y: Real, z: Real) -> Real:
     """`x * y + z` with an exact product, on a device that fuses or not."""
     (a, i), (b, j), (c, k) = frexp(x), frexp(y), frexp(z)

@@ -10,15 +10,13 @@ from cthreads.frontend.mathlib.floats import (
     copysign,
     format_of,
     frexp,
-    isfinite,
     ldexp,
     power_of_two,
     rint,
     shorten,
     signbit,
 )
-from cthreads.frontend.mathlib.native import floor, fma
-from cthreads.frontend.mathlib.pairs import rounded_quotient
+from cthreads.frontend.mathlib.native import divide, floor, fma
 
 Rest: TypeAlias = tuple[Real, Real, Any]
 """`a % b`, `b - a % b` and whether the first is not 0: all three, as a denormal may be flushed."""
@@ -67,14 +65,12 @@ def floor_divide(x: Real, y: Real) -> Real:
     if abs(y) < 1 / form.huge and abs(x) < form.huge:  # lest the remainder be denormal
         x, y = x * 2.0**form.digits, y * 2.0**form.digits
     r = fmod(x, y)
-    q = (x - r) / y
-    if (abs(q) * form.epsilon > 1 / 16 or abs(y) > form.huge) and isfinite(y):
-        q = rounded_quotient(x - r, y)
+    quotient = q = divide(x if y == 0 else x - r, y)
     if r != 0 and (x < 0) != (y < 0):
         q -= 1
     whole = floor(q)
     whole = whole + 1 if q - whole > 0.5 else whole
-    return x / y if y == 0 else copysign(whole, -x if signbit(y) else x)
+    return quotient if y == 0 else copysign(whole, -x if signbit(y) else x)
 
 
 def nearest_remainder(x: Real, y: Real) -> Real:

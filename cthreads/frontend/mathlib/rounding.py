@@ -18,8 +18,8 @@ from cthreads.frontend.mathlib.floats import (
     trunc,
     with_top_word,
 )
-from cthreads.frontend.mathlib.native import from_words, isinf, isnan, low_word
-from cthreads.frontend.mathlib.pairs import exact_product, rounded_quotient
+from cthreads.frontend.mathlib.native import divide, from_words, isinf, isnan, low_word
+from cthreads.frontend.mathlib.pairs import exact_product
 from cthreads.frontend.mathlib.powers import power
 
 
@@ -27,20 +27,16 @@ def modf(x: Real) -> tuple[Real, Real]:
     return copysign(0.0 if isinf(x) else x - trunc(x), x), trunc(x)
 
 
-def _divided(x: Real, y: Real) -> Real:
-    return rounded_quotient(x, y) if x != 0 and isfinite(x) and isfinite(y) else x / y
-
-
 def numpy_round(x: Real, digits: Real) -> Real:
     """NumPy scales, rounds and scales back."""
     unit = power(type(x)(10), abs(digits))
-    return _divided(rint(x * unit), unit) if digits >= 0 else rint(_divided(x, unit)) * unit
+    return divide(rint(x * unit), unit) if digits >= 0 else rint(divide(x, unit)) * unit
 
 
 def python_round(x: Real, digits: Real) -> Real:
     """Python rounds the exact value, so what scaling has lost decides an apparent tie."""
     unit = power(type(x)(10), abs(digits))
-    scaled = x * unit if digits >= 0 else _divided(x, unit)
+    scaled = x * unit if digits >= 0 else divide(x, unit)
     high, low = exact_product(x if digits >= 0 else scaled, unit)
     lost = low if digits >= 0 else (x - high) - low
     whole = rint(scaled)
@@ -48,9 +44,7 @@ def python_round(x: Real, digits: Real) -> Real:
         whole = scaled + copysign(type(x)(0.5), lost)
     if not abs(scaled) < 2 / format_of(x).epsilon:
         return x
-    return copysign(
-        0.0 if whole == 0 else _divided(whole, unit) if digits >= 0 else whole * unit, x
-    )
+    return copysign(0.0 if whole == 0 else divide(whole, unit) if digits >= 0 else whole * unit, x)
 
 
 def nextafter(x: Real, y: Real) -> Real:

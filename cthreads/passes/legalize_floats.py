@@ -1,0 +1,78 @@
+"""`legalize-floats`: keeps conversions and roots to what drivers get right.
+
+Needs SSA form. Guarantees that only a float32 is converted to float16, since drivers take other
+types there in two roundings. A float64 first has its last bits replaced by one that says whether
+any of them was set, which is all that the rounding needs. An integer that float32 would round
+is infinite as a float16 anyway.
+
+    convert(x: f64): f16    ->    convert(convert(from_words(0, high | min(low, 1)): f32): f16
+
+`Sqrt` is undefined below zero, and `InverseSqrt` also at zero. Except for the widths in
+`ieee_roots`, only their results for positive, finite numbers are used:
+
+    sqrt(x)        ->        select(0 < x < inf, sqrt(x), select(x < 0, nan, x + x))
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import inf, nan
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from cthreads.ir.builder import Builder
+from cthreads.ir.primitives import PrimitiveOp
+from cthreads.ir.rewrite import replace
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import walk
+from cthreads.ir.types import F16, F32, F64, U32, type_of
+from cthreads.passes.base import FunctionPass
+from cthreads.passes.float_bits import from_top_word, reciprocal_of_limit, top_word
+
+
+@dataclass(frozen=True)
+class LegalizeFloatsPass(FunctionPass):
+    name = "legalize-floats"
+    ieee_roots: tuple[int, ...] = ()
+
+    def run(self, function: KernelOp) -> None:
+        b = Builder(function.blocks[0])
+        for op in walk(function):
+            if not isinstance(op, PrimitiveOp):
+                continue
+            name, x, result = op.PRIMITIVE.name, op.args[0], type_of(op.results[0])
+            if name == "convert" and result == F16 and type_of(x) != F32:
+                replace(op, [_to_half(b.before(op), x)])
+            elif name in _ROOTS and result.size * 8 not in self.ieee_roots:
+                replace(op, [_ROOTS[name](b.before(op), x)])
+
+
+def _to_half(b: Builder, x: SSAValue) -> SSAValue:
+    if type_of(x) == F64:
+        sticky = b("min", b("low_word", x, to=U32), 1)
+        x = from_top_word(b, b("or", top_word(b, x), sticky), F64)
+    return b.convert(b.convert(x, F32), F16)
+
+
+def _is_ordinary(b: Builder, x: SSAValue) -> SSAValue:
+    return b("and", b("lt", 0.0, x), b("lt", x, inf))
+
+
+def _sqrt(b: Builder, x: SSAValue) -> SSAValue:
+    # Zero, inf and NaN are their own roots. The sum also clears a denormal that compares as zero.
+    special = b("select", b("lt", x, 0.0), nan, b("add", x, x))
+    return b("select", _is_ordinary(b, x), b("sqrt", x), special)
+
+
+def _rsqrt(b: Builder, x: SSAValue) -> SSAValue:
+    # Mesa reads a denormal's fraction as a normal number's, so it gets a normal number.
+    info = np.finfo(type_of(x).dtype)
+    is_denormal, scale = b("lt", x, float(info.tiny)), 2.0**info.nmant
+    root = b("rsqrt", b("select", is_denormal, b("mul", x, scale * scale), x))
+    root = b("select", is_denormal, b("mul", root, scale), root)
+    special = b("select", b("le", 0.0, x), reciprocal_of_limit(b, x), nan)
+    return b("select", _is_ordinary(b, x), root, special)
+
+
+_ROOTS = {"sqrt": _sqrt, "rsqrt": _rsqrt}

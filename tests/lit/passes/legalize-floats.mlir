@@ -1,0 +1,30 @@
+// RUN: cthreads-opt %s -p legalize-floats,clean-up | filecheck %s --check-prefixes=CHECK,GUARDED
+// RUN: cthreads-opt %s -p 'legalize-floats{ieee_roots=64},clean-up' | filecheck %s --check-prefixes=CHECK,BARE
+
+kernel.entry "floats" block=[64, 1, 1] {
+  %x = kernel.argument "x" offset=0 : f64
+  %n = kernel.argument "n" offset=8 : si32
+
+  // CHECK:      [[STICKY:%\S+]] = kernel.min
+  // CHECK-NEXT: [[HIGH:%\S+]] = kernel.high_word(%x)
+  // CHECK-NEXT: [[WORD:%\S+]] = kernel.or([[HIGH]], [[STICKY]])
+  // CHECK-NEXT: [[SHORT:%\S+]] = kernel.from_words({{%\S+}}, [[WORD]])
+  // CHECK-NEXT: [[SINGLE:%\S+]] = kernel.convert([[SHORT]]) : f32
+  // CHECK-NEXT: %a = kernel.convert([[SINGLE]]) : f16
+  %a = kernel.convert(%x) : f16
+
+  // CHECK-NEXT: [[FLOAT:%\S+]] = kernel.convert(%n) : f32
+  // CHECK-NEXT: %b = kernel.convert([[FLOAT]]) : f16
+  %b = kernel.convert(%n) : f16
+
+  // GUARDED:      [[ROOT:%\S+]] = kernel.sqrt(%x)
+  // GUARDED-NEXT: %c = kernel.select([[ORDINARY:%\S+]], [[ROOT]],
+  // GUARDED:      kernel.rsqrt
+  // GUARDED:      %d = kernel.select([[ORDINARY]],
+  // BARE-NEXT:    %c = kernel.sqrt(%x)
+  // BARE-NEXT:    %d = kernel.rsqrt(%x)
+  %c = kernel.sqrt(%x) : f64
+  %d = kernel.rsqrt(%x) : f64
+  kernel.print(%a, %b, %c, %d) "{} {} {} {}"
+  kernel.yield
+}
