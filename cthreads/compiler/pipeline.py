@@ -46,6 +46,7 @@ def passes_for(
         denied=tuple(sorted(map(abi.describe, denied))),
         max_workgroup=target.max_workgroup,
         max_lanes=max_lanes,
+        target=target,
     )
 
 

@@ -165,14 +165,11 @@ def _on_reals(cx: Context, name: str, type_: Scalar, x: SSAValue, y: SSAValue) -
 
 
 def _divide(cx: Context, x: SSAValue, y: SSAValue) -> SSAValue:
+    """Correctly rounded, but for `fast_math` and the math library, which allows for the error."""
     b, type_ = cx.b, type_of(x)
-    if type_.size == 2:  # as NumPy does, and devices divide halves loosely
-        return b.convert(b("div", b.convert(x, F32), b.convert(y, F32)), type_)
-    if type_.size == 4 and not cx.options.fast_math and not cx.is_library:
-        # Vulkan promises nothing for a divisor past 2**126, and NVIDIA takes it to be infinite.
-        is_huge = b("lt", 2.0**126, b("abs", y))
-        x, y = (b("select", is_huge, b("mul", value, 0.25), value) for value in (x, y))
-    return b("div", x, y)
+    if type_.size == 8 or not (cx.options.fast_math or cx.is_library):
+        return b("div", x, y)
+    return b.convert(b("native_div", b.convert(x, F32), b.convert(y, F32)), type_)
 
 
 def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar) -> Value:

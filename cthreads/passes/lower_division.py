@@ -14,6 +14,7 @@ correction of `_fused_quotient`. See `abi.Target.divides_exactly` and `refines_r
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import frexp, inf
 
@@ -26,7 +27,7 @@ from xdsl.passes import ModulePass
 from cthreads.abi import Scalar
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder, prepend
-from cthreads.ir.primitives import PRIMITIVE_OPS, constant_of
+from cthreads.ir.primitives import PRIMITIVE_OPS, constant_of, definition
 from cthreads.ir.rewrite import replace
 from cthreads.ir.traversal import functions_of, walk
 from cthreads.ir.types import F16, F32, ir_type, type_of
@@ -76,6 +77,8 @@ class LowerDivisionPass(ModulePass):
         if form.tiny <= divisor <= 1 / form.tiny and frexp(divisor)[0] == 0.5:
             return b("mul", x, b("native_div", 1.0, y))
         name, is_refined = f"quotient.{scalar}", scalar.size * 8 in self.refined
+        if _was_integer(x) and 1 / form.moderate <= divisor <= form.moderate:
+            return _corrected_quotient(b, x, y, _reciprocal(b, y, is_refined), is_refined)[0]
         if not any(_is_named(function, name) for function in functions_of(module)):
             prepend(module.body.block, _quotient_function(b, name, scalar, is_refined))
         operands = x, y, _reciprocal(b, y, is_refined)
@@ -84,6 +87,12 @@ class LowerDivisionPass(ModulePass):
 
 def _is_named(function: object, name: str) -> bool:
     return isinstance(function, ops.FuncOp) and function.sym_name.data == name
+
+
+def _was_integer(x: SSAValue) -> bool:
+    """Such a number is finite and not tiny, so by a moderate divisor it needs no rare branch."""
+    name, operands = definition(x)
+    return name == "convert" and type_of(operands[0]).kind != "f"
 
 
 def _reciprocal(b: Builder, y: SSAValue, is_refined: bool) -> SSAValue:
@@ -99,17 +108,30 @@ def _reciprocal(b: Builder, y: SSAValue, is_refined: bool) -> SSAValue:
 def _quotient_function(caller: Builder, name: str, scalar: Scalar, is_refined: bool) -> ops.FuncOp:
     body = Block(arg_types=[ir_type(scalar)] * 3)
     b, (x, y, r), form = Builder(body, caller.location), body.args, _Format.of(scalar)
+    q = _corrected_quotient(b, x, y, r, is_refined)[0]
     if is_refined:
-        # A divisor out of range, like any overflow, leaves this quotient zero or NaN.
-        q = _fused_quotient(b, x, y, r)[0]
+        # A divisor out of range, like any overflow, leaves the quotient zero or NaN.
         least = form.tiny * 2.0 ** (form.digits + 2)  # below it, a residual that matters underflows
         is_sound = b("and", b("le", least, b("abs", x)), b("le", least, b("abs", q)))
     else:
-        q = _split_quotient(b, x, y, r)[0]
         is_sound = b("and", _is_moderate(b, x), _is_moderate(b, y))
-    branch = b.branch(is_sound, lambda: [q], lambda: [_scaled_quotient(b, x, y, is_refined)])
-    b.add(ops.YieldOp, branch.results)
+
+    def unusual() -> Sequence[SSAValue]:
+        # Data is often full of zeros, and all that their quotient can have lost is its sign.
+        is_zero = b("and", b("eq", x, 0.0), b("eq", q, 0.0))
+        return b.branch(
+            is_zero, lambda: [b("mul", x, r)], lambda: [_scaled_quotient(b, x, y, is_refined)]
+        ).results
+
+    b.add(ops.YieldOp, b.branch(is_sound, lambda: [q], unusual).results)
     return ops.FuncOp.make((), (), [body], caller.location, sym_name=name)
+
+
+def _corrected_quotient(
+    b: Builder, x: SSAValue, y: SSAValue, r: SSAValue, is_refined: bool
+) -> _WithResidual:
+    """`x / y` from the reciprocal r, for operands with which no step overflows or underflows."""
+    return (_fused_quotient if is_refined else _split_quotient)(b, x, y, r)
 
 
 def _fused_quotient(b: Builder, x: SSAValue, y: SSAValue, r: SSAValue) -> _WithResidual:
@@ -172,8 +194,7 @@ def _scaled_quotient(b: Builder, x: SSAValue, y: SSAValue, is_refined: bool) -> 
     """The quotient of any two floats."""
     (x_scale, x_back), (y_scale, y_back) = _scale(b, x), _scale(b, y)
     x, y, back = _twice(b, x, x_scale), _twice(b, y, y_scale), b("mul", x_back, y_scale)
-    correct = _fused_quotient if is_refined else _split_quotient
-    q, residual = correct(b, x, y, _reciprocal(b, y, is_refined))
+    q, residual = _corrected_quotient(b, x, y, _reciprocal(b, y, is_refined), is_refined)
     lost = b("select", b("lt", y, 0.0), b("neg", residual), residual)
     q = _break_denormal_tie(b, q, lost, back, b("mul", x_scale, y_back))
     is_limit = b("or", b("eq", y, 0.0), b("eq", b("abs", y), inf))

@@ -79,31 +79,29 @@ def assert_quotients(got, x, y):
     assert_same(got, expected, x, y)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_a_quotient_is_numpys(dtype, needs):
-    needs(dtype)
-    x, y = operands(dtype)
-    assert_quotients(mapped(lambda a, b: a / b, x, y), x, y)
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_a_quotient_is_numpys_where_nothing_is_known_of_the_driver(dtype, needs, monkeypatch):
-    needs(dtype)
+@pytest.fixture(params=["own profile", "unknown driver"])
+def any_profile(request, monkeypatch, tmp_path):
+    """Run as on this driver, and again as on one whose division must be corrected the long way."""
+    if request.param == "own profile":
+        return
     passes_for = pipeline.passes_for
 
     def distrustful(target, **options):
         return passes_for(replace(target, divides_exactly=(), refines_reciprocals=()), **options)
 
-    def unlike_any_cached_kernel(a, b):
-        return a / b
-
     monkeypatch.setattr(pipeline, "passes_for", distrustful)
+    monkeypatch.setenv("CTHREADS_CACHE_DIR", str(tmp_path))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_quotient_is_numpys(dtype, needs, any_profile):
+    needs(dtype)
     x, y = operands(dtype)
-    assert_quotients(mapped(unlike_any_cached_kernel, x, y), x, y)
+    assert_quotients(mapped(lambda a, b: a / b, x, y), x, y)
 
 
 @pytest.mark.parametrize("dtype", WIDE)
-def test_a_constant_divisor_is_no_different(dtype, needs):
+def test_a_constant_divisor_is_no_different(dtype, needs, any_profile):
     needs(dtype)
     info = np.finfo(dtype)
     sizes = [255, 49, 0.1, 2 - info.eps, 0.25, info.max, info.tiny, 2 / info.tiny, 0, np.inf]
@@ -115,15 +113,29 @@ def test_a_constant_divisor_is_no_different(dtype, needs):
 
 
 @pytest.mark.parametrize("dtype", WIDE)
+def test_an_integer_over_a_constant_is_no_different(dtype, needs, any_profile):
+    needs(dtype)
+    divisors = (255.0, -49.0, 1e-14, 1e14, 1e-35, 0.0)
+    n = np.append(np.arange(-256, 256), np.random.default_rng(0).integers(-(2**31), 2**31, 2000))
+    n = n.astype(np.int32)
+    got = columns(
+        lambda v: [dtype(v) / d for d in divisors], n, dtype=dtype, launch=on_device, count=6
+    )
+    for row, divisor in zip(got, divisors, strict=True):
+        assert_quotients(row, n.astype(dtype), np.full(len(n), divisor, dtype))
+
+
+@pytest.mark.parametrize("dtype", WIDE)
 def test_what_stands_on_division_is_exact_too(dtype, needs):
     needs(dtype)
 
     def derived(x, y):
-        return int(x / y), x // y, x % y, (complex(x, x) / complex(y, 0)).imag
+        ratio = complex(x, x) / complex(y, 0)
+        return int(x / y), x // y, x % y, ratio.imag, np.divide(x, y), np.reciprocal(y), y**-1
 
     whole, y = combinations(np.arange(1, 120, dtype=dtype), 2)
-    got = columns(derived, whole * y, y, launch=on_device, count=4)
-    np.testing.assert_array_equal(got, [whole, whole, 0 * whole, whole])
+    got = columns(derived, whole * y, y, launch=on_device, count=7)
+    np.testing.assert_array_equal(got, [whole, whole, 0 * whole, whole, whole, 1 / y, 1 / y])
 
 
 def fused(a, b, c):

@@ -61,9 +61,10 @@ def divide(z: Complex, w: Complex) -> Complex:
         z, w = z * 0.125, w * 0.125
     if abs(w.real) < abs(w.imag):
         z, w = over_i(z), over_i(w)
-    ratio = 0.0 if w == 0 else w.imag / w.real
+    ratio = 0.0 if w == 0 else native.divide(w.imag, w.real)
     size = abs(w.real) if w == 0 else fma(w.imag, ratio, w.real)
-    return complex(fma(z.imag, ratio, z.real) / size, fma(-z.real, ratio, z.imag) / size)
+    real, imag = fma(z.imag, ratio, z.real), fma(-z.real, ratio, z.imag)
+    return complex(native.divide(real, size), native.divide(imag, size))
 
 
 def rect(r: Real, angle: Real) -> Complex:

@@ -25,7 +25,7 @@ class Native:
 fma, sqrt, rsqrt, mulhi = map(Native, ("fma", "sqrt", "rsqrt", "mulhi"))
 floor, trunc, rint = map(Native, ("floor", "trunc", "rint"))
 divide = Native("div")
-"""Correctly rounded, unlike the library's `/`, which is the driver's own division."""
+"""Correctly rounded, unlike the library's float32 `/`, which is the driver's own division."""
 isnan, isinf = Native("isnan"), Native("isinf")
 low_word, high_word = Native("low_word", U32), Native("high_word", U32)
 from_words = Native("from_words", F64)

@@ -22,6 +22,7 @@ kernel.entry "divide" block=[64, 1, 1] {
   %y = kernel.argument "y" offset=4 : f32
   %z = kernel.argument "z" offset=8 : f32
   %h = kernel.argument "h" offset=12 : f16
+  %n = kernel.argument "n" offset=16 : si32
   %five = kernel.constant 5.0 : f32
   %eight = kernel.constant 8.0 : f32
 
@@ -37,7 +38,7 @@ kernel.entry "divide" block=[64, 1, 1] {
   %b = kernel.div(%z, %y) : f32
 
   // A constant's reciprocal is folded, and that of a power of two needs no correction.
-  // CHECK-NEXT: %c = kernel.call(%x, %five, [[FIFTH]])
+  // CHECK-NEXT: %c = kernel.call(%x, {{%\S+}}, [[FIFTH]])
   // CHECK-NEXT: %d = kernel.mul(%x, [[EIGHTH]])
   %c = kernel.div(%x, %five) : f32
   %d = kernel.div(%x, %eight) : f32
@@ -47,6 +48,12 @@ kernel.entry "divide" block=[64, 1, 1] {
   // CHECK:      [[Q:%\S+]] = kernel.call([[WIDE]], [[WIDE]], {{%\S+}})
   // CHECK-NEXT: %e = kernel.convert([[Q]]) : f16
   %e = kernel.div(%h, %h) : f16
-  kernel.print(%a, %b, %c, %d, %e) "{} {} {} {} {}"
+
+  // An integer over a moderate constant needs no rare branch.
+  // CHECK-NOT:  kernel.call
+  // CHECK:      kernel.print
+  %whole = kernel.convert(%n) : f32
+  %f = kernel.div(%whole, %five) : f32
+  kernel.print(%a, %b, %c, %d, %e, %f) "{} {} {} {} {} {}"
   kernel.yield
 }
