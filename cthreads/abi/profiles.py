@@ -53,6 +53,7 @@ PROFILES = {
         lacks_float16=True,
         has_unusual_subgroups=True,
         forgets_loop_results=True,
+        rounds_unsigned_twice=True,
     ),
 }
 """`metal` is MoltenVK, and `old-lavapipe` is that of Mesa 22.3."""

@@ -125,6 +125,9 @@ class Target:
     """The driver drops an atomic's acquire or release, as MoltenVK does."""
     exchanges_only_words: bool = False
     """Subgroup operations take no 64-bit integers, as in Metal."""
+    rounds_unsigned_twice: bool = False
+    """The driver converts a uint32's low 31 bits to a float and then adds 2**31, as SwiftShader
+    does."""
 
     @property
     def subgroup_sizes(self) -> tuple[int, int]:
@@ -198,6 +201,12 @@ class Program:
     @property
     def can_print(self) -> bool:
         return any(not site.error for site in self.sites)
+
+    @property
+    def uses_subgroups(self) -> bool:
+        """Whether what it does may depend on the size of a subgroup."""
+        features = (*SUBGROUP_FEATURES, "cooperativeMatrix")
+        return any(need.feature in features for need in self.requirements)
 
     def unmet(self, values: Mapping[str, int]) -> frozenset[Expr]:
         """The preconditions that fail for these integer slots and grid extents."""

@@ -30,7 +30,8 @@ OPCODES = _numbered("""
     FOrdEqual=180 FUnordNotEqual=183 FOrdLessThan=184 FOrdLessThanEqual=188
     ShiftRightLogical=194 ShiftRightArithmetic=195 ShiftLeftLogical=196
     BitwiseOr=197 BitwiseXor=198 BitwiseAnd=199 Not=200 BitCount=205
-    ControlBarrier=224 AtomicLoad=227 AtomicStore=228 AtomicExchange=229 AtomicCompareExchange=230
+    ControlBarrier=224 MemoryBarrier=225
+    AtomicLoad=227 AtomicStore=228 AtomicExchange=229 AtomicCompareExchange=230
     AtomicIAdd=234 AtomicSMin=236 AtomicUMin=237 AtomicSMax=238 AtomicUMax=239
     AtomicAnd=240 AtomicOr=241 AtomicXor=242 AtomicFAddEXT=6035
     GroupNonUniformAll=334 GroupNonUniformAny=335 GroupNonUniformBallot=339

@@ -77,6 +77,12 @@ def _ballot(x: Any, active: Any) -> Any:
     return ((x & active) * bits).sum(1, keepdims=True)
 
 
+def _ballot_word(x: Any, word: Any, active: Any) -> Any:
+    """The word is a constant, so any lane's will do."""
+    lanes = slice(32 * word.max(), 32 * word.max() + 32)
+    return _ballot(x[:, lanes], active[:, lanes]).astype(np.uint32)
+
+
 def _shuffle(x: Any, lanes: Any, active: Any) -> Any:
     lanes = lanes % x.shape[1]
     return np.where(np.take_along_axis(active, lanes, 1), np.take_along_axis(x, lanes, 1), x)
@@ -99,6 +105,7 @@ VOTES = {
     "any": Vote(_reduced(np.logical_or, _zero), {"b": "Any"}),
     "all": Vote(_reduced(np.logical_and, lambda x: True), {"b": "All"}),
     "ballot": Vote(_ballot, {"b": "Ballot"}),
+    "ballot_word": Vote(_ballot_word, {"b": "Ballot"}, operands=2),
     "shuffle": Vote(_shuffle, {"iuf": "Shuffle"}, operands=2),
 }
 

@@ -24,7 +24,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import ConstantLike, IsolatedFromAbove, IsTerminator, Pure
 
-from cthreads.abi import Extent
+from cthreads.abi import SUBGROUP_SIZES, Extent
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.types import I32, ArrayType, NumberAttr, NumbersAttr, VariableType, ir_type
 
@@ -44,7 +44,7 @@ class EntryOp(KernelOp):
 
     `block` is the workgroup that the author asked for, and `arrays` counts the array parameters.
     Once `widen` has set `workgroup` and `lanes`, ids refer to device invocations, each doing the
-    work of `lanes` neighbours along x.
+    work of `lanes` neighbours along x. `subgroups` is set for a device with unusual sizes of them.
     """
 
     name = "kernel.entry"
@@ -53,6 +53,7 @@ class EntryOp(KernelOp):
     arrays = opt_prop_def(IntAttr)
     workgroup = opt_prop_def(NumbersAttr)
     lanes = opt_prop_def(IntAttr)
+    subgroups = opt_prop_def(NumbersAttr)
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove())
 
@@ -63,6 +64,11 @@ class EntryOp(KernelOp):
     @property
     def workgroup_size(self) -> Extent:
         return _extent(self.workgroup or self.block)
+
+    @property
+    def subgroup_sizes(self) -> tuple[int, int]:
+        """The least and the greatest size of subgroup that the kernel may run with."""
+        return cast("tuple[int, int]", self.subgroups.data) if self.subgroups else SUBGROUP_SIZES
 
     @property
     def span(self) -> Extent:
@@ -456,12 +462,14 @@ class HaltOp(KernelOp):
 class ReportOp(KernelOp):
     """Tells the host something: `template` is a `str.format` string over the values.
 
-    `pairs` lists the values that, with the next one, make a complex number.
+    `pairs` lists the values that, with the next one, make a complex number. `halves` lists the
+    float32 values that stand for float16 ones, and so print with fewer digits.
     """
 
     HAS_EFFECT: ClassVar[bool] = True
     template = prop_def(StringAttr)
     pairs = opt_prop_def(NumbersAttr)
+    halves = opt_prop_def(NumbersAttr)
 
 
 @irdl_op_definition

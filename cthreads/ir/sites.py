@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from cthreads.abi import Scalar, Site
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
-from cthreads.ir.types import type_of
+from cthreads.ir.types import F16, type_of
 
 
 def reported_values(op: ops.ReportOp) -> Sequence[SSAValue]:
@@ -18,9 +18,12 @@ def reported_values(op: ops.ReportOp) -> Sequence[SSAValue]:
 
 def site_of(op: ops.ReportOp) -> Site:
     pairs = op.pairs.data if op.pairs else ()
+    halves = op.halves.data if op.halves else ()
+    values = reported_values(op)
+    parts = [F16 if k in halves else type_of(value) for k, value in enumerate(values)]
     types = [
-        Scalar(f"complex{type_of(value).size * 16}") if k in pairs else type_of(value)
-        for k, value in enumerate(reported_values(op))
+        Scalar(f"complex{part.size * 16}") if k in pairs else part
+        for k, part in enumerate(parts)
         if k - 1 not in pairs
     ]
     error = op.error if isinstance(op, ops.CheckOp | ops.FaultOp) else None

@@ -8,6 +8,7 @@ from cthreads.abi import Target
 from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.check_uniformity import CheckUniformityPass
 from cthreads.passes.clean_up import CleanUpPass
+from cthreads.passes.emulate_narrow_numbers import EmulateNarrowNumbersPass
 from cthreads.passes.even_loops import EvenLoopsPass
 from cthreads.passes.flatten import FlattenPass
 from cthreads.passes.fuse_multiply_add import FuseMultiplyAddPass
@@ -19,8 +20,10 @@ from cthreads.passes.lower_division import LowerDivisionPass
 from cthreads.passes.lower_exits import LowerExitsPass
 from cthreads.passes.mask_returns import MaskReturnsPass
 from cthreads.passes.merge_accesses import MergeAccessesPass
+from cthreads.passes.pack_narrow_arrays import PackNarrowArraysPass
 from cthreads.passes.place_barriers import PlaceBarriersPass
 from cthreads.passes.promote_locals import PromoteLocalsPass
+from cthreads.passes.set_subgroup_sizes import SetSubgroupSizesPass
 from cthreads.passes.skip_zeroing import SkipZeroingPass
 from cthreads.passes.strip_mine import StripMinePass
 from cthreads.passes.unroll import UnrollPass
@@ -33,9 +36,10 @@ __all__ = ["PASSES", "checking_pipeline", "default_pipeline"]
 _ANY_DEVICE = Target()
 
 
-def checking_pipeline() -> list[ModulePass]:
+def checking_pipeline(target: Target = _ANY_DEVICE) -> list[ModulePass]:
     """The passes that can refuse a kernel. All its variants share them."""
     return [
+        SetSubgroupSizesPass(*target.subgroup_sizes),
         ValidatePass(),
         LowerExitsPass(),
         PromoteLocalsPass(),
@@ -58,7 +62,7 @@ def default_pipeline(
 ) -> list[ModulePass]:
     """From the front end's output to the emitter's input. See `AssumingPass` and `WidenPass`."""
     return [
-        *checking_pipeline(),
+        *checking_pipeline(target),
         FuseMultiplyAddPass(),
         BoundsPass(assume, denied),
         UnrollPass(),
@@ -69,7 +73,9 @@ def default_pipeline(
         LowerChecksPass(),
         LegalizePass(),
         LowerDivisionPass(target.divides_exactly, target.refines_reciprocals),
-        LegalizeFloatsPass(target.has_ieee_roots),
+        LegalizeFloatsPass(target.has_ieee_roots, target.rounds_unsigned_twice),
+        PackNarrowArraysPass(target.emulated_types),
+        EmulateNarrowNumbersPass(target.emulated_types),
         FlattenPass(),
         CleanUpPass(),
         VerifyPass(),

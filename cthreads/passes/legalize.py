@@ -16,7 +16,6 @@ from math import gcd, prod
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Block, SSAValue
 
-from cthreads.abi import SUBGROUP_SIZES
 from cthreads.ir import ops
 from cthreads.ir.analysis.uniformity import Uniformity
 from cthreads.ir.builder import Builder
@@ -55,7 +54,7 @@ def _mark_full_shuffles(entry: ops.EntryOp) -> None:
     shuffles = [
         op for op in everything if isinstance(op, ops.SubgroupOp) and op.kind.data == "shuffle"
     ]
-    if not shuffles or entry.workgroup_size[0] % SUBGROUP_SIZES[1]:
+    if not shuffles or entry.workgroup_size[0] % entry.subgroup_sizes[1]:
         return
     around = Uniformity(entry).divergence_around
     if not any(around(op) for op in everything if isinstance(op, ops.HaltOp)):

@@ -7,6 +7,10 @@ is infinite as a float16 anyway.
 
     convert(x: f64): f16    ->    convert(convert(from_words(0, high | min(low, 1)): f32): f16
 
+With `split_unsigned`, a uint32 is converted in two exact halves, so that only their sum rounds:
+
+    convert(n: ui32): f32    ->    convert(n >> 16) * 65536 + convert(n & 65535)
+
 `Sqrt` is undefined below zero, and `InverseSqrt` also at zero. Except for the widths in
 `ieee_roots`, only their results for positive, finite numbers are used:
 
@@ -35,6 +39,7 @@ from cthreads.passes.float_bits import from_top_word, reciprocal_of_limit, top_w
 class LegalizeFloatsPass(FunctionPass):
     name = "legalize-floats"
     ieee_roots: tuple[int, ...] = ()
+    split_unsigned: bool = False
 
     def run(self, function: KernelOp) -> None:
         b = Builder(function.blocks[0])
@@ -44,6 +49,8 @@ class LegalizeFloatsPass(FunctionPass):
             name, x, result = op.PRIMITIVE.name, op.args[0], type_of(op.results[0])
             if name == "convert" and result == F16 and type_of(x) != F32:
                 replace(op, [_to_half(b.before(op), x)])
+            elif name == "convert" and (type_of(x), result) == (U32, F32) and self.split_unsigned:
+                replace(op, [_from_halves(b.before(op), x)])
             elif name in _ROOTS and result.size * 8 not in self.ieee_roots:
                 replace(op, [_ROOTS[name](b.before(op), x)])
 
@@ -53,6 +60,11 @@ def _to_half(b: Builder, x: SSAValue) -> SSAValue:
         sticky = b("min", b("low_word", x, to=U32), 1)
         x = from_top_word(b, b("or", top_word(b, x), sticky), F64)
     return b.convert(b.convert(x, F32), F16)
+
+
+def _from_halves(b: Builder, n: SSAValue) -> SSAValue:
+    high, low = (b.convert(half, F32) for half in (b("shr", n, 16), b("and", n, 0xFFFF)))
+    return b("add", b("mul", high, 65536.0), low)
 
 
 def _is_ordinary(b: Builder, x: SSAValue) -> SSAValue:

@@ -14,7 +14,7 @@ from math import prod
 
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
-from cthreads.abi import GRID_NAMES, SUBGROUP_SIZES
+from cthreads.abi import GRID_NAMES
 from cthreads.ir import ops
 from cthreads.ir.analysis.polynomial import HOST, INVOCATION, LAUNCH, LOOP, Atom, Poly
 from cthreads.ir.primitives import constant_of, definition
@@ -148,7 +148,7 @@ class Forms:
 
     def _subgroup_id(self, kind: str) -> Poly:
         invocations = prod(self.entry.workgroup_size)
-        smallest, largest = SUBGROUP_SIZES
+        smallest, largest = self.entry.subgroup_sizes
         most = -(-invocations // smallest)
         if kind == "subgroup_size":
             return self._atom(LAUNCH, smallest, largest)

@@ -1,5 +1,6 @@
 // RUN: cthreads-opt %s -p legalize-floats,clean-up | filecheck %s --check-prefixes=CHECK,GUARDED
 // RUN: cthreads-opt %s -p 'legalize-floats{ieee_roots=64},clean-up' | filecheck %s --check-prefixes=CHECK,BARE
+// RUN: cthreads-opt %s -p 'legalize-floats{split_unsigned=true},clean-up' | filecheck %s --check-prefix=SPLIT
 
 kernel.entry "floats" block=[64, 1, 1] {
   %x = kernel.argument "x" offset=0 : f64
@@ -26,5 +27,19 @@ kernel.entry "floats" block=[64, 1, 1] {
   %c = kernel.sqrt(%x) : f64
   %d = kernel.rsqrt(%x) : f64
   kernel.print(%a, %b, %c, %d) "{} {} {} {}"
+  kernel.yield
+}
+
+// CHECK-LABEL: kernel.entry "unsigned"
+// SPLIT-LABEL: kernel.entry "unsigned"
+kernel.entry "unsigned" block=[64, 1, 1] {
+  %n = kernel.argument "n" offset=0 : ui32
+  // CHECK: %a = kernel.convert(%n) : f32
+  // SPLIT: kernel.shr(%n,
+  // SPLIT: kernel.and(%n,
+  // SPLIT: [[HIGH:%\S+]] = kernel.mul
+  // SPLIT: %a = kernel.add([[HIGH]],
+  %a = kernel.convert(%n) : f32
+  kernel.print(%a) "{}"
   kernel.yield
 }
