@@ -2,26 +2,34 @@
 
 Each boolean of a `Target` names something that a driver gets wrong or a device lacks, and has the
 compiler work around it. An exported kernel meets drivers that it was not compiled for, some with
-faults that were found later. So each workaround says here which programs it concerns: those are
-refused where they lack it, and all others still run.
+faults that were found later. So each workaround says here which programs it concerns. One of those
+that lacks it runs with a warning, if it can run at all.
 """
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import prod
 
-from cthreads.abi.program import NARROW_TYPES, Program, Target
+from cthreads.abi.program import NARROW_TYPES, Notice, Program, Target
 
 Concern = Callable[[Program], bool]
 
 _HEADER_WORDS = 5
-_EXT_INST, _TYPE_FLOAT, _CONSTANT, _FDIV = 12, 22, 43, 136
+_EXT_INST, _TYPE_FLOAT, _CONSTANT, _CONVERT_U_TO_F, _FDIV = 12, 22, 43, 112, 136
 _ATOMIC_LOAD, _ATOMIC_STORE, _LOOP_MERGE = 227, 228, 246
 _ROOTS = (31, 32)
 """`Sqrt` and `InverseSqrt`, among the extended instructions."""
+_FLOAT_FEATURES = (
+    "preserves_specials",
+    "rounds_to_nearest",
+    "preserves_denormals",
+    "adds_floats_atomically",
+)
+"""The lists of widths in `Target` for which a module needs something of the device."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Workaround:
     """Whether a program may be affected by the fault or, unless `is_portable`, by the cure."""
     is_portable: bool = True
     """Whether code with the workaround is also right on drivers that do not need it."""
+    is_required: bool = False
+    """Whether a program that it concerns cannot run without it. Others risk a wrong result."""
 
 
 def _instructions(spirv: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
@@ -71,11 +81,19 @@ def _orders_memory(spirv: bytes) -> bool:
 
 
 WORKAROUNDS = {
-    "lacks_int8": Workaround("it has no 8-bit integers", _needs(*NARROW_TYPES["int8"])),
-    "lacks_int16": Workaround("it has no 16-bit integers", _needs(*NARROW_TYPES["int16"])),
-    "lacks_float16": Workaround("it has no float16", _needs(*NARROW_TYPES["float16"])),
+    "lacks_int8": Workaround(
+        "it has no 8-bit integers", _needs(*NARROW_TYPES["int8"]), is_required=True
+    ),
+    "lacks_int16": Workaround(
+        "it has no 16-bit integers", _needs(*NARROW_TYPES["int16"]), is_required=True
+    ),
+    "lacks_float16": Workaround(
+        "it has no float16", _needs(*NARROW_TYPES["float16"]), is_required=True
+    ),
     "has_unusual_subgroups": Workaround(
-        "its subgroups have fewer than 8 lanes or more than 64", _needs("subgroupBasic")
+        "its subgroups have fewer than 8 lanes or more than 64",
+        lambda program: program.uses_subgroups,
+        is_required=True,
     ),
     "cuts_loops": Workaround(
         "it may end long loops early, so a cut loop raises an error", _uses(_LOOP_MERGE)
@@ -102,7 +120,12 @@ WORKAROUNDS = {
         "its atomics order no memory without a fence", lambda program: _orders_memory(program.spirv)
     ),
     "exchanges_only_words": Workaround(
-        "its subgroups cannot exchange 64-bit integers", _needs("shaderSubgroupExtendedTypes")
+        "its subgroups cannot exchange 64-bit integers",
+        _needs("shaderSubgroupExtendedTypes"),
+        is_required=True,
+    ),
+    "rounds_unsigned_twice": Workaround(
+        "it rounds twice from a large uint32 to a float", _uses(_CONVERT_U_TO_F)
     ),
 }
 """A row for each boolean of `Target`."""
@@ -122,40 +145,63 @@ def _float_widths(spirv: bytes) -> tuple[set[int], set[int], set[int]]:
     return set(widths.values()), quotients, roots
 
 
-def _has_the_floats(built: Target, program: Program, device: Target) -> bool:
-    """Whether the device's floats have each trait that the program counts on."""
-    used, quotients, roots = _float_widths(program.spirv)
-    relevant = {
-        "preserves_specials": used,
-        "rounds_to_nearest": used,
-        "preserves_denormals": used,
-        "keeps_order": used,
-        "adds_floats_atomically": used,
-        "divides_exactly": quotients,
-        "refines_reciprocals": quotients,
-        "has_ieee_roots": roots,
-    }
-    return all(
-        widths.intersection(getattr(built, trait)) <= set(getattr(device, trait))
-        for trait, widths in relevant.items()
-    )
+def _counts_on_more(built: Target, device: Target, trait: str, widths: set[int]) -> bool:
+    """Whether, for one of these float widths, `built` has a trait that the device lacks."""
+    return not widths.intersection(getattr(built, trait)) <= set(getattr(device, trait))
 
 
-def suits(built: Target, program: Program, device: Target) -> bool:
-    """Whether a program that was compiled for `built` is right on `device`."""
-    missing = (WORKAROUNDS[name] for name in device.faults if name not in built.faults)
-    spare = (WORKAROUNDS[name] for name in built.faults if name not in device.faults)
+def _concerning(program: Program, having: Target, lacking: Target) -> list[Workaround]:
+    """The workarounds that only the first target has, and that concern the program."""
+    rows = (WORKAROUNDS[name] for name in having.faults if name not in lacking.faults)
+    return [row for row in rows if row.concerns(program)]
+
+
+def _can_run(built: Target, program: Program, device: Target) -> bool:
+    used, _, _ = _float_widths(program.spirv)
     return (
-        built.max_workgroup <= device.max_workgroup
+        min(built.max_workgroup, prod(program.workgroup)) <= device.max_workgroup
         and built.matrix_unit in (None, device.matrix_unit)
-        and _has_the_floats(built, program, device)
-        and not any(row.concerns(program) for row in missing)
-        and not any(row.concerns(program) for row in spare if not row.is_portable)
+        and not any(_counts_on_more(built, device, trait, used) for trait in _FLOAT_FEATURES)
+        and not any(row.is_required for row in _concerning(program, device, built))
+        and all(row.is_portable for row in _concerning(program, built, device))
     )
+
+
+def _risks(built: Target, program: Program, device: Target) -> list[str]:
+    """What the driver may get wrong in a program that was compiled for `built`."""
+    used, quotients, roots = _float_widths(program.spirv)
+    traits = {
+        "keeps_order": (used, "it reorders float arithmetic"),
+        "divides_exactly": (quotients, "its division is inexact"),
+        "refines_reciprocals": (quotients, "its reciprocals are inexact"),
+        "has_ieee_roots": (roots, "its square root of a negative number is undefined"),
+    }
+    return [row.symptom for row in _concerning(program, device, built)] + [
+        symptom
+        for trait, (widths, symptom) in traits.items()
+        if _counts_on_more(built, device, trait, widths)
+    ]
+
+
+def _warning_of(program: Program, risks: list[str]) -> Program:
+    message = (
+        f"kernel {program.name} may give wrong results, as it was exported without this driver's "
+        f"workarounds ({'; '.join(risks)}): export it again"
+    )
+    return replace(program, notices=(*program.notices, Notice(message, ())))
 
 
 def suitable(variants: Iterable[tuple[Target, Program]], device: Target) -> list[Program]:
-    """The programs that are right on a device, those with the workarounds nearest its own first."""
-    right = [(built, program) for built, program in variants if suits(built, program, device)]
-    right.sort(key=lambda variant: len(set(variant[0].faults) ^ set(device.faults)))
-    return [program for _, program in right]
+    """The programs that can run on a device, those for the most similar target first.
+
+    Any that the driver may get wrong come last, with a notice that says so.
+    """
+    ranked = []
+    for built, program in variants:
+        if _can_run(built, program, device):
+            risks = _risks(built, program, device)
+            workarounds = len(set(built.faults) ^ set(device.faults))
+            fields = sum(value != getattr(device, name) for name, value in vars(built).items())
+            rank = len(risks), workarounds, fields
+            ranked.append((rank, _warning_of(program, risks) if risks else program))
+    return [program for _, program in sorted(ranked, key=lambda pair: pair[0])]

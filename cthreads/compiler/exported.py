@@ -47,6 +47,7 @@ class ExportedBuild(Build):
     def __init__(self, definition: Definition, variants: Variants) -> None:
         self.definition, self._exported = definition, variants
         self._signatures = dict.fromkeys(program.signature for _, program in variants)
+        self._suitable: dict[tuple[abi.Signature, abi.Target], list[abi.Program]] = {}
         types = (parameter.type for parameter in variants[0][1].signature)
         self.boxes_structs = any(
             declared.form == "value" and isinstance(type_, abi.Array)
@@ -71,8 +72,10 @@ class ExportedBuild(Build):
                 f"exported for {' and '.join(dict.fromkeys(kinds))}: "
                 "export it with such arguments among its examples="
             )
-        fitting = (variant for variant in self._exported if variant[1].signature == signature)
-        for program in suitable(fitting, target):
+        if (signature, target) not in self._suitable:
+            fitting = (variant for variant in self._exported if variant[1].signature == signature)
+            self._suitable[signature, target] = suitable(fitting, target)
+        for program in self._suitable[signature, target]:
             if not (values and program.unmet(values)):
                 return program, False
         raise GpuInvalidArgument(f"kernel {name} has no variant for this driver: export it again")

@@ -1,4 +1,4 @@
-"""Which variant of an exported kernel each driver gets, and when it gets none."""
+"""Which variant of an exported kernel each driver gets, and when with a warning or none."""
 
 from dataclasses import fields, replace
 from pathlib import Path
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from cthreads import abi
 from cthreads.abi.bundle import read_bundle
 from cthreads.abi.workarounds import WORKAROUNDS, suitable
-from cthreads.gpu import Gpu, atomic, export, subgroup
+from cthreads.gpu import Gpu, atomic, export, gpu, load, subgroup
 
+STORED = Path(__file__).with_name("stored")
 PROFILES = abi.PROFILES
 WITHOUT_FLOAT_CONTROLS = {"preserves_specials": (), "rounds_to_nearest": ()}
 DEVICES = {
@@ -68,31 +69,49 @@ def test_every_device_gets_a_variant_with_its_workarounds(exported, name):
     for variants in exported.values():
         best = suitable(variants, device)[0]
         (built,) = (target for target, program in variants if program is best)
+        assert not best.notices
         if name in PROFILES:
-            assert built.faults == device.faults
+            assert built == device
 
 
 @pytest.mark.parametrize(
-    ("function", "refused_on"),
+    ("function", "warned_on", "refused_on"),
     [
-        (loops, {"lavapipe", "old-lavapipe", "swiftshader"}),
-        (publishes, {"metal", "old-lavapipe"}),
-        (reduces, {"nvidia", "swiftshader"}),
-        (negates, {"swiftshader"}),
+        (loops, {"lavapipe", "old-lavapipe", "swiftshader"}, set()),
+        (publishes, {"metal", "old-lavapipe"}, set()),
+        (reduces, {"nvidia"}, {"swiftshader"}),
+        (negates, set(), {"swiftshader"}),
     ],
 )
-def test_a_missing_workaround_refuses_only_what_it_concerns(exported, function, refused_on):
+def test_a_missing_workaround_touches_only_what_it_concerns(
+    exported, function, warned_on, refused_on
+):
     plain = [variant for variant in exported[function] if variant[0] == abi.Target()]
-    roomy = {name: replace(target, max_workgroup=1024) for name, target in PROFILES.items()}
-    assert {name for name, device in roomy.items() if not suitable(plain, device)} == refused_on
+    found = {name: suitable(plain, device) for name, device in PROFILES.items()}
+    assert {name for name, programs in found.items() if not programs} == refused_on
+    assert {
+        name for name, programs in found.items() if programs and programs[0].notices
+    } == warned_on
 
 
-def test_a_variant_that_trusts_the_drivers_division_is_refused_where_that_is_loose(exported):
+def test_a_variant_that_trusts_the_drivers_division_warns_where_that_is_loose(exported):
     trusting = [variant for variant in exported[divides] if variant[0] == PROFILES["lavapipe"]]
-    assert suitable(trusting, PROFILES["nvidia"])
-    assert not suitable(trusting, PROFILES["amd"]) and not suitable(trusting, PROFILES["intel"])
+    assert not suitable(trusting, PROFILES["nvidia"])[0].notices
+    for name in "amd", "intel":
+        (notice,) = suitable(trusting, PROFILES[name])[0].notices
+        assert "its division is inexact" in notice.message and "export it again" in notice.message
 
 
+@pytest.mark.parametrize("file", ["scale-1.kernel", "collatz-1.kernel"])
 @pytest.mark.parametrize("name", PROFILES)
-def test_a_file_of_the_first_release_suits_every_driver(name):
-    assert suitable(variants_in(Path(__file__).with_name("stored") / "scale-1.kernel"), PROFILES[name])
+def test_a_file_of_the_first_release_suits_every_driver(name, file):
+    best = suitable(variants_in(STORED / file), PROFILES[name])[0]
+    assert bool(best.notices) == ((name, file) == ("swiftshader", "collatz-1.kernel"))
+
+
+@pytest.mark.filterwarnings("ignore:.*export it again")
+def test_a_loop_of_the_first_release_runs():
+    """The file replaces each element by the number of Collatz steps that take it to 1."""
+    x = [1, 2, 3, 6, 7, 27, 97]
+    gpu(load(STORED / "collatz-1.kernel"), x).join()
+    assert x == [0, 1, 7, 8, 16, 111, 118]
