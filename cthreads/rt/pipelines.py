@@ -185,9 +185,7 @@ class Pipelines:
 
     def _subgroup_size(self, program: Program) -> Handle:
         """Unless asked, a driver may run fewer lanes in a subgroup than the size it reports."""
-        needs = {need.feature for need in program.requirements}
-        uses_subgroups = not needs.isdisjoint(("subgroupBasic", "cooperativeMatrix"))
-        if not uses_subgroups or "subgroupSizeControl" not in self._info.features:
+        if not program.uses_subgroups or "subgroupSizeControl" not in self._info.features:
             return self._vk.null
         return self._vk.struct(
             "PipelineShaderStageRequiredSubgroupSizeCreateInfo",
@@ -199,7 +197,7 @@ class Pipelines:
         info, needs = self._info, {need.feature for need in program.requirements}
         if "computeFullSubgroups" in needs:
             return True
-        is_possible = "computeFullSubgroups" in info.features and "subgroupBasic" in needs
+        is_possible = "computeFullSubgroups" in info.features and program.uses_subgroups
         return is_possible and program.workgroup[0] % info.subgroup_size == 0
 
     def _contents(self, cache: Handle) -> bytes:

@@ -64,6 +64,11 @@ def _tiny_bindings(adapter: Adapter) -> Adapter:
     return replace(adapter, info=replace(adapter.info, max_binding_bytes=16))
 
 
+def _fewest_lanes(adapter: Adapter) -> Adapter:
+    """The driver has narrowed its own subgroups, if it can: see `prepare_drivers`."""
+    return adapter
+
+
 _RESTRICTIONS: dict[str, Callable[[Adapter], Adapter]] = {
     "limits": _least_limits,
     "buffers": _least_buffers,
@@ -71,11 +76,23 @@ _RESTRICTIONS: dict[str, Callable[[Adapter], Adapter]] = {
     "wide": _no_wide_types,
     "features": _no_features,
     "bindings": _tiny_bindings,
+    "lanes": _fewest_lanes,
 }
 
 
+def _words() -> list[str]:
+    return os.environ.get(RESTRICT_VARIABLE, "").replace(",", " ").split()
+
+
+def prepare_drivers() -> None:
+    """Set what a driver reads as it loads. Vectors of 128 bits give lavapipe subgroups of 4."""
+    if "lanes" in _words():
+        os.environ["LP_NATIVE_VECTOR_WIDTH"] = "128"
+        os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"  # Mesa 22.3's cache ignores the width
+
+
 def restricted(adapter: Adapter) -> Adapter:
-    words = os.environ.get(RESTRICT_VARIABLE, "").replace(",", " ").split()
+    words = _words()
     for word in words:
         if word not in _RESTRICTIONS:
             raise VulkanInitFailed(

@@ -14,7 +14,7 @@ from cthreads.rt import software
 from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
 from cthreads.rt.device import Device, OnLoss
 from cthreads.rt.instance import Instance
-from cthreads.rt.restrictions import restricted
+from cthreads.rt.restrictions import prepare_drivers, restricted
 from cthreads.rt.vk import Vulkan
 
 DEVICE_VARIABLE = "CTHREADS_DEVICE"
@@ -86,6 +86,7 @@ class System:
         return any(device.is_lost for device in list(self._open.values()))
 
     def _start(self) -> None:
+        prepare_drivers()
         spare = software.installed()
         vk = self._vk = self._vk or Vulkan(str(spare.loader) if spare else None)
         self._open_drivers(vk, None)

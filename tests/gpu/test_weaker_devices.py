@@ -80,6 +80,18 @@ def lanes():
 
     gpu(count, x := [0] * 64).join()
     assert x == [devices()[0].subgroup_size] * 64
+    if "lanes" in os.environ["CTHREADS_RESTRICT"] and "llvmpipe" in devices()[0].name:
+        assert x[0] == 4
+
+
+def flags():
+    @Gpu
+    def negate(x: list[bool]) -> None:
+        if GlobalIdx.x < len(x):
+            x[GlobalIdx.x] = not x[GlobalIdx.x]
+
+    gpu(negate, x := [k % 3 == 0 for k in range(101)]).join()
+    assert x == [k % 3 != 0 for k in range(101)]
 
 
 def library():
@@ -87,7 +99,7 @@ def library():
 
 
 def outcomes():
-    for case in views, histogram, doubles, wide_block, lanes, library:
+    for case in views, histogram, doubles, wide_block, lanes, flags, library:
         try:
             case()
         except GpuCompileError as error:
@@ -103,6 +115,7 @@ def outcomes():
             128,
             {"histogram": "needs 5 buffers", "doubles": "shaderFloat64", "lanes": "subgroup"},
         ),
+        ("lanes,narrow,wide", 256, {"doubles": "shaderFloat64"}),
     ],
 )
 def test_each_case_works_or_is_refused(restrictions, vector_bits, refused):
