@@ -35,6 +35,13 @@ class Case:
     """Whether `fast_math` changes it."""
 
 
+def _erf_floor(x: Array) -> Array:
+    """Just above the denormals, erf adds a denormal to x, which a device may flush."""
+    info = np.finfo(x.dtype)
+    may_flush = (np.abs(x) < 8 * info.tiny) & (x.dtype != np.float16)
+    return np.where(may_flush, info.tiny / info.eps, 0.0)
+
+
 def _special(python: Callable[[float], float], precise: str, at_pole: Any) -> Callable[..., Array]:
     """NumPy lacks these. `math` is wide enough for float32, and mpmath for float64."""
 
@@ -137,7 +144,7 @@ CASES = (
     Case("asinh", math.asinh, np.arcsinh, (_ONE,)),
     Case("acosh", math.acosh, np.arccosh, ((1, 2),)),
     Case("atanh", math.atanh, np.arctanh, (_ONE,)),
-    Case("erf", math.erf, _special(math.erf, "erf", None), ((-4, 4),)),
+    Case("erf", math.erf, _special(math.erf, "erf", None), ((-4, 4),), least_size=_erf_floor),
     Case("erfc", math.erfc, _special(math.erfc, "erfc", None), ((-2, 28),)),
     Case("gamma", math.gamma, _gamma, ((-40, 40),), extra=_whole_exp),
     Case("lgamma", math.lgamma, _lgamma, (_WIDE,), least_size=lambda x: 1.0 * (x < -2)),

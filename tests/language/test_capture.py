@@ -41,7 +41,7 @@ def result(run, kernel):
 def test_rebinding_within_a_run(run, module_from):
     module = module_from(
         """
-        SCALE, TABLE, ARRAY, OPTIONS = 1, [1, [2]], np.array([3]), {"k": 4}
+        SCALE, TABLE, ARRAY, OPTIONS = 1, [1, [2]], np.array([3], np.int32), {"k": 4}
 
         class Config:
             bias = 5

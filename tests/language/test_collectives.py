@@ -1,12 +1,12 @@
 """`atomic`, `subgroup`, and the races that `simulate` finds without them."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from cthreads.compiler import Build
+from cthreads import abi
 from cthreads.gpu import (
     BlockIdx,
     GlobalIdx,
@@ -64,17 +64,14 @@ def check_statistics(run, dtype):
 
 
 @pytest.mark.parametrize("dtype", WIDE)
-def test_atomics_on_arguments_and_shared_arrays(run, dtype):
+def test_atomics_on_arguments_and_shared_arrays(run, dtype, needs):
+    if np.dtype(dtype).itemsize == 8:
+        needs(dtype, "int64", "shaderBufferInt64Atomics", "shaderSharedInt64Atomics")
     check_statistics(run, dtype)
 
 
-def test_float_addition_without_the_devices_own(monkeypatch):
-    program = Build.program
-
-    def without(build, signature, target, *rest):
-        return program(build, signature, replace(target, adds_floats_atomically=()), *rest)
-
-    monkeypatch.setattr(Build, "program", without)
+def test_float_addition_without_the_devices_own(compile_for):
+    compile_for(adds_floats_atomically=())
     check_statistics(lambda *args: gpu(*args, force=True).join(), np.float32)
 
 
@@ -97,7 +94,12 @@ def test_atomics_give_the_old_value(run):
     assert cells[3:].tolist() == [2**20 - 1, np.bitwise_xor.reduce(np.arange(192) ** 2), 248]
 
 
-def test_a_release_publishes_to_an_acquire(run):
+@pytest.mark.needs("memoryFences")
+@pytest.mark.parametrize("with_fences", [False, True])
+def test_a_release_publishes_to_an_acquire(run, with_fences, compile_for):
+    if with_fences:
+        compile_for(relaxes_atomics=True)
+
     @Gpu
     def relay(data: Ints, ready: Ints, out: Ints) -> None:
         b = BlockIdx.x
@@ -127,19 +129,30 @@ def test_atomics_that_cannot_be_are_refused(kernel_from, body, reason):
         )
 
 
-@pytest.fixture(params=["device", 8, 16, 32, 64])
-def sized_run(request):
-    if request.param == "device":
-        return devices()[0].subgroup_size, lambda *args, **more: gpu(*args, **more).join()
-    return request.param, lambda *args, **more: simulate(*args, **more, subgroup_size=request.param)
+WORKAROUNDS = {
+    "device": {},
+    "by scans": {"skips_integer_reductions": True},
+    "by words": {"exchanges_only_words": True},
+}
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.float32])
+@pytest.fixture(params=[*WORKAROUNDS, 4, 8, 16, 32, 64, 128])
+def sized_run(request, needs, compile_for):
+    """A subgroup size, and what runs a kernel at it: the device, as is or with another driver's
+    workaround, or the simulator."""
+    if request.param not in WORKAROUNDS:
+        return request.param, partial(simulate, subgroup_size=request.param)
+    needs(*abi.SUBGROUP_FEATURES, request.node.callspec.params.get("dtype", int))
+    compile_for(**WORKAROUNDS[request.param])
+    return devices()[0].subgroup_size, lambda *args, **more: gpu(*args, **more).join()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.uint64, np.float32])
 def test_subgroup_operations_cover_the_lanes_that_take_part(sized_run, dtype):
     size, run = sized_run
 
     @Gpu(block=128)
-    def combine(x: np.ndarray, out: np.ndarray, masks: NDArray[np.uint64]) -> None:
+    def combine(x: np.ndarray, out: np.ndarray, masks: NDArray[np.uint32]) -> None:
         i = (
             BlockIdx.x * subgroup.count * subgroup.size
             + subgroup.index * subgroup.size
@@ -153,10 +166,13 @@ def test_subgroup_operations_cover_the_lanes_that_take_part(sized_run, dtype):
         votes = subgroup.any(v > 90), subgroup.all(v < 90)
         for k, result in enumerate((*sums, subgroup.min(v), subgroup.max(v), *moved, *votes)):
             out[i, k] = result
-        masks[i] = subgroup.ballot(v > 20)
+        for k, word in enumerate(subgroup.ballot_words(v > 20)):
+            masks[i, k] = word
 
     x = numbers(256, dtype)
-    out, masks = np.zeros((256, 9), dtype), np.zeros(256, np.uint64)
+    if x.itemsize == 8:  # the high words often tie, and the low words carry
+        x += (x // 40 << 32) + 0xF0000000
+    out, masks = np.zeros((256, 9), dtype), np.zeros((256, 4), np.uint32)
     run(combine, x, out, masks, grid=(256,))
     for i in (i for i in range(256) if i % 5 != 3):
         first = i - i % size
@@ -167,7 +183,39 @@ def test_subgroup_operations_cover_the_lanes_that_take_part(sized_run, dtype):
         moved = [x[j if j in peers else i] for j in (first + (i - 1) % size, first + 2)]
         votes = [(x[peers] > 90).any(), (x[peers] < 90).all()]
         assert out[i].tolist() == [*sums, x[peers].min(), x[peers].max(), *moved, *votes]
-        assert masks[i] == sum(1 << int(j - first) for j in peers if x[j] > 20)
+        mask = int.from_bytes(masks[i].tobytes(), "little")
+        assert mask == sum(1 << int(j - first) for j in peers if x[j] > 20)
+
+
+@pytest.mark.parametrize("dtype", [np.uint64])
+def test_a_ballot_has_a_bit_for_each_lane_or_is_refused(sized_run, dtype):
+    size, run = sized_run
+
+    @Gpu(block=128)
+    def vote(out: np.ndarray) -> None:
+        out[ThreadIdx.x] = subgroup.ballot(subgroup.lane % 3 == 0)
+
+    out = np.zeros(128, dtype)
+    if size == 128:
+        with pytest.raises(GpuCompileError, match=r"(?s)have 128 lanes.*ballot_words"):
+            run(vote, out)
+    else:
+        run(vote, out)
+        assert out.tolist() == [sum(1 << lane for lane in range(0, size, 3))] * 128
+
+
+@pytest.mark.needs("subgroupArithmetic")
+@pytest.mark.parametrize("block", [(16, 8), (48, 1), (3, 5)])
+def test_subgroups_have_the_size_that_the_device_reports(block):
+    @Gpu(block=block)
+    def count(out: Ints) -> None:
+        out[ThreadIdx.y, ThreadIdx.x] = subgroup.sum(1)
+
+    out = np.zeros(block[::-1], np.int32)
+    gpu(count, out, grid=block).join()
+    size = devices()[0].subgroup_size
+    rest = out.size % size
+    assert sorted(out.flat) == [rest] * rest + [size] * (out.size - rest)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
@@ -175,7 +223,9 @@ def test_one_subgroup_reduces_integers_after_its_lanes_have_polled(sized_run, dt
     """NVIDIA's driver tests here whether the lanes have met again, and could skip the reduction."""
     size, run = sized_run
 
-    @Gpu(block=256, checks=False)
+    block = min(256, devices()[0].max_workgroup_invocations)
+
+    @Gpu(block=block, checks=False)
     def gather(n: int, board: Ints, out: np.ndarray) -> None:
         if subgroup.index == 0:
             lane, total = subgroup.lane, dtype(0)
@@ -192,7 +242,7 @@ def test_one_subgroup_reduces_integers_after_its_lanes_have_polled(sized_run, dt
             out[lane] = total
 
     board, out = np.arange(1, 151, dtype=np.int32), np.zeros(size, dtype)
-    run(gather, len(board), board, out, grid=(256,))
+    run(gather, len(board), board, out, grid=(block,))
     rows = np.pad(board, (0, -len(board) % size)).reshape(-1, size)
     assert out.tolist() == [(rows.sum(1) + 3 * rows.max(1) - rows.min(1)).sum()] * size
 
@@ -200,12 +250,12 @@ def test_one_subgroup_reduces_integers_after_its_lanes_have_polled(sized_run, dt
 def test_subgroup_extremes_keep_nan(sized_run):
     size, run = sized_run
 
-    @Gpu
+    @Gpu(block=128)
     def largest(x: NDArray[np.float32]) -> None:
-        i = BlockIdx.x * 64 + subgroup.index * subgroup.size + subgroup.lane
+        i = BlockIdx.x * 128 + subgroup.index * subgroup.size + subgroup.lane
         x[i] = subgroup.max(x[i])
 
-    x = np.arange(128, dtype=np.float32)
+    x = np.arange(256, dtype=np.float32)
     x[3] = np.nan
     want = x.reshape(-1, size).max(1).repeat(size)
     run(largest, x)
@@ -285,6 +335,7 @@ def test_ordered_or_equal_writes_are_no_race(module_from, body, want):
     assert y == want
 
 
+@pytest.mark.needs("memoryFences")
 def test_subgroups_may_acquire_unequally_often(run):
     @Gpu
     def poll(flags: np.ndarray, out: np.ndarray) -> None:

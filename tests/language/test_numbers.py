@@ -35,7 +35,8 @@ def integer_operators(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_integers_wrap_as_numpys_do(dtype):
+def test_integers_wrap_as_numpys_do(dtype, needs):
+    needs(dtype)
     a, b = all_pairs(dtype, dtype)
     out = np.zeros((14, len(a)), dtype)
     gpu(integer_operators, a, b, out).join()
@@ -48,7 +49,9 @@ def test_integers_wrap_as_numpys_do(dtype):
     "dtypes",
     [(np.int8, np.uint8), (np.uint32, np.int32), (np.int16, np.uint64), (np.int64, np.uint32)],
 )
-def test_integers_compare_by_value(run, dtypes):
+def test_integers_compare_by_value(run, dtypes, needs):
+    needs(*dtypes)
+
     @Gpu
     def compare(x: np.ndarray, y: np.ndarray, out: NDArray[np.bool_]) -> None:
         i = GlobalIdx.x
@@ -106,6 +109,7 @@ def test_result_types(kernel_from, capsys, expression, want):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.needs("float64")
 def test_constants_keep_their_precision_until_they_meet_a_type(agrees):
     @Gpu
     def kernel(x: NDArray[np.float64], out: NDArray[np.float64]) -> None:
@@ -122,6 +126,7 @@ def test_constants_keep_their_precision_until_they_meet_a_type(agrees):
     agrees(kernel, np.array([1 / 7, 1e-9]), np.zeros((64, 3)), rtol=1e-15)
 
 
+@pytest.mark.needs("float64")
 def test_a_run_time_float_that_meets_a_float64_warns(run, kernel_from):
     kernel = kernel_from("a: float, x: NDArray[np.float64]", "x[0] *= a")
     x = np.ones(1)
@@ -130,6 +135,7 @@ def test_a_run_time_float_that_meets_a_float64_warns(run, kernel_from):
     assert x[0] == np.float32(0.1)
 
 
+@pytest.mark.needs("int64")
 def test_a_type_can_arrive_through_a_chain_of_locals(agrees):
     @Gpu
     def kernel(x: NDArray[np.int64], out: NDArray[np.int64]) -> None:
@@ -142,6 +148,7 @@ def test_a_type_can_arrive_through_a_chain_of_locals(agrees):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.needs("int64")
 def test_reusing_a_name_does_not_change_earlier_code(agrees):
     def doubled(v, px):
         result = v * 2
@@ -191,6 +198,7 @@ def test_an_int_narrowed_by_its_other_path_warns(run, kernel_from, padded):
         run(kernel, 1, np.zeros(1, np.uint8))
 
 
+@pytest.mark.needs("float64")
 def test_math_gives_pythons_own_floats(agrees):
     @Gpu
     def kernel(x: NDArray[np.float64], out: NDArray[np.float64]) -> None:
@@ -210,7 +218,9 @@ def test_floor_keeps_a_floats_range(run, kernel_from):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_special_floats_are_preserved(run, dtype):
+def test_special_floats_are_preserved(run, dtype, needs):
+    needs(dtype, f"shaderSignedZeroInfNanPreserveFloat{max(32, np.finfo(dtype).bits)}")
+
     @Gpu
     def kernel(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
         i = GlobalIdx.x
@@ -248,7 +258,9 @@ def test_sums_are_not_reassociated(run, kernel_from):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-def test_complex_numbers(agrees, dtype):
+def test_complex_numbers(agrees, dtype, needs):
+    needs(dtype)
+
     @Gpu
     def kernel(z: np.ndarray, out: np.ndarray) -> None:
         i = GlobalIdx.x
@@ -262,6 +274,7 @@ def test_complex_numbers(agrees, dtype):
     agrees(kernel, z, np.zeros((64, 4), dtype), rtol=np.finfo(dtype).eps * 64)
 
 
+@pytest.mark.needs("float64", "uint64")
 def test_bitcast(agrees):
     @Gpu
     def kernel(x: NDArray[np.float32], y: NDArray[np.float64], out: NDArray[np.uint64]) -> None:

@@ -103,6 +103,7 @@ def test_unchecked_kernels_keep_negative_indices_and_drop_assertions():
     assert x == [3, 2, 3]
 
 
+@pytest.mark.needs("int64")
 def test_print_shows_what_python_would(run, capsys):
     @Gpu
     def show(x: NDArray[np.float32], big: np.int64, z: complex) -> None:

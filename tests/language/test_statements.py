@@ -309,6 +309,7 @@ def test_looking_up_constants_at_run_time(agrees):
     agrees(kernel, table(3))
 
 
+@pytest.mark.needs("uint64")  # the type of a sum of bytes
 def test_reductions(agrees):
     @Gpu
     def kernel(a: NDArray[np.uint8], f: NDArray[np.float32], out: NDArray[np.float32]) -> None:

@@ -128,10 +128,12 @@ def test_a_change_that_a_copy_would_miss_is_refused(run, kernel_from, body):
         run(kernel, [cls(1), cls(2)])
 
 
+@pytest.mark.parametrize("mass", ["float32", "float64"])
 @pytest.mark.parametrize("align", [False, True])
-def test_structured_dtypes(agrees, align):
+def test_structured_dtypes(agrees, align, mass, needs):
+    needs(mass)
     inner = np.dtype([("flag", "?"), ("z", "c8")], align=align)
-    dtype = np.dtype([("id", "u1"), ("mass", "f8"), ("at", "f4", 3), ("more", inner)], align=align)
+    dtype = np.dtype([("id", "u1"), ("mass", mass), ("at", "f4", 3), ("more", inner)], align=align)
 
     @Gpu
     def update(rows: np.ndarray, copies: np.ndarray) -> None:

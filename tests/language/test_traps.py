@@ -127,7 +127,14 @@ def test_negative_index_counts_from_the_end(run, kernel_from):
 
 
 @pytest.mark.parametrize(
-    "index", ["len(x)", "-len(x) - 1", "k", "np.uint32(k)", "np.int64(k) << 32"]
+    "index",
+    [
+        "len(x)",
+        "-len(x) - 1",
+        "k",
+        "np.uint32(k)",
+        pytest.param("np.int64(k) << 32", marks=pytest.mark.needs("int64")),
+    ],
 )
 def test_index_past_either_end_raises(run, kernel_from, index):
     x = [1, 2, 3]

@@ -32,6 +32,7 @@ def test_fast_math_is_as_close_as_vulkan_demands(name):
     assert measure_fast(BY_NAME[name], 1000) <= 2**12  # sin and cos may be 2**-11 off
 
 
+@pytest.mark.needs("float64")
 def test_fast_math_leaves_float64_alone():
     x = np.linspace(1, 1e9, 100)
     assert ulp_errors(mapped(math.sin, x, fast_math=True), np.sin(np.longdouble(x))).max() <= 4

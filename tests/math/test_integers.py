@@ -41,6 +41,7 @@ def test_counts_are_right_whenever_they_fit(function, dtype, launch):
     assert_like_python(lambda n, k: (function(n, k),), n, k, launch=launch)
 
 
+@pytest.mark.needs("int64")
 def test_factorials(launch):
     n = np.arange(21)
     assert_like_python(lambda n: (math.factorial(n), math.perm(n)), n, launch=launch)

@@ -16,7 +16,8 @@ def hardest(x):
 
 
 @pytest.mark.parametrize(("dtype", "features"), [(np.float32, []), (np.float64, ["shaderFloat64"])])
-def test_no_wider_type_is_needed(dtype, features, monkeypatch):
+def test_no_wider_type_is_needed(dtype, features, monkeypatch, needs):
+    needs(dtype)
     emit, emitted = codegen.emit_module, []
 
     def emit_and_keep(*args):

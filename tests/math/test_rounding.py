@@ -58,6 +58,7 @@ def test_signs_and_neighbours(dtype, launch):
     assert_like_python(lambda x, y: (np.nextafter(x, y),), x, y, launch=launch, reference=as_in_c)
 
 
+@pytest.mark.needs("float64")
 def test_isclose_and_ulp_in_math(launch):
     def function(x, y):
         tolerant = math.isclose(x, y, rel_tol=0.4), math.isclose(x, y, abs_tol=1.0)

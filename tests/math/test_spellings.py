@@ -90,6 +90,7 @@ def test_result_types(function, given, expected):
     assert mapped(lambda x: type(function(x)) is expected, one, dtype=bool, launch=simulate).all()
 
 
+@pytest.mark.needs("float64")
 def test_calls_on_constants_keep_full_precision(launch):
     def function(x):
         python = math.sin(1), math.log(10, 3), math.gamma(0.5), math.hypot(1, 2), cmath.exp(1j).imag
