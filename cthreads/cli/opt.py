@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--emit", choices=("ir", "spirv", "spvasm"), default="ir", help="what to write")
     add("-o", "--output", metavar="OUT", help="write here instead of to standard output")
     add("--kernel", metavar="NAME", help="work on this kernel only")
+    add("--driver", choices=abi.PROFILES, default="generic", help="compile with its workarounds")
     add("--matrix-unit", action="store_true", help="assume a device with 16x16x16 matrix units")
     add("--print-between-passes", action="store_true", help="also print the IR after each pass")
     add("--print-debuginfo", action="store_true", help="print source locations in the IR")
@@ -42,14 +43,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _pipeline(text: str) -> list[ModulePass]:
+def _pipeline(text: str, target: abi.Target) -> list[ModulePass]:
     passes = []
     try:
         for spec in parse_pipeline(text):
             if spec.name == "default":
                 options = {key.replace("-", "_"): given for key, given in spec.parameters.items()}
                 single = {k: v if k == "denied" else v[0] for k, v in options.items()}
-                passes += default_pipeline(**single)  # type: ignore[arg-type]
+                single = {"max_workgroup": target.max_workgroup, **single}
+                passes += default_pipeline(**single, target=target)  # type: ignore[arg-type]
             elif spec.name in PASSES:
                 passes.append(PASSES[spec.name].from_pass_spec(spec))
             else:
@@ -61,18 +63,18 @@ def _pipeline(text: str) -> list[ModulePass]:
     return passes
 
 
-def _still_needed(done: Sequence[ModulePass]) -> list[ModulePass]:
+def _still_needed(done: Sequence[ModulePass], target: abi.Target) -> list[ModulePass]:
     """The rest of the default pipeline. Every pass is harmless to repeat."""
-    whole = default_pipeline()
+    whole = default_pipeline(max_workgroup=target.max_workgroup, target=target)
     is_prefix = [step.name for step in done] == [step.name for step in whole[: len(done)]]
     return whole[len(done) :] if is_prefix else whole
 
 
 def _process(module: ModuleOp, passes: Sequence[ModulePass], args: argparse.Namespace) -> bytes:
-    pieces = []
+    pieces, target = [], abi.PROFILES[args.driver]
     module.verify()
     verify_module(module)
-    for step in [*passes, *(_still_needed(passes) if args.emit != "ir" else ())]:
+    for step in [*passes, *(_still_needed(passes, target) if args.emit != "ir" else ())]:
         run_passes(module, [step])
         module.verify()
         verify_module(module)
@@ -86,7 +88,7 @@ def _process(module: ModuleOp, passes: Sequence[ModulePass], args: argparse.Name
         return "".join(pieces).encode()
     if len(entries_of(module)) != 1:
         raise UsageError("SPIR-V needs exactly one kernel; choose it with --kernel")
-    spirv = codegen.emit_module(module, abi.Target()).spirv
+    spirv = codegen.emit_module(module, target).spirv
     if args.emit == "spvasm":
         return "".join([*pieces, disassemble(spirv)]).encode()
     sys.stderr.write("".join(pieces))
@@ -94,7 +96,7 @@ def _process(module: ModuleOp, passes: Sequence[ModulePass], args: argparse.Name
 
 
 def _run(args: argparse.Namespace) -> bytes:
-    passes = _pipeline(args.passes)
+    passes = _pipeline(args.passes, abi.PROFILES[args.driver])
     unit = abi.MatrixUnit(16, 16, 16, 32) if args.matrix_unit else None
     loaders = opt_inputs.modules_in(args.file, args.kernel, args.split_input_file, unit)
     if args.emit == "spirv" and len(loaders) != 1:
