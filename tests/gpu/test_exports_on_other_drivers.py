@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from cthreads import abi
 from cthreads.abi.bundle import read_bundle
 from cthreads.abi.workarounds import WORKAROUNDS, suitable
-from cthreads.gpu import Gpu, atomic, export, gpu, load, subgroup
+from cthreads.gpu import Gpu, GpuCompileError, atomic, device_info, export, gpu, load, subgroup
+from cthreads.rt import check_program
 
 STORED = Path(__file__).with_name("stored")
 PROFILES = abi.PROFILES
@@ -115,3 +116,10 @@ def test_a_loop_of_the_first_release_runs():
     x = [1, 2, 3, 6, 7, 27, 97]
     gpu(load(STORED / "collatz-1.kernel"), x).join()
     assert x == [0, 1, 7, 8, 16, 111, 118]
+
+
+def test_ordered_atomics_are_refused_on_their_line_by_a_metal_without_fences(exported):
+    program, info = suitable(exported[publishes], PROFILES["metal"])[0], device_info()
+    check_program(program, replace(info, features=info.features | {abi.FENCES}), ())
+    with pytest.raises(GpuCompileError, match=r"(?s)order memory.*atomic.store\(x.*macOS 15"):
+        check_program(program, replace(info, features=info.features - {abi.FENCES}), ())

@@ -81,7 +81,8 @@ def product(rows, columns, block):
 
 
 @pytest.mark.parametrize(("tile", "block"), [((32, 32), 64), ((16, 48), 192)])
-def test_any_sizes_fit_a_matrix(run, tile, block):
+def test_any_sizes_fit_a_matrix(run, tile, block, needs):
+    needs(max_workgroup_invocations=block)
     for m, k, n in (37, 41, 50), (32, 0, 16), (1, 1, 1):
         a, b = halves(m, k), halves(k, n, seed=1)
         start = halves(m, n, seed=2).astype(np.float32)

@@ -37,6 +37,7 @@ def test_index_builtins_survive_regrouping(run):
         np.testing.assert_array_equal(got, [*want, *[-1] * 7])
 
 
+@pytest.mark.needs(max_workgroup_invocations=256)
 def test_a_barrier_orders_array_arguments(run):
     @Gpu(block=256)
     def mirror(x: Ints, y: Ints) -> None:
@@ -50,6 +51,7 @@ def test_a_barrier_orders_array_arguments(run):
     np.testing.assert_array_equal(y, np.arange(1024) ^ 255)
 
 
+@pytest.mark.needs(max_workgroup_invocations=256)
 def test_tree_reduction_needs_no_barrier_in_its_source(run):
     @Gpu(block=256)
     def total(n: int, x: Ints, out: Ints) -> None:
@@ -86,6 +88,7 @@ def test_each_statement_reads_before_it_writes(run):
     np.testing.assert_array_equal(x, want)
 
 
+@pytest.mark.needs(max_workgroup_invocations=256)
 def test_tiled_matmul(run):
     @Gpu(block=(16, 16))
     def matmul(a: Ints, b: Ints, c: Ints) -> None:
