@@ -22,7 +22,7 @@
 # RUN: not cthreads-opt %s --kernel third 2>&1 | filecheck %s --check-prefix=NAME
 # NAME: has no kernel 'third'; it has first, second
 # RUN: not cthreads-opt %s -p tidy 2>&1 | filecheck %s --check-prefix=PASS
-# PASS: error: there is no pass 'tidy'; choose from default, validate
+# PASS: error: there is no pass 'tidy'; choose from default, set-subgroup-sizes, validate
 # RUN: not cthreads-opt %t.missing.mlir 2>&1 | filecheck %s --check-prefix=FILE
 # FILE: error: {{.*}}No such file
 # RUN: echo 'kernel.entry oops' | not cthreads-opt - 2>&1 | filecheck %s --check-prefix=PARSE
