@@ -15,11 +15,13 @@ need depends on a parameter. A run in the simulator needs nothing.
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.metadata
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -155,6 +157,15 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def needs(request: pytest.FixtureRequest) -> Callable[..., None]:
     """The `needs` marker as a function: `needs(dtype)` skips the rest of the test."""
     return partial(_skip_unless_device_has, request.node)
+
+
+@pytest.fixture
+def no_drivers(tmp_path: Path) -> dict[str, str]:
+    """Environment variables under which a child process finds no Vulkan driver."""
+    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        pytest.skip("Wine's Vulkan loader does not see a Windows program's variables")
+    names = "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "CTHREADS_DRIVER_DIR"
+    return dict.fromkeys(names, str(tmp_path / "no-driver"))
 
 
 @cache

@@ -13,6 +13,9 @@ from cthreads.cli.main import main
 from cthreads.disk_cache import Shelf, files_in
 from cthreads.errors import GpuWarning
 
+on_posix = pytest.mark.skipif(os.name != "posix", reason="it needs file modes or resource limits")
+POSIX_ODDITIES = [os.mkfifo, lambda path: os.symlink(path, path)] if os.name == "posix" else []
+
 
 @pytest.fixture
 def shelf(tmp_path, monkeypatch):
@@ -24,7 +27,7 @@ def start(source):
     """A process in which `shelf` is that of the test."""
     prelude = "import os, sys\nfrom cthreads.disk_cache import *\n"
     prelude += "shelf = Shelf(cache_root() / 'programs')\n"
-    return subprocess.Popen([sys.executable, "-c", prelude + source], stdout=subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-c", prelude + source])
 
 
 def size_of(shelf):
@@ -54,6 +57,7 @@ def test_the_limit_may_be_zero_and_a_wrong_one_is_reported(shelf, monkeypatch):
         assert disk_cache.limit_bytes() == 256 << 20
 
 
+@on_posix
 def test_it_is_private_whatever_the_umask(shelf, monkeypatch):
     umask = os.umask(0)
     try:
@@ -71,7 +75,7 @@ def test_it_is_private_whatever_the_umask(shelf, monkeypatch):
     assert shelf.load(b"key") is None
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink(path, path)])
+@pytest.mark.parametrize("make", [os.mkdir, *POSIX_ODDITIES])
 def test_something_else_in_the_place_of_an_entry_is_a_miss(shelf, make):
     shelf.folder.mkdir(parents=True)
     make(shelf._path(b"key"))
@@ -81,6 +85,7 @@ def test_something_else_in_the_place_of_an_entry_is_a_miss(shelf, make):
     assert len(os.listdir(shelf.folder)) == 1
 
 
+@on_posix
 def test_a_full_or_read_only_folder_keeps_what_it_has(shelf):
     shelf.save(b"key", b"old")
     full = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
@@ -92,6 +97,7 @@ def test_a_full_or_read_only_folder_keeps_what_it_has(shelf):
         assert len(os.listdir(shelf.folder)) == 1
 
 
+@on_posix
 def test_a_kill_in_mid_write_leaves_only_a_draft_which_is_swept_away(shelf):
     shelf.save(b"key", b"old")
     dying = """

@@ -3,9 +3,12 @@
 import random
 import signal
 
+import pytest
+
 from cthreads.mutex import RLock
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timer")
 def test_no_signal_leaves_it_held():
     def interrupt(*_):
         raise KeyboardInterrupt

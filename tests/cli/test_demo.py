@@ -24,11 +24,6 @@ def demo(tmp_path):
     return run
 
 
-@pytest.fixture
-def no_drivers(tmp_path):
-    return dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(tmp_path / "none.json"))
-
-
 def test_it_names_the_device_and_checks_each_program(capsys):
     assert main(["demo"]) == 0
     said = capsys.readouterr().out
@@ -43,6 +38,7 @@ def test_a_wrong_answer_fails(monkeypatch, capsys):
     assert "DIFFERS FROM NUMPY" in capsys.readouterr().out
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
 def test_with_no_driver_it_says_what_it_will_fetch(demo, no_drivers):
     done = demo(**no_drivers)
     assert "No Vulkan driver" in done.stdout and "mesa-lavapipe" in done.stdout

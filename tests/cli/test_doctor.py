@@ -34,11 +34,10 @@ def test_a_wrong_result_fails_it(capsys, monkeypatch):
     assert "FAILED: sum differs from NumPy" in capsys.readouterr().out
 
 
-def test_without_a_driver_it_says_what_to_install(tmp_path):
-    names = "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "CTHREADS_DRIVER_DIR"
-    hidden = os.environ | dict.fromkeys(names, str(tmp_path / "none"))
+@pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")
+def test_without_a_driver_it_says_what_to_install(no_drivers):
     command = [sys.executable, "-m", "cthreads", "doctor"]
-    done = subprocess.run(command, env=hidden, capture_output=True, text=True)
+    done = subprocess.run(command, env=os.environ | no_drivers, capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert "cannot start" in done.stdout and "with no root: cthreads driver install" in done.stdout
 
@@ -60,9 +59,11 @@ def test_advice_fits_the_system(system, release, expected, monkeypatch):
 
 
 def test_a_hidden_nvidia_card_is_noticed_and_a_visible_one_needs_nothing(monkeypatch, tmp_path):
+    card = replace(gpu.devices()[0], kind="discrete")
+    monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setattr(remedies, "NVIDIA_NODE", tmp_path)
     assert "Vulkan cannot see it" in "\n".join(remedies.advice([], None))
-    assert remedies.advice([replace(gpu.devices()[0], kind="discrete")], None) == []
+    assert remedies.advice([card], None) == []
 
 
 def test_loaders_are_sought_where_each_system_keeps_them(monkeypatch):

@@ -88,9 +88,7 @@ def test_the_variable_chooses_the_default(monkeypatch):
         ("sys.modules['vulkan'] = None", "VulkanNotBuiltError"),
     ],
 )
-def test_a_machine_without_vulkan(run_program, tmp_path, breakage, error):
-    nowhere = str(tmp_path / "nothing")
-    names = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "CTHREADS_DRIVER_DIR")
+def test_a_machine_without_vulkan(run_program, no_drivers, breakage, error):
     run_program(
         f"""
         import pytest, cthreads.rt.vk
@@ -106,7 +104,7 @@ def test_a_machine_without_vulkan(run_program, tmp_path, breakage, error):
         simulate(inc, x)
         assert x == [2]
         """,
-        {**os.environ, **dict.fromkeys(names, nowhere)},
+        os.environ | no_drivers,
     )
 
 

@@ -17,6 +17,7 @@ def double(n: int, x: Ints) -> None:
         x[GlobalIdx.x] *= 2
 
 
+@pytest.mark.usefixtures("spirv_tools")
 def test_a_streaming_kernel_is_widened_and_has_no_checks():
     found = inspect(double)
     assert (found.lanes, found.why_not_widened, found.checks) == (4, "", ())

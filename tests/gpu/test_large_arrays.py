@@ -90,6 +90,7 @@ def test_a_place_that_all_invocations_share_is_read_only_where_they_run(block):
             gpu(total, x, 6, 1 - 2**31, out, grid=64).join()
 
 
+@pytest.mark.usefixtures("spirv_tools")
 def test_inspect_shows_the_variant_that_reaches_it_by_address():
     x = np.zeros(past_one_binding(), np.int32)
     assert "PhysicalStorageBuffer" in inspect(number, x).spirv_text

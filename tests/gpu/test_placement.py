@@ -67,7 +67,7 @@ def test_a_placement_is_not_dropped_for_the_copy_of_an_unjoined_job():
 @pytest.mark.parametrize("how", ["mapped", "imported"])
 def test_pinned_arrays_need_no_staging(how, monkeypatch, needs):
     needs(import_alignment=1 if how == "imported" else 0)
-    monkeypatch.delattr(transfers, "_staging")
+    monkeypatch.delattr(transfers, "_with_view")
     count = 50_001
     with pinned(how, 2 * count) as both:
         both[:] = np.arange(2 * count)

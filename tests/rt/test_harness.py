@@ -26,10 +26,10 @@ def test_copies_without_a_barrier(tmp_path):
 """
 
 
-def run_pytest(folder, source=HAZARD, **environment):
+def run_pytest(folder, source=HAZARD, *options, **environment):
     shutil.copy(Path(__file__).parents[1] / "conftest.py", folder)
     (folder / "test_inner.py").write_text(source)
-    command = [sys.executable, "-m", "pytest", "-qrs", "-p", "no:cacheprovider", str(folder)]
+    command = [sys.executable, "-m", "pytest", "-qrs", "-p", "no:cacheprovider", *options]
     env = {**os.environ, **environment}
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
@@ -82,7 +82,8 @@ def test_misspelt():
 
 
 def test_a_test_is_skipped_only_for_what_the_device_lacks(tmp_path):
-    out = run_pytest(tmp_path, NEEDS, CTHREADS_RESTRICT="limits,features").stdout
+    done = run_pytest(tmp_path, NEEDS, "--no-validation-layer", CTHREADS_RESTRICT="limits,features")
+    out = done.stdout
     assert "3 passed, 3 skipped, 1 error" in out
     for reason in ("shaderFloat64", "max_workgroup_invocations >= 129", "shaderInt64"):
         assert f"needs {reason}" in out

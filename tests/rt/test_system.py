@@ -12,11 +12,12 @@ from cthreads.rt import System, instance, software, system, vk
 from cthreads.rt.adapters import best_family, usable_adapters
 
 
+@pytest.mark.filterwarnings("ignore:using the system's driver")
 @pytest.mark.parametrize(
     ("working", "kind", "tried"),
     [
         (None, "discrete", [None]),
-        (None, "software", [None, "spare"]),
+        (None, "software", [None, "spare", None]),
         ("spare", "software", [None, "spare"]),
         ("none", "software", [None, "spare"]),
     ],
@@ -53,6 +54,7 @@ def test_the_spare_driver_is_tried_unless_the_system_has_a_gpu(
     assert asked == tried
 
 
+@pytest.mark.usefixtures("no_drivers")
 def test_naming_a_driver_hides_the_others_and_leaves_the_environment(tmp_path):
     real, before = software.installed(), dict(os.environ)
     made = instance.Instance(vk.Vulkan(real and str(real.loader)), str(tmp_path / "missing.json"))

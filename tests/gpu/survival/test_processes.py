@@ -106,6 +106,7 @@ def test_a_child_works_if_its_only_thread_forked_after_a_shutdown(run_program):
     """)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="without locks on files, each worker compiles")
 def test_eight_spawned_workers_share_one_new_cache(run_program, tmp_path):
     result = run_program(
         """
