@@ -34,7 +34,8 @@ def entry(block: Any, i: int, j: int) -> Any:
 
 def _block_times(block: Vector, v: Vector) -> Vector:
     return tuple(
-        su3.total(tuple(entry(block, i, j) * v[j] for j in range(SIDE))) for i in range(SIDE)
+        su3.total(tuple(su3.scaled(entry(block, i, j), v[j]) for j in range(SIDE)))
+        for i in range(SIDE)
     )
 
 

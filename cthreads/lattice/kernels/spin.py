@@ -26,7 +26,7 @@ def _plus_row(v: Vector, sign: Any, mu: int, row: int, psi: Matrix) -> Vector:
     factor = sign if phase.real + phase.imag > 0 else -sign
     if phase.imag:
         w = tuple(complex(-z.imag, z.real) for z in w)
-    return v[0] + factor * w[0], v[1] + factor * w[1], v[2] + factor * w[2]
+    return tuple(v[k] + su3.scaled(factor, w[k]) for k in range(3))
 
 
 def project(psi: Matrix, mu: int, sign: Any) -> Matrix:

@@ -90,7 +90,8 @@ def for_links(links: Layout) -> Callable[..., None]:
         i = group * sums.BLOCK + ThreadIdx.x
         terms: Any = (y.dtype.type(0),) * 4
         if i < lattice.half:
-            result = tuple(factor * z for z in hop(lattice, form, links, here, there, psi, i))
+            hopped = hop(lattice, form, links, here, there, psi, i)
+            result = tuple(su3.scaled(factor, z) for z in hopped)
             if _holds(x, i):
                 own = SPINOR.load(x, i)
                 if _holds(inner, i):

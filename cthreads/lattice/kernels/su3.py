@@ -6,6 +6,7 @@ import numpy as np
 
 Vector = tuple[Any, ...]
 Matrix = tuple[Vector, ...]
+_COMPLEX = (complex, np.complexfloating)
 
 
 def add_product(s: Any, a: Any, b: Any) -> Any:
@@ -15,6 +16,14 @@ def add_product(s: Any, a: Any, b: Any) -> Any:
     return complex(
         s.real + a.real * b.real - a.imag * b.imag, s.imag + a.real * b.imag + a.imag * b.real
     )
+
+
+def scaled(factor: Any, z: Any) -> Any:
+    """factor z. For a real factor this takes two multiplications, where `*` takes four."""
+    product = factor * z
+    if isinstance(product, _COMPLEX) and not isinstance(factor, _COMPLEX):
+        return type(product)(complex(factor * z.real, factor * z.imag))
+    return product
 
 
 def dot(a: Vector, b: Vector) -> Any:
@@ -53,7 +62,7 @@ def add(u: Matrix, w: Matrix) -> Matrix:
 
 
 def scale(factor: Any, u: Matrix) -> Matrix:
-    return tuple((factor * a, factor * b, factor * c) for a, b, c in u)
+    return tuple((scaled(factor, a), scaled(factor, b), scaled(factor, c)) for a, b, c in u)
 
 
 def trace(u: Matrix) -> Any:
