@@ -99,6 +99,75 @@ def test_infinities_and_nan(launch):
         np.testing.assert_allclose(part(got), part([np.sqrt(z), np.log(z)]), rtol=1e-6)
 
 
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.0, np.inf, -np.inf, np.nan]
+
+
+def assert_parts(got, expected, signed, *operands):
+    """Each part is NaN, infinite or close as expected, and where `signed`, has the same sign."""
+    for part in (np.real, np.imag):
+        is_right = np.isclose(part(got), part(expected), rtol=1e-4, atol=1e-6, equal_nan=True)
+        if signed is not None:
+            is_clear = part(signed) == 1
+            is_right &= ~is_clear | (np.signbit(part(got)) == np.signbit(part(expected)))
+            is_right |= ~is_clear & (abs(part(got)) == abs(part(expected)))
+        wrong = [([x[k] for x in operands], got[k], expected[k]) for k in np.flatnonzero(~is_right)]
+        assert not wrong
+
+
+def where_signs_are_defined(name, z, expected):
+    """1 in each part on whose sign NumPy and `cmath` agree. C leaves some signs open."""
+
+    def python(value):
+        try:
+            return getattr(cmath, name)(value)
+        except (ValueError, OverflowError):
+            return complex(math.nan, math.nan)
+
+    other = np.array([python(value) for value in z.tolist()])
+    flags = [
+        (np.signbit(p(other)) == np.signbit(p(expected))) & ~np.isnan(p(other))
+        for p in (np.real, np.imag)
+    ]
+    return flags[0] + 1j * flags[1]
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
+@pytest.mark.parametrize("name", NAMES + INVERSES)
+def test_special_values(name, dtype, launch):
+    z = from_parts(*combinations(np.array([*SPECIAL, 30.0, -1000.0, 1e30]), 2), dtype)
+    expected = getattr(np, name if name in NAMES else f"arc{name[1:]}")(z)
+    got = mapped(getattr(cmath, name), z, launch=launch)
+    assert_parts(got, expected, where_signs_are_defined(name, z, expected), z)
+
+
+def test_special_values_in_arithmetic(launch):
+    def signed(z, w):
+        x = w.real
+        return z * w, z / w, z * x, x * z, z / x, x / z, z + x, x - z, np.reciprocal(z), np.sign(z)
+
+    def unsigned(z, w):
+        return z**w, z**w.real, z**2, z**-1, z**0.5, np.log2(z), abs(z), np.angle(z)
+
+    parts = combinations(np.array(SPECIAL), 4)
+    z, w = from_parts(*parts[:2], np.complex64), from_parts(*parts[2:], np.complex64)
+    for function in (signed, unsigned):
+        expected = np.array([function(*pair) for pair in zip(z, w)], np.complex64).T
+        got = columns(function, z, w, launch=launch, count=len(expected))
+        for row, wanted in zip(got, expected, strict=True):
+            signs = ~np.isnan(wanted.real) + 1j * ~np.isnan(wanted.imag)
+            assert_parts(row, wanted, signs if function is signed else None, z, w)
+
+
+def test_special_values_in_polar_form(launch):
+    r, angle = combinations(np.array(SPECIAL, np.float32), 2)
+    is_defined = ~np.isinf(angle) | (r == 0) | np.isnan(r)
+    r, angle = r[is_defined], angle[is_defined]
+    (got,) = columns(
+        lambda r, a: (cmath.rect(r, a),), r, angle, dtype=np.complex64, launch=launch, count=1
+    )
+    assert_parts(got, np.array(list(map(cmath.rect, r, angle))), None, r, angle)
+
+
 def test_cmath_takes_real_numbers(launch):
     x = np.array([-4, 9, -0.25], np.float32)
     got = columns(

@@ -6,7 +6,7 @@ import cmath
 import math
 from math import atan2, copysign
 
-from cthreads.frontend.mathlib.complexes import Complex, largest, over_i, times_i
+from cthreads.frontend.mathlib.complexes import Complex, isnan, largest, over_i, times_i
 from cthreads.frontend.mathlib.exponentials import LOG_2
 from cthreads.frontend.mathlib.floats import Real, format_of
 
@@ -26,13 +26,14 @@ def _roots(z: Complex) -> tuple[Complex, Complex, Real]:
 
 def asin(z: Complex) -> Complex:
     a, b, imag = _roots(z)
-    return complex(
-        atan2(z.real, abs(z.imag) if _is_large(z) else a.real * b.real - a.imag * b.imag), imag
-    )
+    real = atan2(z.real, abs(z.imag) if _is_large(z) else a.real * b.real - a.imag * b.imag)
+    return complex(z.real if z.real == 0 else real, imag)
 
 
 def acos(z: Complex) -> Complex:
     a, b, imag = _roots(z)
+    if isnan(z):
+        return complex(math.pi / 2 if z.real == 0 else math.nan, -imag)
     return complex(atan2(abs(z.imag), z.real) if _is_large(z) else 2 * atan2(a.real, b.real), -imag)
 
 
@@ -47,6 +48,10 @@ def acosh(z: Complex) -> Complex:
 
 def atanh(z: Complex) -> Complex:
     x, y = abs(z.real), z.imag
+    if math.isnan(x) and math.isinf(y):
+        return complex(0, copysign(type(x)(math.pi / 2), y))
+    if math.isnan(y):
+        return complex(copysign(type(x)(0), z.real) if x == 0 or math.isinf(x) else y, y)
     if _is_large(z):
         half = abs(z * 0.5)
         real = 0.0 if half == math.inf else 0.25 * (x / half) / half

@@ -28,11 +28,22 @@ def fmax(x: Any, y: Any) -> Any:
 
 def sign(x: Any) -> Any:
     if isinstance(x, np.complexfloating):
-        x = x * 0.125 if abs(x) > 1e30 else x  # lest its size overflow
-        return 0 if x == 0 else x / abs(x)
+        return _direction(x)
     if isinstance(x, np.unsignedinteger):
         return min(x, 1)
     return 1 if x > 0 else -1 if x < 0 else abs(x)
+
+
+def _direction(z: Any) -> Any:
+    """The sign of a complex number. One infinite part decides it alone."""
+    if np.isinf(z.real) != np.isinf(z.imag):
+        along_real = np.isinf(z.real)
+        unit = np.copysign(1, z.real if along_real else z.imag)
+        return type(z)(complex(unit, 0) if along_real else complex(0, unit))
+    step = 0.125 if abs(z) > 1e30 else 1.0  # so that its absolute value does not overflow
+    x, y = z.real * step, z.imag * step
+    size = np.hypot(x, y)
+    return 0 if z == 0 else type(z)(complex(x / size, y / size))
 
 
 def square(x: Any) -> Any:
@@ -40,7 +51,15 @@ def square(x: Any) -> Any:
 
 
 def reciprocal(x: Any) -> Any:
-    return 1 / x if isinstance(x, np.inexact) else 0 if x < -1 else 1 // x
+    if isinstance(x, np.complexfloating):  # Smith's method, with NumPy's signs of zero
+        if abs(x.imag) <= abs(x.real):
+            ratio = x.imag / x.real
+            size = x.real + x.imag * ratio
+            return type(x)(complex(1 / size, -ratio / size))
+        ratio = x.real / x.imag
+        size = x.real * ratio + x.imag
+        return type(x)(complex(ratio / size, -1 / size))
+    return 1 / x if isinstance(x, np.floating) else 0 if x < -1 else 1 // x
 
 
 def heaviside(x: Any, at_zero: Any) -> Any:
