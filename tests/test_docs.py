@@ -37,6 +37,7 @@ def test_the_python_blocks_run(page, tmp_path):
     script.write_text(program_of(page), encoding="utf-8")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert "GpuWarning" not in done.stderr
 
 
 def test_the_readme_has_python_to_run():

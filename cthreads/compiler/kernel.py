@@ -159,7 +159,8 @@ class Build:
                 )
         lowered = self._simulated[signature]
         outcome = pipeline.simulate(lowered, scalars, buffers, extent, subgroup_size)
-        return Simulation(outcome.fault, outcome.printed, lowered.accesses, lowered.notices)
+        notices = lowered.notices + outcome.notices
+        return Simulation(outcome.fault, outcome.printed, lowered.accesses, notices)
 
 
 def _cached(key: str, signature: abi.Signature) -> abi.Program | None:

@@ -146,6 +146,10 @@ class Context(ABC):
         self.open_loops: list[Loop] = []
         self.tables: dict[Hashable, Any] = {}
         self.notices: dict[Notice, None] = {}
+        self.deliberate: set[SSAValue] = set()
+        """Numbers that deserve no warning about their width, such as `np.uint8(a + b)`."""
+        self.doubles_in_python: set[SSAValue] = set()
+        """Results that are float32 here and float64 in Python, such as a quotient of two int32."""
         self.annotation_scope: Mapping[str, Any] = {}
         self.matrix_unit: MatrixUnit | None = None
         self.is_library = False

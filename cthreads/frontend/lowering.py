@@ -16,6 +16,7 @@ from cthreads import abi
 from cthreads.errors import GpuCompileError
 from cthreads.frontend import calls, expressions, statements, storage, syntax
 from cthreads.frontend.context import Context, Inference, Scope, Unreachable
+from cthreads.frontend.hazards import notices_of
 from cthreads.frontend.numbers import settle
 from cthreads.frontend.promotion import strong
 from cthreads.frontend.values import Const, Num, Storage, Tup, Value, View
@@ -61,7 +62,8 @@ def lower_kernel(
         entry, arrays = cx.kernel(definition.function, signature)
         accesses = tuple(abi.Access(array.is_read, array.is_written) for array in arrays)
         functions = [] if inference.is_stale else [compiled.op for compiled in library.values()]
-        return Lowered(ModuleOp([*functions, entry]), accesses, tuple(cx.notices))
+        notices = () if inference.is_stale else notices_of(cx, entry)
+        return Lowered(ModuleOp([*functions, entry]), accesses, notices)
 
     return _settled(attempt, definition.function)
 

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Scalar
 from cthreads.errors import GpuCompileError
 from cthreads.frontend.context import Context
-from cthreads.frontend.promotion import strong
+from cthreads.frontend.promotion import is_double_in_numpy, strong
 from cthreads.frontend.values import Const, Index, Num, Pick, Value, describe, member_of
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import F32, type_of
@@ -28,6 +28,11 @@ def number_type(value: Value) -> Scalar | None:
     if isinstance(value, Const):
         return next((type_ for class_, type_ in _PYTHON if isinstance(value.obj, class_)), None)
     return value.type if isinstance(value, Pick) else None
+
+
+def may_be_pythons(value: Value) -> bool:
+    """Whether Python could have its own `int` or `float` here, and not one of NumPy's numbers."""
+    return number_type(value) in (INT, FLOAT) or (isinstance(value, Num) and value.is_mixed)
 
 
 def expect_number(cx: Context, value: Value, what: str = "this") -> Scalar:
@@ -122,6 +127,22 @@ def _to_integer(cx: Context, value: Num, target: Scalar) -> SSAValue:
 
 def _hint(target: Scalar) -> str:
     return ", which has 32 bits in a kernel; np.int64 is wider" if target.weak else ""
+
+
+def deliberately(cx: Context, value: Value) -> Value:
+    """Note that a number has the width that was meant for it, so that no warning blames that."""
+    if isinstance(value, Num):
+        cx.deliberate.update(value.parts)
+    return value
+
+
+def note_precision(cx: Context, result: Value, *operands: Value) -> Value:
+    """Note a float32 result that NumPy would have made a float64 from these operands."""
+    if not isinstance(result, Num) or result.type.weak or result.type.part != F32:
+        return result
+    if is_double_in_numpy([type_ for type_ in map(number_type, operands) if type_]):
+        cx.doubles_in_python.update(result.parts)
+    return result
 
 
 def settle(cx: Context, value: Value) -> Num:

@@ -10,19 +10,21 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cthreads.abi import BOOL, FLOAT, INT, Scalar
-from cthreads.frontend import mathlib, prelude
+from cthreads.frontend import exact, mathlib, prelude
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import (
     constant,
     convert,
     expect_number,
-    number_type,
+    may_be_pythons,
+    note_precision,
     settle,
     static_number,
 )
-from cthreads.frontend.promotion import inexact, promote, strong
+from cthreads.frontend.promotion import inexact, promote, strong, widening
 from cthreads.frontend.values import Const, Num, Value
-from cthreads.ir.types import F32, type_of, unsigned
+from cthreads.ir.primitives import constant_of
+from cthreads.ir.types import F32, type_of
 
 SYMBOLS = {
     "add": "+",
@@ -50,6 +52,8 @@ SYMBOLS = {
 }
 """Operators by the names that their special methods have."""
 
+GROWING = ("add", "sub", "mul", "pow", "lshift")
+"""The operators whose result can need more bits than their operands have."""
 _BITWISE = ("and", "or", "xor")
 _RING = ("add", "sub", "mul", *_BITWISE)
 _KINDS = {
@@ -75,17 +79,16 @@ def _common_type(cx: Context, name: str, *values: Value) -> Scalar:
     return common
 
 
-def may_be_int(value: Value) -> bool:
-    """Whether Python could have its own `int` here."""
-    return number_type(value) == INT or (isinstance(value, Num) and value.is_mixed)
-
-
 def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
+    return note_precision(cx, _binary(cx, name, left, right), left, right)
+
+
+def _binary(cx: Context, name: str, left: Value, right: Value) -> Value:
     type_ = _common_type(cx, name, left, right)
     if (folded := _fold(cx, name, left, right)) is not None:
         return Const(folded, computed=True)
-    grows = name in ("add", "sub", "mul", "pow", "lshift")
-    if grows and type_.kind in "iu" and type_.size < 4 and may_be_int(left) and may_be_int(right):
+    is_narrow = type_.kind in "iu" and type_.size < 4
+    if name in GROWING and is_narrow and may_be_pythons(left) and may_be_pythons(right):
         cx.warn(
             f"an operand here is an int on one path and a {type_} on another; a kernel makes it a "
             f"{type_} on both, so this may wrap where Python would not. Convert with int(...)"
@@ -105,6 +108,23 @@ def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
         function = mathlib.floor_divide if name == "floordiv" else mathlib.remainder
         return in_library(cx, function, type_, x, y)
     return Num(type_, (_on_reals(cx, name, type_, x.value, y.value),))
+
+
+def check_accumulator(cx: Context, name: str, old: Value, new: Value) -> None:
+    """Warn if a step such as `s += a[k]` gives what began as Python's own number 8 or 16 bits."""
+    if not may_be_pythons(old) or not isinstance(new, Num) or new.type.size > 2:
+        return
+    if new.type.kind in "iu" and name in GROWING:
+        fate, fix = f"wraps past {new.type.limits[1]}", "int"
+    elif new.type.kind == "f" and name in ("add", "sub"):
+        fate, fix = "keeps only 3 digits", "float"
+    else:
+        return
+    cx.warn(
+        f"this total starts as a Python number, but takes the type {new.type} from its terms, as "
+        f"in NumPy, and so {fate}; convert each term with {fix}(...)"
+    )
+    cx.deliberate.add(new.value)  # so that it is not blamed again where it is widened
 
 
 def _fold(cx: Context, name: str, left: Value, right: Value) -> Any:
@@ -159,6 +179,11 @@ def _on_reals(cx: Context, name: str, type_: Scalar, x: SSAValue, y: SSAValue) -
         cx.check(b("le", 0, y), ValueError, "negative shift count {}", y)
     width = type_.size * 8
     is_short = b("below" if type_.kind == "i" else "lt", y, width)
+    if name == "lshift" and (constant_of(y) or 0) >= width:
+        cx.warn(
+            f"this shift is worked out in {width} bits, and loses all of them"
+            + (f"; widen the operand first, as in {widening(type_)}(a) << b" if width < 64 else "")
+        )
     if name == "rshift" and type_.kind == "i":
         return b("shr", x, b("select", is_short, y, width - 1))
     return b("select", is_short, b("shl" if name == "lshift" else "shr", x, y), 0)
@@ -177,7 +202,9 @@ def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar
     if name == "mul" and expect_number(cx, left).kind != "c":
         left, right = right, left
     x = convert(cx, left, type_)
-    if name in ("mul", "truediv") and expect_number(cx, right).kind != "c":
+    # NumPy makes a real factor complex, which can change the sign of a zero or make a NaN.
+    may_scale = cx.is_library or cx.options.fast_math
+    if name in ("mul", "truediv") and expect_number(cx, right).kind != "c" and may_scale:
         scale = convert(cx, right, type_.part).value
         return Num(type_, tuple(_on_reals(cx, name, type_.part, p, scale) for p in x.parts))
     y = convert(cx, right, type_)
@@ -253,36 +280,22 @@ def compare(cx: Context, name: str, left: Value, right: Value) -> Value:
     if name in ("gt", "ge"):
         name, left, right = "lt" if name == "gt" else "le", right, left
     result = Scalar("bool", type_.weak)
-    if all(expect_number(cx, value).kind in "biu" for value in (left, right)):
-        floats = [type_of(v.value) for v in (left, right) if isinstance(v, Num) and v.whole]
-        if not floats:
-            return Num(result, (_compare_integers(cx, name, left, right),))
-        type_ = promote(max(floats, key=lambda held: held.size), F32)
+    if _compares_by_value(expect_number(cx, left), expect_number(cx, right)):
+        return Num(result, (exact.compare(cx, name, left, right),))
     x, y = (convert(cx, value, type_).parts for value in (left, right))
     tests = [cx.b(name, p, q) for p, q in zip(x, y, strict=True)]
     return Num(result, (cx.b("and" if name == "eq" else "or", *tests) if tests[1:] else tests[0],))
 
 
-def _compare_integers(cx: Context, name: str, left: Value, right: Value) -> SSAValue:
-    """By value, whatever the two types."""
-    b, holds = cx.b, python_operator(name)
-    types = [v.type if v.type.kind != "b" else INT for v in (left, right) if isinstance(v, Num)]
-    for side, value in enumerate((left, right)):
-        low, high = types[0].limits
-        if isinstance(value, Const) and not low <= value.obj <= high:
-            return b.constant(holds(0, value.obj) if side else holds(value.obj, 0), BOOL)
-    x, y = (
-        b.convert(v.value, INT if v.type.kind == "b" else v.type)
-        if isinstance(v, Num)
-        else convert(cx, v, types[0]).value
-        for v in (left, right)
-    )
-    widest = max(type_of(x), type_of(y), key=lambda type_: (type_.size, type_.kind == "u"))
-    if type_of(x).kind == type_of(y).kind or widest.kind == "i":
-        return b(name, b.convert(x, widest), b.convert(y, widest))
-    signed, when_negative = (x, holds(-1, 0)) if type_of(x).kind == "i" else (y, holds(0, -1))
-    plain = b(name, b.convert(x, unsigned(widest)), b.convert(y, unsigned(widest)))
-    return b("select", b("lt", signed, 0), b.constant(when_negative, BOOL), plain)
+def _compares_by_value(a: Scalar, b: Scalar) -> bool:
+    """Whether Python compares an integer with the other number without first rounding it.
+
+    NumPy rounds an `int` to the type of its own float, and its 64-bit integers to float64.
+    """
+    integer, other = (a, b) if a.kind in "biu" else (b, a)
+    if integer.kind not in "biu" or other.kind in "biu":
+        return integer.kind in "biu"
+    return other.weak if integer.weak else integer.size < 8
 
 
 def select(cx: Context, condition: SSAValue, first: Value, second: Value) -> Num:

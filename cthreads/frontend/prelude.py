@@ -128,7 +128,3 @@ def array_extreme(array: Any, pick: Any, name: str) -> Any:
     if array.size == 0:
         raise ValueError(f"{name}() of an empty array")
     return fold(array, pick, array[(0,) * array.ndim])
-
-
-def dot(x: Any, y: Any) -> Any:
-    return total(a * b for a, b in zip(x, y, strict=True))

@@ -6,6 +6,7 @@ own types are weak. A weak float64 is the `float` that `math` gives for a float6
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -41,9 +42,21 @@ def inexact(type_: Scalar) -> Scalar:
     return promote(type_, FLOAT)
 
 
+def is_double_in_numpy(operands: Sequence[Scalar]) -> bool:
+    """Whether NumPy's arithmetic on these types has 64-bit floats where a kernel's has 32."""
+    numpys = [type_ for type_ in operands if not type_.weak]
+    has_float = any(type_.kind in "fc" for type_ in numpys)
+    return not has_float or any(type_.kind in "iu" and type_.size >= 4 for type_ in numpys)
+
+
 def complex_of(real: Scalar) -> Scalar:
     return Scalar("complex128" if real.size == 8 else "complex64", real.weak)
 
 
 def strong(type_: Scalar) -> Scalar:
     return Scalar(type_.dtype)
+
+
+def widening(type_: Scalar) -> str:
+    """The conversion that a message suggests for an integer type of at most 32 bits."""
+    return "int" if type_.size < 4 else "np.uint64" if type_.kind == "u" else "np.int64"

@@ -16,6 +16,7 @@ from cthreads.frontend import (
     flow,
     loops,
     names,
+    operators,
     patterns,
     targets,
     text,
@@ -31,7 +32,22 @@ from cthreads.lang.types import element_of
 def _assign(cx: Context, node: ast.Assign) -> None:
     value = cx.evaluate(node.value)
     for target in node.targets:
+        if isinstance(node.value, ast.BinOp) and _is_operand(target, node.value):
+            name = expressions.OPERATORS[type(node.value.op)]
+            operators.check_accumulator(cx, name, cx.evaluate(target), value)
         targets.assign(cx, target, value)
+
+
+def _is_operand(target: ast.expr, value: ast.expr) -> bool:
+    """Whether the target is a name that the arithmetic in `value` uses, as in `s = 10 * s + d`."""
+    pending = [value]
+    while pending and isinstance(target, ast.Name):
+        node = pending.pop()
+        if isinstance(node, ast.BinOp):
+            pending += node.left, node.right
+        elif isinstance(node, ast.Name) and node.id == target.id:
+            return True
+    return False
 
 
 def _annotated(cx: Context, node: ast.AnnAssign) -> None:
@@ -59,9 +75,9 @@ def _augmented(cx: Context, node: ast.AugAssign) -> None:
     if isinstance(old, Tup) and old.is_list:
         raise cx.error("a list cannot grow in a kernel", "use a tuple, or local(dtype, size)")
     in_place = names.user_method(cx, old, f"i{name}")
-    target.write(
-        cx.call(in_place, operand) if in_place else expressions.binary(cx, name, old, operand)
-    )
+    new = cx.call(in_place, operand) if in_place else expressions.binary(cx, name, old, operand)
+    operators.check_accumulator(cx, name, old, new)
+    target.write(new)
 
 
 def _if(cx: Context, node: ast.If) -> None:

@@ -41,7 +41,7 @@ class Num:
     whole: bool = False
     """An `int` from `floor` or the like, kept as a float until it is used as an integer."""
     is_mixed: bool = False
-    """A narrow NumPy integer that, on some path, would be Python's unbounded `int` instead."""
+    """A number of 8 or 16 bits that, on some path, would be Python's `int` or `float` instead."""
 
     @property
     def value(self) -> SSAValue:

@@ -10,7 +10,14 @@ from xdsl.ir import SSAValue
 from cthreads.abi import INT, Record, Scalar
 from cthreads.frontend import structs, syntax
 from cthreads.frontend.context import Binding, Context, Env, Scope
-from cthreads.frontend.numbers import convert, expect_number, number_type, too_wide
+from cthreads.frontend.numbers import (
+    convert,
+    deliberately,
+    expect_number,
+    may_be_pythons,
+    number_type,
+    too_wide,
+)
 from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.values import (
     Closure,
@@ -31,7 +38,7 @@ from cthreads.frontend.values import (
 )
 from cthreads.frontend.webs import Held
 from cthreads.ir.builder import name_value
-from cthreads.ir.types import type_of
+from cthreads.ir.types import F32, type_of
 
 Rebuild = Callable[[Iterator[Value]], Value]
 NUMBER = "number"
@@ -134,6 +141,8 @@ def _as_declared(cx: Context, name: str, value: Value, declared: Scalar) -> Valu
         cx.warn(
             f"`{name}` is declared {declared}, so this loses precision; declare it np.{given.dtype}"
         )
+    if declared == F32 and given == F32:
+        deliberately(cx, value)
     is_kept = given == declared and not (isinstance(value, Num) and value.whole)
     if is_kept or (declared.weak and declared.kind == "f" and isinstance(value, Const)):
         return value if is_kept else Const(float(value.obj))  # type: ignore[union-attr]
@@ -147,7 +156,7 @@ def _held(value: Value) -> Held:
     span = value.span if isinstance(value, Pick) else (0, 0)
     if isinstance(value, Const) and type_ == INT:
         span = min(value.obj, 0), max(value.obj, 0)
-    return Held(type_, False, type_ == INT or (isinstance(value, Num) and value.is_mixed), span)
+    return Held(type_, False, may_be_pythons(value), span)
 
 
 def _variables(

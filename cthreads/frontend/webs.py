@@ -21,8 +21,8 @@ class Held:
     given: Scalar
     whole: bool = False
     """Only results of `floor` and the like, so `given` is the float type that holds them."""
-    may_be_int: bool = False
-    """Python's own `int` is among them."""
+    may_be_pythons: bool = False
+    """Python's own `int` or `float` is among them."""
     span: tuple[int, int] = (0, 0)
     """Bounds on the constants among them."""
 
@@ -33,7 +33,7 @@ class Held:
             # Python's double would give way to a float32 in arithmetic, but not in a choice.
             types = [strong(t) if t.kind in "fc" and t.part.size == 8 else t for t in types]
         span = min(self.span[0], other.span[0]), max(self.span[1], other.span[1])
-        return Held(promote(*types), whole, self.may_be_int or other.may_be_int, span)
+        return Held(promote(*types), whole, self.may_be_pythons or other.may_be_pythons, span)
 
     def fits(self, type_: Scalar) -> bool:
         low, high = type_.limits
@@ -49,7 +49,7 @@ class Held:
 
     @property
     def is_mixed(self) -> bool:
-        return self.may_be_int and self.type.kind in "iu" and self.type.size < 4
+        return self.may_be_pythons and self.type.kind in "iuf" and self.type.size < 4
 
     @property
     def storage(self) -> Hashable:

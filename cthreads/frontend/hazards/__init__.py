@@ -6,20 +6,26 @@ that the host gives them only for the launches that deserve them.
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
-from xdsl.ir import SSAValue
-
 from cthreads.abi import Notice
+from cthreads.frontend.context import Context
 from cthreads.frontend.hazards.launches import launch_notices
+from cthreads.frontend.hazards.precision import precision_notices
 from cthreads.frontend.hazards.widths import width_notices
 from cthreads.ir import ops
 from cthreads.ir.traversal import walk
 
-__all__ = ["hazards_in"]
+__all__ = ["notices_of"]
 
 
-def hazards_in(entry: ops.EntryOp, deliberate: Collection[SSAValue]) -> list[Notice]:
-    """The warnings for a kernel. `deliberate` holds the integers whose width is not in question."""
+def notices_of(cx: Context, entry: ops.EntryOp) -> tuple[Notice, ...]:
+    """All of a kernel's warnings: those given while it was lowered, and those found in its IR."""
     everything = walk(entry)
-    return [*width_notices(entry, everything, deliberate), *launch_notices(everything)]
+    by_line: dict[object, Notice] = {}
+    for notice in (
+        *cx.notices,
+        *precision_notices(everything, cx.doubles_in_python, cx.deliberate),
+        *width_notices(entry, everything, cx.deliberate),
+    ):
+        line = (notice.frames[-1].file, notice.frames[-1].line) if notice.frames else notice
+        by_line.setdefault(line, notice)  # one fix usually mends the whole line
+    return (*by_line.values(), *launch_notices(everything))

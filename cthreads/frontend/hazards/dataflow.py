@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from xdsl.ir import Operation, SSAValue
 
 from cthreads.ir import ops
+from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, memory_of
@@ -64,3 +65,11 @@ def sources_of(
 
 def loops_around(op: Operation) -> list[ops.AnyLoopOp]:
     return [outer for outer in ancestors(op) if isinstance(outer, ops.AnyLoopOp)]
+
+
+def where_else(use: Operation, origin: Operation) -> str:
+    """The words that lead from a warning on the line of `origin` to `use`, if that is elsewhere."""
+    there, here = frames_of(use.location)[-1], frames_of(origin.location)[-1]
+    if there.file != here.file:
+        return f" in {there.function}()"
+    return "" if there.line == here.line else f" on line {there.line}"

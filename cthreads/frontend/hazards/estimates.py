@@ -10,7 +10,7 @@ and make an assumption about data. With `i = GlobalIdx.x` and a parameter `w`:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -124,8 +124,8 @@ def _overflows(interval: Interval, type_: Scalar) -> bool:
 class Estimates:
     """The intervals of one kernel's integers, worked out on demand."""
 
-    def __init__(self, entry: ops.EntryOp, deliberate: Collection[SSAValue]) -> None:
-        self._block, self._deliberate = entry.block_size, deliberate
+    def __init__(self, entry: ops.EntryOp) -> None:
+        self._block = entry.block_size
         self._values: dict[SSAValue, Interval] = {}
         self._cells: dict[Cell, Interval] = {}
         self._open_cells: list[Cell] = []
@@ -155,11 +155,11 @@ class Estimates:
             return exactly(int(number))
         if name == "mul" and self._is_row_start(operands):
             return FLAT_INDEX
-        if name in _ARITHMETIC and value not in self._deliberate:
+        if name in _ARITHMETIC:
             return _ARITHMETIC[name](*(self(x) for x in operands if is_integer(x)))
         if name == "convert" and is_integer(operands[0]):
             return self(operands[0])
-        if (cell := cell_read_by(value)) and value not in self._deliberate:
+        if cell := cell_read_by(value):
             return self._of_cell(cell, type_)
         if isinstance(value, BlockArgument) and isinstance(op, ops.ForOp):
             return self._of_counter(op)

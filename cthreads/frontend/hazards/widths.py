@@ -14,10 +14,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from xdsl.ir import SSAValue
 
-from cthreads.abi import Expr, Notice, Scalar
+from cthreads.abi import Expr, Notice
 from cthreads.errors import Frame
-from cthreads.frontend.hazards.dataflow import cell_read_by, sources_of
+from cthreads.frontend.hazards.dataflow import cell_read_by, sources_of, where_else
 from cthreads.frontend.hazards.estimates import Estimates, formula
+from cthreads.frontend.promotion import widening
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import PrimitiveOp, constant_of, definition
@@ -43,7 +44,7 @@ def width_notices(
     entry: ops.EntryOp, everything: Sequence[KernelOp], deliberate: Collection[SSAValue]
 ) -> list[Notice]:
     """At most one warning for each line of arithmetic."""
-    estimates, visited = Estimates(entry, deliberate), set[SSAValue]()
+    estimates, visited = Estimates(entry), set[SSAValue]()
     notices: dict[tuple[str, int], tuple[str, tuple[Frame, ...]]] = {}
     conditions: dict[tuple[str, int], list[Expr]] = defaultdict(list)
     for use, operand, event in _late_uses(everything):
@@ -53,7 +54,7 @@ def width_notices(
                 continue
             frames = frames_of(defining_op(value).location)
             line = frames[-1].file, frames[-1].line
-            notices.setdefault(line, (_message(value, frames[-1], use, event), frames))
+            notices.setdefault(line, (_message(value, use, event), frames))
             conditions[line].append(room)
     found = []
     for line, (message, frames) in notices.items():
@@ -75,6 +76,15 @@ def _late_uses(everything: Sequence[KernelOp]) -> Iterator[tuple[PrimitiveOp, SS
         elif is_narrow and name in _NEED_TRUE_VALUES:
             for operand in op.args:
                 yield op, operand, _NEED_TRUE_VALUES[name]
+        elif is_narrow and name in ("mod", "rem") and not _is_power_of_two(op.args[1]):
+            yield op, op.args[0], "is divided"
+        elif is_narrow and name == "shr" and definition(op.args[0])[0] in ("add", "mul"):
+            yield op, op.args[0], "is shifted right"  # `(a + b) >> 1`
+
+
+def _is_power_of_two(value: SSAValue) -> bool:
+    number = constant_of(value)
+    return number is not None and int(number).bit_count() == 1
 
 
 def _arithmetic_behind(
@@ -116,18 +126,11 @@ def _users(value: SSAValue) -> set[str]:
     return {use.operation.name.removeprefix("kernel.") for use in value.uses}
 
 
-def _message(value: SSAValue, place: Frame, use: PrimitiveOp, event: str) -> str:
+def _message(value: SSAValue, use: PrimitiveOp, event: str) -> str:
     (noun, sign), type_ = _GROWING[definition(value)[0]], type_of(value)
-    used = frames_of(use.location)[-1]
-    if (used.file, used.line) != (place.file, place.line):
-        event += f" on line {used.line}" if used.file == place.file else f" in {used.function}()"
+    event += where_else(use, defining_op(value))
     width = "32 bits" if type_.size == 4 else str(type_)
     return (
         f"this {noun} is worked out in {width}, and can wrap before it {event}; "
-        f"widen an operand first, as in {wider_than(type_)}(a) {sign} b"
+        f"widen an operand first, as in {widening(type_)}(a) {sign} b"
     )
-
-
-def wider_than(type_: Scalar) -> str:
-    """The conversion that a message suggests for an integer type of at most 32 bits."""
-    return "int" if type_.size < 4 else "np.uint64" if type_.kind == "u" else "np.int64"

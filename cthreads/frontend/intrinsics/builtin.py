@@ -23,7 +23,16 @@ from cthreads.frontend import (
     text,
 )
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import as_index, convert, expect_number, number_type, settle, truth
+from cthreads.frontend.numbers import (
+    as_index,
+    convert,
+    deliberately,
+    expect_number,
+    may_be_pythons,
+    number_type,
+    settle,
+    truth,
+)
 from cthreads.frontend.promotion import complex_of, inexact, promote
 from cthreads.frontend.registry import intrinsic, method
 from cthreads.frontend.values import (
@@ -40,6 +49,8 @@ from cthreads.frontend.values import (
     integer,
 )
 from cthreads.ir import ops
+from cthreads.ir.primitives import definition
+from cthreads.ir.traversal import defining_op
 from cthreads.ir.types import I32, U32, type_of, unsigned
 
 ZERO = Const(0)
@@ -62,11 +73,20 @@ def construct_number(type_: Scalar) -> Callable[..., Value]:
             else:
                 return value if type_.weak else convert(cx, value, type_)
         given = expect_number(cx, value, f"{type_}()")
-        if isinstance(value, Num) and given.kind in "fc":  # asked for, so not worth a warning
-            value = Num(Scalar(given.dtype), value.parts)
-        return convert(cx, value, type_)
+        if isinstance(value, Num) and given.kind in "fc":
+            if given.weak and given.part.size < type_.part.size and type_.kind in "fc":
+                cx.doubles_in_python.update(filter(_is_rounded, value.parts))
+            value = Num(Scalar(given.dtype), value.parts)  # a mere widening was asked for
+        number = convert(cx, value, type_)
+        return number if type_.weak else deliberately(cx, number)
 
     return _complex(type_, construct) if type_.kind == "c" else construct
+
+
+def _is_rounded(value: SSAValue) -> bool:
+    """Whether a float is the result of arithmetic, and not just an argument or an element."""
+    is_call = isinstance(defining_op(value), ops.CallOp)
+    return is_call or definition(value)[0] in ("add", "sub", "mul", "div", "sqrt")
 
 
 def _complex(type_: Scalar, from_one: Callable[..., Value]) -> Callable[..., Value]:
@@ -153,7 +173,6 @@ def _tuple(cx: Context, iterable: Value, /) -> Value:
 
 
 for _builtin, _written in {
-    sum: prelude.total,
     math.prod: prelude.product,
     any: prelude.has_any,
     all: prelude.has_all,
@@ -179,9 +198,7 @@ def _extremum(builtin: Any) -> Callable[..., Value]:
         type_ = promote(expect_number(cx, best, f"{name}()"), expect_number(cx, other, f"{name}()"))
         if type_.kind in "iu":
             result = cx.b(name, *(convert(cx, v, type_).value for v in (best, other)))
-            return Num(
-                type_, (result,), is_mixed=any(operators.may_be_int(v) for v in (best, other))
-            )
+            return Num(type_, (result,), is_mixed=may_be_pythons(best) or may_be_pythons(other))
         wins = operators.compare(cx, "lt" if name == "min" else "gt", other, best)
         return operators.select(cx, truth(cx, wins), other, best)
 
@@ -247,7 +264,8 @@ def _pow(cx: Context, base: Value, exp: Value, mod: Value = NONE) -> Value:
     if type_.kind not in "iu":
         raise cx.error("pow() with a modulus needs integers of one signedness")
     operands = [convert(cx, value, type_) for value in (base, exp, mod)]
-    return cx.call(Const(prelude.modular_power), *operands, Const(prelude.modular_product))
+    power = cx.call(Const(prelude.modular_power), *operands, Const(prelude.modular_product))
+    return deliberately(cx, power)
 
 
 @intrinsic(isinstance)

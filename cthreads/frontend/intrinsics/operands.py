@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 from cthreads.abi import FLOAT, Scalar
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import expect_number
+from cthreads.frontend.numbers import expect_number, note_precision, number_type
 from cthreads.frontend.promotion import complex_of, inexact, promote, strong
 from cthreads.frontend.registry import Handler, intrinsic
 from cthreads.frontend.values import Const, Tup, Value, describe
@@ -87,9 +87,18 @@ def _folded(function: Function, handler: Callable[..., Value], arity: int | None
             with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
                 named = {key: _python(value) for key, value in keywords.items()}
                 return lift(cx, _plain(function(*map(_python, args), **named)))
-        return handler(cx, *args, **keywords)
+        result = handler(cx, *args, **keywords)
+        if _is_single_in_numpy(function, args):
+            return result
+        return note_precision(cx, result, *args[1:] if function is np.where else args)
 
     return call
+
+
+def _is_single_in_numpy(function: Function, args: Sequence[Value]) -> bool:
+    """`np.sqrt` and its kin give a float32 for integers of 16 bits, although `/` does not."""
+    types = filter(None, map(number_type, args))
+    return function is not np.divide and all(not t.weak and t.size <= 2 for t in types)
 
 
 def _is_constant(value: Value) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from cthreads.frontend.numbers import constant, convert, expect_number
 from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic
 from cthreads.frontend.values import NONE, Const, Index, Items, Num, Tup, Value, View, describe
-from cthreads.ir.types import F16, F32, F64, I64, U32, U64
+from cthreads.ir.types import BOOL, F16, F32, F64, I64, U32, U64
 from cthreads.lang.types import element_of
 
 BLOCK = 16
@@ -103,8 +103,10 @@ def _finished(cx: Context, total: Value, result: Scalar, *elements: Scalar) -> N
     """NumPy makes float64 of a list of floats, and of integers beside floats."""
     doubles = (F64.dtype if element == FLOAT else element.dtype for element in elements)
     is_double = np.result_type(*doubles).name in ("float64", "complex128")
-    is_single = result.kind in "fc" and result.part.size == 4
-    return replace(convert(cx, total, result), is_mixed=is_double and is_single)
+    number = convert(cx, total, result)
+    if is_double and result.part.dtype == "float32":
+        cx.doubles_in_python.update(number.parts)
+    return number
 
 
 def _sum(cx: Context, array: Value, /, *, dtype: Value = NONE) -> Value:
@@ -170,11 +172,22 @@ def _extreme(name: str, pick: np.ufunc) -> Callable[..., Value]:
     return handler
 
 
+def _quantifier(name: str) -> Callable[..., Value]:
+    def handler(cx: Context, array: Value, /) -> Value:
+        _element(cx, array, name)
+        test = Const(prelude.has_any if name == "any" else prelude.has_all)
+        return convert(cx, _over_elements(cx, array, BOOL, partial(cx.call, test)), BOOL)
+
+    return handler
+
+
 _METHODS: dict[str, Callable[..., Value]] = {
     "sum": _sum,
     "prod": _prod,
     "mean": _mean,
     "dot": _dot("dot", conjugates=False),
+    "any": _quantifier("any"),
+    "all": _quantifier("all"),
     "min": _extreme("min", np.minimum),
     "max": _extreme("max", np.maximum),
 }

@@ -22,7 +22,7 @@ from cthreads.frontend.intrinsics.operands import (
 )
 from cthreads.frontend.mathlib import floats, integers, rounding
 from cthreads.frontend.mathlib.native import Native
-from cthreads.frontend.numbers import as_index, convert, settle, static_number
+from cthreads.frontend.numbers import as_index, convert, deliberately, settle, static_number
 from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.values import NONE, Const, Num, Tup, Value, integer
 from cthreads.ir.types import F32, I32
@@ -58,7 +58,7 @@ def _to_places(cx: Context, function: Function, value: Value, digits: Value) -> 
     type_, places = common_type(cx, function, value), integer(as_index(cx, digits, "the digits"))
     if type_.kind != "f":
         number = convert(cx, value, INT if type_.kind == "b" else type_)
-        return cx.call(Const(integers.round_to), number, places)
+        return deliberately(cx, cx.call(Const(integers.round_to), number, places))
     if static_number(places) == 0:
         return apply(cx, Native("rint"), type_, value)
     is_python = type_.weak and not is_numpy(function)

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from cthreads.abi import INT, Scalar
-from cthreads.frontend import comparisons, indexing, operators, prelude, storage
+from cthreads.frontend import comparisons, indexing, operators, storage
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import constant, expect_number, settle, static_integer
+from cthreads.frontend.numbers import expect_number, settle, static_integer
 from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic, method
 from cthreads.frontend.values import Const, Index, Items, Member, Tup, Value, View, describe
@@ -89,38 +89,6 @@ def _item(cx: Context, value: Value, /) -> Value:
     return cx.call(Const((bool, int, float, complex)[RANKS[type_.kind]]), value)
 
 
-def _elements(cx: Context, array: Value, name: str) -> Scalar:
-    if not isinstance(array, View) or not isinstance(array.element, Scalar):
-        raise cx.error(f"{name}() needs an array of numbers, not {describe(array)}")
-    return array.element
-
-
-def _array_sum(cx: Context, array: Value, /) -> Value:
-    """NumPy adds integers in 64 bits, and halves in 32."""
-    element = _elements(cx, array, "sum")
-    wide = {"b": "int64", "i": "int64", "u": "uint64"}.get(element.kind)
-    zero = constant(cx, 0, Scalar(wide or ("float32" if element.size == 2 else element.dtype)))
-    total = cx.call(Const(prelude.fold), array, Const(operator.add), zero)
-    return cx.call(Const(np.float16), total) if element.dtype == "float16" else total
-
-
-def _array_extreme(pick: np.ufunc) -> Callable[..., Value]:
-    def handler(cx: Context, array: Value, /) -> Value:
-        _elements(cx, array, pick.__name__[:3])
-        return cx.call(Const(prelude.array_extreme), array, Const(pick), Const(pick.__name__[:3]))
-
-    return handler
-
-
-for _function, _handler in {
-    np.sum: _array_sum,
-    np.min: _array_extreme(np.minimum),
-    np.max: _array_extreme(np.maximum),
-}.items():
-    ARRAY_METHODS[_function.__name__] = _function
-    intrinsic(_function)(_handler)
-
-
 ARRAY_METHODS["reshape"] = np.ndarray.reshape
 
 
@@ -144,13 +112,6 @@ def _reshape(cx: Context, array: Value, first: Value, /, *rest: Value) -> Value:
     shape = [b("quot", size, count) if length == -1 else length for length in shape]
     strides = tuple(b("mul", stride, step) for step in storage.dense_strides(cx, shape))
     return replace(array, shape=tuple(shape), strides=strides)
-
-
-@intrinsic(np.dot)
-def _dot(cx: Context, x: Value, y: Value, /) -> Value:
-    if not all(isinstance(v, View) and len(v.shape) == 1 for v in (x, y)):
-        raise cx.error("np.dot() needs two 1-D arrays in a kernel")
-    return cx.call(Const(prelude.dot), x, y)
 
 
 def member_by_value(cls: type[Enum], cx: Context, value: Value, /) -> Value:
