@@ -135,6 +135,8 @@ def test_arithmetic_on_arguments_warns_when_they_are_large(warnings_of, body, sa
         "k = 0\nwhile k < n:\n    k += 1\ni64[0] = k",
         "lo, hi = 0, len(f32)\nwhile lo < hi:\n    mid = (lo + hi) // 2\n"
         "    if f32[mid] < 2:\n        lo = mid + 1\n    else:\n        hi = mid\ni64[0] = lo",
+        "rest, z = divmod(GlobalIdx.x, n)\nrest, y = divmod(rest, n)\nw, x = divmod(rest, n)\n"
+        "i64[0] = 2 * ((((w + 1) % n * n + x) * n + y) * n + z) + ((x + y + z) & 1)",
         "h = u32[0] * 2654435761\nh ^= h >> 15\nu64[0] = h",
         "s = 0\nfor v in u8:\n    s += int(v)\ni64[0] = s",
         "s = 0\nfor v in u8:\n    s ^= v\nu8[0] = s",

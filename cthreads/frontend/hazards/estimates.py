@@ -27,7 +27,7 @@ from cthreads.ir.types import is_integer, type_of
 
 MAX_DEPTH = 200
 MAX_TERMS = 200
-"""A value that is computed in more steps, or whose bound has more terms, is taken to be data."""
+"""A value that is computed in more steps, or whose bound has more terms, is `UNTRACED`."""
 MAX_LANES = 128
 
 
@@ -37,7 +37,7 @@ def formula(operator: str, *operands: Expr) -> Expr:
         operands = tuple(dict.fromkeys(operands))
     if all(isinstance(operand, int) for operand in operands):
         return evaluate((operator, *operands), {})
-    if operator == "*" and 0 in operands:
+    if (operator == "*" and 0 in operands) or (operator == "//" and operands[0] == 0):
         return 0
     return (operator, *operands) if operands[1:] else operands[0]
 
@@ -83,8 +83,17 @@ def exactly(value: Expr) -> Interval:
 ZERO = exactly(0)
 DATA = Interval(0, 2**30)
 """An unknown 32-bit integer. An offset can be added to it, but twice as much would overflow."""
+UNTRACED = Interval(0, 1)
+"""The result of index arithmetic that is too long to follow. It gets the benefit of the doubt."""
 FLAT_INDEX = Interval(0, 2**30 - 1)
 """Data times an array's length. It is the start of a row, and leaves room for data as a column."""
+
+
+def _masked(x: Interval, mask: Interval) -> Interval:
+    if isinstance(mask.low, int) and mask.low >= 0:
+        return Interval(0, mask.high)
+    return (x | ZERO).combine("min", mask) | ZERO
+
 
 _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "add": lambda x, y: x + y,
@@ -101,7 +110,7 @@ _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "rem": lambda x, y: (y + exactly(-1)) | ZERO,
     "min": lambda x, y: x.combine("min", y),
     "max": lambda x, y: x.combine("max", y),
-    "and": lambda x, y: (x | ZERO).combine("min", y) | ZERO,
+    "and": _masked,
     "or": lambda x, y: x | y,
     "xor": lambda x, y: x | y | ZERO,
     "select": lambda x, y: x | y,
@@ -138,13 +147,15 @@ class Estimates:
         if value not in self._values:
             type_ = type_of(value)
             if self._depth > MAX_DEPTH:
-                return unknown(type_)
+                return UNTRACED
             self._depth += 1
             found = self.unwrapped(value)
             self._depth -= 1
-            has_wrapped = definition(value)[0] and _overflows(found, type_)
-            is_lost = has_wrapped or _terms(found.low) + _terms(found.high) > MAX_TERMS
-            self._values[value] = unknown(type_) if is_lost else found
+            if _terms(found.low) + _terms(found.high) > MAX_TERMS:
+                found = UNTRACED
+            elif definition(value)[0] and _overflows(found, type_):
+                found = unknown(type_)
+            self._values[value] = found
         return self._values[value]
 
     def unwrapped(self, value: SSAValue) -> Interval:
@@ -221,7 +232,7 @@ class Estimates:
                 rounds = formula("min", formula("*", 1, *map(self._trips, loops)), DATA.high)
                 total += step.combine("*", Interval(0, rounds))
             if _terms(total.high) > MAX_TERMS:
-                return DATA
+                return UNTRACED
         return total
 
     def _step(self, assignment: KernelOp, cell: Cell) -> Interval | None:

@@ -146,7 +146,7 @@ def update(
             if is_heatbath:
                 weight = 2 / 3 * beta * np.float32(length)
                 drawn = thermal_element(weight, key, at, stream + hit * (DRAWS // 3))
-                extra = tuple(map(row0.dtype.type, drawn))
+                extra = tuple(row0.dtype.type(np.complex64(z)) for z in drawn)
             a, b = _times(extra, best)
             first = tuple(a * u[0][k] + b * u[1][k] for k in range(3))
             second = tuple(a.conjugate() * u[1][k] - b.conjugate() * u[0][k] for k in range(3))
