@@ -70,3 +70,4 @@ nav:
       - architecture.md
       - contributing.md
       - testing.md
+      - random-kernels.md

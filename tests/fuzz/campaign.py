@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import gc
+import itertools
 import multiprocessing
 import os
 import random
@@ -13,9 +15,12 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from cthreads.gpu import device_name
+
 from .case import Case
-from .compare import Checks, Mismatch, check, decided_case
-from .generator import family_of
+from .compare import VARIANTS, Checks, Mismatch, check, decided_case
+from .generator import FAMILIES, family_of
+from .machine import Machine
 from .oracle import expect
 from .shrink import shrink
 
@@ -24,7 +29,9 @@ HANG_SECONDS = 60
 
 @dataclass(frozen=True)
 class Report:
-    traits: frozenset[str]
+    """A worker sends a case's source, then a report, and then None when it is free again."""
+
+    traits: frozenset[str] = frozenset()
     failure: str = ""
 
 
@@ -33,9 +40,10 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--count", type=int, default=1000, help="how many kernels")
     add("--seed", type=int, default=0, help="the first seed; the rest follow it")
+    add("--family", action="append", choices=sorted(set(FAMILIES)), help="skip the others' seeds")
     add("--jobs", type=int, default=1, help="how many processes")
-    add("--device-share", type=float, default=1, help="the share also run on the device")
-    add("--pass-share", type=float, default=1, help="the share interpreted after every pass")
+    add("--device-share", type=float, default=1, help="the share run on the device")
+    add("--pass-share", type=float, default=1, help="the share checked in every pass and variant")
     add("--text-share", type=float, default=0.05, help="the share of those printed and parsed")
     add("--seconds", type=float, default=float("inf"), help="stop after this long")
     add("--shrink-seconds", type=float, default=30, help="the time to spend on each failure")
@@ -44,34 +52,50 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _checks_for(seed: int, options: argparse.Namespace) -> Checks:
+def _machine(options: argparse.Namespace) -> Machine:
+    return Machine.current() if options.device_share else Machine()
+
+
+def _checks_for(seed: int, machine: Machine, options: argparse.Namespace) -> Checks:
     rng = random.Random(seed)
     every_pass = rng.random() < options.pass_share
     text = every_pass and rng.random() < options.text_share
-    return Checks(every_pass, text, rng.random() < options.device_share)
+    variants = tuple(VARIANTS) if every_pass else (rng.choice(("checked", "widened")),)
+    return Checks(
+        machine, every_pass, text, variants if rng.random() < options.device_share else ()
+    )
 
 
-def _save(name: str, case: Case, failure: Mismatch, checks: Checks, options) -> str:
-    options.out.mkdir(parents=True, exist_ok=True)
-    (path := options.out / f"{name}.py").write_text(case.source)
+def _save(path: Path, source: str) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(source)
+    return path
+
+
+def _shrunk(case: Case, failure: Mismatch, checks: Checks, seconds: float) -> str:
+    """Only the comparisons that the failure needs are repeated."""
     if not failure.stage.startswith("device"):
-        checks = replace(checks, device=False)
-    path.write_text(shrink(case.source, failure, checks, options.shrink_seconds))
-    return f"{path}: {failure}"
+        checks = replace(checks, on_device=()) if checks.every_pass else checks
+    else:
+        checks = replace(checks, every_pass=False, text=False)
+    return shrink(case.source, failure, checks, seconds)
 
 
 def _work(connection: Connection, options: argparse.Namespace) -> None:
+    machine = _machine(options)
+    gc.freeze()  # or each collection would visit all the modules again
     while (seed := connection.recv()) is not None:
-        (case, expected), checks = decided_case(seed), _checks_for(seed, options)
-        traits = {family_of(seed)}
-        traits |= {"after every pass"} if checks.every_pass else set()
-        traits |= {"printed and parsed"} if checks.text else set()
+        case, expected = decided_case(seed, machine)
+        checks = _checks_for(seed, machine, options)
+        connection.send(case.source)
         try:
-            connection.send(Report(frozenset(traits | check(case, expected, checks))))
+            connection.send(Report(frozenset(check(case, expected, checks))))
         except Mismatch as failure:
-            text = _save(f"seed_{seed}", case, failure, checks, options)
-            connection.send(Report(frozenset(traits), text))
+            connection.send(Report(failure=str(failure)))
+            small = _shrunk(case, failure, checks, options.shrink_seconds)
+            _save(options.out / f"seed_{seed}_shrunk.py", small)
         case.forget()
+        connection.send(None)
 
 
 class _Worker:
@@ -85,20 +109,30 @@ class _Worker:
         theirs.close()
 
     def give(self, seed: int) -> None:
-        self.seed, self.since = seed, time.monotonic()
+        self.seed, self.source, self.since = seed, "", time.monotonic()
+        self.is_free = self.has_reported = False
         self.connection.send(seed)
 
     def report(self, patience: float) -> Report | None:
+        """Takes the messages that have come. Gives each seed's report once."""
+        report = None
         try:
-            if self.connection.poll():
-                return self.connection.recv()
-            if time.monotonic() - self.since < patience:
-                return None
+            while not self.is_free and self.connection.poll():
+                match self.connection.recv():
+                    case str() as source:
+                        self.source = source
+                    case Report() as report:
+                        self.has_reported = True
+                    case None:
+                        self.is_free = True
+            if self.is_free or time.monotonic() - self.since < patience:
+                return report
             what = "hung"
         except (EOFError, OSError):
             what = "crashed"
         self.stop()
-        return Report(frozenset(), f"seed {self.seed}: the process {what}")
+        self.is_free = True
+        return report if self.has_reported else Report(failure=f"the process {what}")
 
     def stop(self) -> None:
         self.process.kill()
@@ -106,17 +140,27 @@ class _Worker:
 
 
 def _campaign(options: argparse.Namespace) -> int:
-    started, counts = time.monotonic(), Counter()
-    seeds = iter(range(options.seed, options.seed + options.count))
+    started, families, traits, failures = time.monotonic(), Counter(), Counter(), 0
+    wanted = options.family or FAMILIES
+    seeds = (seed for seed in itertools.count(options.seed) if family_of(seed) in wanted)
+    seeds = itertools.islice(seeds, options.count)
     workers = [_Worker(options) for _ in range(min(options.jobs, options.count))]
     for worker in workers:
         worker.give(next(seeds))
     while workers and time.monotonic() - started < options.seconds:
-        wait([worker.connection for worker in workers], timeout=1)
+        ready = wait([worker.connection for worker in workers], timeout=1)
+        patience = HANG_SECONDS + options.shrink_seconds
         for worker in list(workers):
-            if report := worker.report(HANG_SECONDS + options.shrink_seconds):
-                counts.update(["kernels", *report.traits, *["failures"] * bool(report.failure)])
-                print(report.failure, end="\n" * bool(report.failure), flush=True)
+            if worker.connection not in ready and time.monotonic() - worker.since < patience:
+                continue
+            if report := worker.report(patience):
+                families[family_of(worker.seed)] += 1
+                traits.update(report.traits)
+                if report.failure:
+                    failures += 1
+                    path = _save(options.out / f"seed_{worker.seed}.py", worker.source)
+                    print(f"{path}: {report.failure}", flush=True)
+            if worker.is_free:
                 workers.remove(worker)
                 if (seed := next(seeds, None)) is None:
                     worker.stop()
@@ -125,9 +169,11 @@ def _campaign(options: argparse.Namespace) -> int:
                     workers[-1].give(seed)
     for worker in workers:
         worker.stop()
-    total, failures = counts.pop("kernels", 0), counts.pop("failures", 0)
-    print(f"{total} kernels, {failures} failures, {time.monotonic() - started:.0f} s")
-    for trait, count in sorted(counts.items()):
+    seconds = time.monotonic() - started
+    where = f", on {device_name()}" if options.device_share else ""
+    print(f"{families.total()} kernels, {failures} failures, {seconds:.0f} s{where}")
+    print(", ".join(f"{count} {family}" for family, count in sorted(families.items())))
+    for trait, count in sorted(traits.items()):
         print(f"{count:8}  {trait}")
     if workers:
         print(f"out of time; not finished: seeds {sorted(worker.seed for worker in workers)}")
@@ -135,11 +181,13 @@ def _campaign(options: argparse.Namespace) -> int:
 
 
 def _replay(options: argparse.Namespace) -> int:
-    case, checks = Case(options.replay.read_text()), Checks(True, True, options.device_share > 0)
+    case, machine = Case(options.replay.read_text()), _machine(options)
+    checks = Checks(machine, True, True, tuple(VARIANTS) if options.device_share else ())
     try:
-        print("passes:", ", ".join(sorted(check(case, expect(case), checks))))
+        print("passes:", ", ".join(sorted(check(case, expect(case, machine.lanes), checks))))
     except Mismatch as failure:
-        print(_save(f"{options.replay.stem}_shrunk", case, failure, checks, options))
+        small = _shrunk(case, failure, checks, options.shrink_seconds)
+        print(f"{_save(options.out / f'{options.replay.stem}_shrunk.py', small)}: {failure}")
         return 1
     return 0
 

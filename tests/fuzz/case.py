@@ -4,54 +4,30 @@ from __future__ import annotations
 
 import hashlib
 import linecache
-import random
 import re
+import typing
 import warnings
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from .fixed import BOOLS, DTYPES, FLOATS, LIMITS, WEAK
+from .fixed import DTYPES
+from .samples import Element, element_of, leaves
 
 HEADER = """\
 import math
 import numpy as np
 from numpy.typing import NDArray
-from cthreads.gpu import BlockDim, BlockIdx, GlobalIdx, Gpu, GridDim, ThreadIdx, local, shared
+from cthreads import Threadable
+from cthreads.gpu import BlockDim, BlockIdx, GlobalIdx, Gpu, GridDim, ThreadIdx
+from cthreads.gpu import atomic, local, shared, subgroup
 from cthreads.sync import Barrier
-from tests.fuzz.case import data
+from tests.fuzz.samples import data, records, structs
 """
-LAYOUTS = ("dense", "spaced", "reversed", "transposed")
-SPECIAL_FLOATS = (0.0, -0.0, float("inf"), float("-inf"), float("nan"), 2.0**24, -(2.0**31))
-
-
-def awkward(rng: random.Random, type_: str, wildness: float = 0.3) -> bool | int | float:
-    """Mostly small values. Floats have few bits, so that most products are exact."""
-    if type_ in BOOLS:
-        return rng.random() < 0.5
-    if type_ in FLOATS:
-        is_special = rng.random() < wildness / 4
-        return rng.choice(SPECIAL_FLOATS) if is_special else rng.randint(-24, 24) / 4
-    low, high = LIMITS[type_]
-    if rng.random() >= wildness:
-        return rng.randint(max(low, -6), 9)
-    power = 1 << rng.randrange(high.bit_length())
-    near = rng.choice((low, high, power, -power, high // 2, rng.randint(low, high)))
-    return min(max(near + rng.randint(-2, 2), low), high)
-
-
-def data(type_: str, shape: tuple[int, ...], seed: int, layout: str = "dense") -> Any:
-    """An array argument, which is a list if its elements are weak."""
-    rng = random.Random(seed)
-    wildness = rng.choice((0, 0.1, 0.4))
-    values = [awkward(rng, type_, wildness) for _ in range(np.prod(shape, dtype=int))]
-    if type_ in WEAK:
-        return values
-    array = np.array(values, DTYPES[type_]).reshape(shape)
-    if layout == "spaced":
-        return array.repeat(2, axis=-1)[..., ::2]
-    return {"dense": array, "reversed": array[::-1], "transposed": array.T.copy().T}[layout]
+Columns = dict[str, np.ndarray]
+"""The numbers that a kernel could have written: an array for each parameter, or for each field."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +49,28 @@ class Case:
             exec(compile(source, self.file, "exec", dont_inherit=True), names)
         self.function, self.arguments = names["kernel"], names["arguments"]
         self.block, self.grid = names["BLOCK"], names["GRID"]
-        self.is_cooperative = bool(re.search(r"shared\(|arrive_and_wait", source))
+        self.is_cooperative = bool(re.search(r"shared\(|arrive_and_wait|subgroup\.", source))
+        self.parameters = {k: v for k, v in self.function.__annotations__.items() if k != "return"}
+
+    def element(self, name: str, argument: Any) -> Element:
+        """The type of a parameter, or of its elements."""
+        if isinstance(argument, np.ndarray):
+            return element_of(argument.dtype)
+        annotation = self.parameters[name]
+        return element_of((annotation, *typing.get_args(annotation))[-1])
+
+    def columns(self, arguments: list) -> Columns:
+        found = {}
+        for name, argument in zip(self.parameters, arguments, strict=True):
+            if not isinstance(argument, list | np.ndarray):
+                continue
+            for path, type_ in leaves(self.element(name, argument)):
+                if isinstance(argument, list):
+                    values = [reduce(getattr, path, item) for item in argument]
+                else:
+                    values = reduce(np.ndarray.__getitem__, path, argument)
+                found[".".join((name, *path))] = np.array(values, DTYPES[type_])
+        return found
 
     def forget(self) -> None:
         linecache.cache.pop(self.file, None)

@@ -5,8 +5,21 @@ from __future__ import annotations
 import math
 
 from . import indices
-from .case import awkward
-from .fixed import BOOLS, DTYPES, FLOATS, INTEGERS, WEAK, promote
+from .fixed import (
+    BOOLS,
+    COMPLEXES,
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    LIMITS,
+    PARTS,
+    REALS,
+    TYPES,
+    WEAK,
+    WIDE,
+    promote,
+)
+from .samples import awkward
 from .scope import Array, Helper, Scope, spelled
 
 RING = ("+", "-", "*", "+", "-", "*", "&", "|", "^")
@@ -15,7 +28,9 @@ READABLE = ("input", "private", "shared", "output")
 
 def bare(s: Scope, type_: str) -> str:
     """A Python literal that fits the type."""
-    value = awkward(s.rng, type_)
+    if type_ in COMPLEXES:
+        return f"({awkward(s.rng, 'float', 0)} + {abs(awkward(s.rng, 'float', 0))}j)"
+    value = s.plan.sample(type_) if type_ in FLOATS[1:] else awkward(s.rng, type_)
     return f"({value})" if math.isfinite(value) else "1e999" if value > 0 else "(-0.0)"
 
 
@@ -31,7 +46,7 @@ def _load(s: Scope, type_: str) -> str | None:
 
 
 def number(s: Scope, type_: str, depth: int) -> str:
-    is_streaming = s.plan.family == "streaming"
+    is_streaming = s.plan.streams
     if depth <= 0:
         return s.pick(
             (5, lambda: s.variable(type_)),
@@ -46,31 +61,64 @@ def number(s: Scope, type_: str, depth: int) -> str:
     def chosen() -> str:
         return f"({', '.join(constant(s, type_) for _ in range(3))})[{indices.affine(s, 1)} % 3]"
 
-    specific = _integer if type_ in INTEGERS else _float if type_ in FLOATS else _bool
+    kinds = ((BOOLS, _bool), (INTEGERS, _integer), (FLOATS, _float), (COMPLEXES, _complex))
+    specific = next(function for types, function in kinds if type_ in types)
     return s.pick(
         (10, lambda: specific(s, type_, depth - 1)),
+        (
+            {"rounding": 14, "streaming": 0}.get(s.plan.family, 0.5),
+            lambda: _chain(s, type_, depth - 1),
+        ),
         (2, lambda: number(s, type_, 0)),
         (2, lambda: _converted(s, type_, depth - 1)),
         (1.5, lambda: f"({same()} if {condition(s, depth - 1)} else {same()})"),
         (0.4, lambda: f"({same()} {s.rng.choice(('and', 'or'))} {same()})"),
         (4, lambda: call(s, [h for h in s.plan.helpers if h.results == (type_,)], depth - 1)),
-        (0.3 * (type_ not in BOOLS and not is_streaming), lambda: _reduction(s, type_)),
+        (0.3 * (type_ in (*INTEGERS, *FLOATS) and not is_streaming), lambda: _reduction(s, type_)),
         (0.2 * (type_ in INTEGERS), chosen),
     )
 
 
 def _converted(s: Scope, type_: str, depth: int) -> str:
-    source = s.any_type()
-    value, dares = number(s, source, depth), s.dares()
-    if type_ in INTEGERS and source in FLOATS:
+    source = s.any_type(TYPES)
+    return _cast(s, number(s, source, depth), source, type_)
+
+
+def _chain(s: Scope, type_: str, depth: int) -> str:
+    source = type_ if s.chance(0.5) else s.any_type(TYPES)
+    return _through_others(s, number(s, source, depth), source, type_)
+
+
+def _through_others(s: Scope, value: str, source: str, target: str) -> str:
+    """A chain of conversions, mostly by way of floats."""
+    for _ in range(s.rng.choice((1, 1, 2, 3))):
+        among = FLOATS if s.chance(0.7) else REALS
+        step = s.rng.choice([t for t in among if t in s.plan.machine.types and t != source])
+        value, source = _cast(s, value, source, step), step
+    return _cast(s, value, source, target)
+
+
+def _cast(s: Scope, value: str, source: str, target: str) -> str:
+    if source in COMPLEXES and target in (*INTEGERS, *FLOATS):
+        value, source = f"{value}.{s.rng.choice(('real', 'imag'))}", PARTS[source]
+    if target in INTEGERS and source in FLOATS:
         rounding = s.rng.choice(("math.floor({})", "math.ceil({})", "round({})", "{}", "{}"))
-        rounding = rounding if type_ == "int" else "{}"
-        if not dares:  # this also turns a NaN into a number
-            value = f"min({spelled(source)}(99.5), max({spelled(source)}(-0.75), {value}))"
-        value = rounding.format(value)
-    elif type_ in INTEGERS and "int" in (source, type_) and source != type_ and not dares:
+        value = value if s.dares() else _clamped(s, value, source, target)
+        value = rounding.format(value) if target == "int" else value
+    elif target in INTEGERS and "int" in (source, target) and source != target and not s.dares():
         value = f"np.int32({value})"
-    return f"{spelled(type_)}({value})"
+    elif target == "complex" and source in WIDE:  # or it would keep its 64 bits
+        value = f"np.complex64({value})"
+    return f"{spelled(target)}({value})"
+
+
+def _clamped(s: Scope, value: str, source: str, target: str) -> str:
+    """A float that fits an integer type. This also turns a NaN into a number."""
+    least, greatest = LIMITS[target]
+    reach = min(greatest + 1, 2**16) if source == "float16" else greatest + 1
+    high = 0.75 * reach if s.chance(0.6) else 99.5
+    low = -high if least else -0.75
+    return f"min({spelled(source)}({high}), max({spelled(source)}({low}), {value}))"
 
 
 def partner(s: Scope, type_: str, depth: int) -> str:
@@ -110,7 +158,7 @@ def _integer(s: Scope, type_: str, depth: int) -> str:
 
     def division() -> str:
         nonzero = f"{spelled(type_)}({awkward(rng, type_) or 3})"
-        if s.chance(0.9 if s.plan.family == "streaming" else 0.35):
+        if s.chance(0.9 if s.plan.streams else 0.35):
             x, y = same(), f"({awkward(rng, type_) or 3})"
         else:
             x, y = operands(s, type_, depth)
@@ -160,16 +208,46 @@ def _float(s: Scope, type_: str, depth: int) -> str:
         if promote(whole, "float") != type_:
             return None
         divisor = number(s, whole, depth) if s.dares() else f"({number(s, whole, depth)} | 1)"
-        return f"({number(s, whole, depth)} / {rng.choice((divisor, '4', '2'))})"
+        return f"({number(s, whole, depth)} / {rng.choice((divisor, divisor, '4', '3', '49'))})"
 
+    def residual() -> str:
+        """What a trip through other types loses."""
+        value = number(s, type_, 0)
+        return f"({value} - {_through_others(s, value, type_, type_)})"
+
+    def part() -> str | None:
+        owners = [t for t in s.plan.types if PARTS.get(t) == type_]
+        return f"{number(s, owners[0], depth)}.{rng.choice(('real', 'imag'))}" if owners else None
+
+    # A device may fuse a rounded product into a sum, and then there is no one right result.
+    rounds = s.plan.family == "rounding"
+    symbols = "+-+-+-*" if rounds and type_ != "float16" else "+-*"
     return s.pick(
-        (10, lambda: _applied(rng.choice("+-*"), operands(s, type_, depth))),
+        (10, lambda: _applied(rng.choice(symbols), operands(s, type_, depth))),
+        (10 if rounds else 1, lambda: _applied("/", operands(s, type_, depth))),
+        (8 if rounds else 0.3, residual),
+        (6, part),
         (1, lambda: f"({same()} / {rng.choice(('2', '0.5', '-4.0', '0.0', '-0.0'))})"),
-        (0.3, lambda: f"({same()} / {same()})"),
-        (0.5, quotient),
+        (3 if rounds else 0.5, quotient),
         (0.3, lambda: f"({same()} {rng.choice(('//', '%'))} {same()})"),
         (1.5, lambda: f"{rng.choice(('min', 'max'))}({same()}, {same()})"),
         (1.5, lambda: f"({rng.choice(('-', 'abs'))}({same()}))"),
+    )
+
+
+def _complex(s: Scope, type_: str, depth: int) -> str:
+    rng, part = s.rng, PARTS[type_]
+
+    def same() -> str:
+        return number(s, type_, depth)
+
+    return s.pick(
+        (10, lambda: _applied(rng.choice("+-**"), operands(s, type_, depth))),
+        (1, lambda: f"({same()} / {rng.choice(('2', '-0.5', '3', number(s, part, 0)))})"),
+        (2, lambda: f"{spelled(type_)}({number(s, part, depth)}, {number(s, part, 0)})"),
+        (1, lambda: f"({number(s, part, depth)} * 1j)"),
+        (1.5, lambda: f"{same()}.conjugate()"),
+        (1, lambda: f"(-{same()})"),
     )
 
 
@@ -219,6 +297,12 @@ def condition(s: Scope, depth: int) -> str:
         parts = [condition(s, depth - 1) for _ in range(rng.choice((2, 2, 3)))]
         return f"({rng.choice((' and ', ' or ')).join(parts)})"
 
+    def on_complex() -> str | None:
+        if (type_ := s.any_type(COMPLEXES)) not in COMPLEXES:
+            return None
+        value, other = number(s, type_, depth), number(s, s.any_type(TYPES), 0)
+        return rng.choice((value, f"({value} == {other})", f"({other} != {value})"))
+
     def member() -> str:
         return f"({number(s, s.any_type(INTEGERS), 0)} {rng.choice(('in', 'not in'))} (0, 2, 7))"
 
@@ -229,5 +313,6 @@ def condition(s: Scope, depth: int) -> str:
         (3 * (depth > 0), joined),
         (0.8 * (depth > 0), lambda: f"(not {condition(s, depth - 1)})"),
         (0.8, operand),
+        (2, on_complex),
         (0.3, member),
     )

@@ -1,7 +1,8 @@
 """Fixed-width numbers for plain Python, written from the language's rules and not from our code.
 
-A type is a name: `bool`, `int` and `float` are Python's own, weak as in NEP 50, and the rest are
-NumPy's. Integers are computed exactly and then wrapped. Floats are computed by NumPy.
+A type is a name: `bool`, `int`, `float` and `complex` are Python's own, weak as in NEP 50, and the
+rest are NumPy's. Integers are computed exactly and then wrapped. Floats are computed by NumPy, and
+complex numbers part by part.
 """
 
 from __future__ import annotations
@@ -9,21 +10,37 @@ from __future__ import annotations
 import math
 import operator
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache
 
 import numpy as np
 
-WEAK = ("bool", "int", "float")
-INTEGERS = ("int", *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")))
-FLOATS = ("float", "float32", "float64")
+STRONG = {"bool": "bool_", "int": "int32", "float": "float32", "complex": "complex64"}
+"""For each weak type, NumPy's of the same width."""
+WEAK = tuple(STRONG)
 BOOLS = ("bool", "bool_")
-TYPES = (*BOOLS, *INTEGERS, *FLOATS)
-DTYPES = {t: np.dtype({"int": "int32", "float": "float32"}.get(t, t)) for t in TYPES}
+INTEGERS = ("int", *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")))
+FLOATS = ("float", "float16", "float32", "float64")
+PARTS = {"complex": "float", "complex64": "float32", "complex128": "float64"}
+COMPLEXES = tuple(PARTS)
+REALS = (*BOOLS, *INTEGERS, *FLOATS)
+TYPES = (*REALS, *COMPLEXES)
+DTYPES = {t: np.dtype(getattr(np, STRONG.get(t, t))) for t in TYPES}
+WIDE = ("int64", "uint64", "float64", "complex128")
 LIMITS = {t: (int(np.iinfo(DTYPES[t]).min), int(np.iinfo(DTYPES[t]).max)) for t in INTEGERS}
 
-is_loose: ContextVar[bool] = ContextVar("is_loose", default=False)
-"""Set once a float result is one that a device may round differently."""
+
+@dataclass
+class Rounding:
+    """Notices whether a run has met a float result that a device may round differently."""
+
+    is_loose: bool = False
+    inexact_products: set[float] = field(default_factory=set)
+    """By magnitude. A sum may take such a product unrounded, however it got there."""
+
+
+rounding: ContextVar[Rounding] = ContextVar("rounding")
 
 
 class Undecided(BaseException):
@@ -31,7 +48,14 @@ class Undecided(BaseException):
 
 
 def _rank(type_: str) -> int:
-    return (type_ in INTEGERS) + 2 * (type_ in FLOATS)
+    return (type_ in INTEGERS) + 2 * (type_ in FLOATS) + 3 * (type_ in COMPLEXES)
+
+
+@cache
+def _numpy_result(a: str, b: str) -> str:
+    samples = {"bool": False, "int": 0, "float": 0.0, "complex": 0j}
+    result = np.result_type(*(samples.get(t, DTYPES[t]) for t in (a, b))).name
+    return "bool_" if result == "bool" else result
 
 
 @cache
@@ -40,11 +64,10 @@ def promote(a: str, b: str) -> str:
         return max(a, b, key=_rank)
     if {a, b} == {"int", "bool_"}:
         return "int"  # NumPy's answer is the default integer
-    samples = {"bool": False, "int": 0, "float": 0.0}
-    result = np.result_type(*(samples.get(t, DTYPES[t]) for t in (a, b))).name
-    if result == "float64" and all(DTYPES[t].itemsize < 8 for t in (a, b)):
-        return "float32"
-    return "bool_" if result == "bool" else result
+    result = _numpy_result(a, b)
+    if a not in WIDE and b not in WIDE:
+        return {"float64": "float32", "complex128": "complex64"}.get(result, result)
+    return result
 
 
 def wrap(value: int, type_: str) -> int:
@@ -55,12 +78,10 @@ def wrap(value: int, type_: str) -> int:
 class Number:
     """`is_literal` says that it comes from literals alone, so it may have kept full precision."""
 
-    __slots__ = ("is_literal", "type", "unrounded", "value")
+    __slots__ = ("is_literal", "type", "value")
 
     def __init__(self, type_: str, value, is_literal: bool = False) -> None:
         self.type, self.value, self.is_literal = type_, value, is_literal
-        self.unrounded: Fraction | None = None
-        """Of a float product, which a sum may use instead."""
 
     def __repr__(self) -> str:
         return f"{self.type}({self.value})"
@@ -76,12 +97,15 @@ class Number:
         value, is_literal = self.value, self.is_literal and type_ in WEAK
         if type_ in BOOLS:
             return Number(type_, bool(value), type_ == "bool")
+        if type_ in COMPLEXES:
+            return from_parts(type_, self.real, self.imag)
+        if self.type in COMPLEXES:
+            raise TypeError(f"{self} as {type_}")
         if type_ in FLOATS:
             source = value if self.type in FLOATS else DTYPES[self.type].type(value)
             result = Number(type_, float(DTYPES[type_].type(source)), is_literal)
             if is_literal and result.value != value == value and self.type == "int":
                 raise Undecided("a constant may or may not have been rounded")
-            result.unrounded = self.unrounded if DTYPES[type_] == DTYPES[self.type] else None
             return _watch_denormal(result)
         low, high = LIMITS[type_]
         if self.type in FLOATS:
@@ -91,8 +115,19 @@ class Number:
             raise OverflowError(f"{value} as {type_}")
         return Number(type_, wrap(int(value), type_), is_literal)
 
+    @property
+    def real(self) -> Number:
+        return Number(PARTS.get(self.type, self.type), self.value.real, self.is_literal)
+
+    @property
+    def imag(self) -> Number:
+        return Number(PARTS.get(self.type, self.type), self.value.imag, self.is_literal)
+
+    def conjugate(self) -> Number:
+        return Number(self.type, self.value.conjugate(), self.is_literal)
+
     def _unary(self, function) -> Number:
-        if self.type in FLOATS:
+        if self.type in FLOATS or self.type in COMPLEXES:
             return Number(self.type, function(self.value), self.is_literal)
         if self.type == "bool_":
             return Number("bool_", bool(function(np.bool_(self.value))))
@@ -117,8 +152,13 @@ class Number:
         return Number("int", int(self.value).bit_length(), self.is_literal)
 
 
-def literal(value: bool | int | float) -> Number:
+def literal(value: complex) -> Number:
     return Number(type(value).__name__, value, True)
+
+
+def from_parts(type_: str, real: Number, imag: Number) -> Number:
+    real, imag = real.to(PARTS[type_]), imag.to(PARTS[type_])
+    return Number(type_, complex(real.value, imag.value), real.is_literal and imag.is_literal)
 
 
 def _integer(type_: str, exact: int, is_literal: bool) -> Number:
@@ -129,8 +169,9 @@ def _integer(type_: str, exact: int, is_literal: bool) -> Number:
 
 
 def _watch_denormal(number: Number) -> Number:
+    """A device may flush a denormal float32 or float64. No float16 is as small as those."""
     if 0 < abs(number.value) < 2.0 ** (-1022 if number.type == "float64" else -126):
-        is_loose.set(True)
+        rounding.get().is_loose = True
     return number
 
 
@@ -144,6 +185,8 @@ def _arithmetic(name: str, left: Number, right: Number) -> Number:
         type_ = promote(type_, "float")
     if type_ in FLOATS:
         return _on_floats(name, type_, left, right)
+    if type_ in COMPLEXES:
+        return _on_complex(name, type_, left, right)
     type_ = promote(type_, "int")
     if type_ == "int" and any(wrap(n.value, "int") != n.value for n in (left, right)):
         if name not in ("and", "or") or not (left.is_literal and right.is_literal):
@@ -167,22 +210,46 @@ def _on_floats(name: str, type_: str, left: Number, right: Number) -> Number:
     result = Number(type_, value, left.is_literal and right.is_literal)
     if result.is_literal and value == value != function(np.float64(left.value), right.value):
         raise Undecided("a constant may or may not have been rounded")
-    if name == "truediv" and abs(math.frexp(y.value)[0]) not in (0, 0.5):
-        is_loose.set(is_loose.get() or math.isfinite(y.value))
-    elif name == "mul" and math.isfinite(x.value) and math.isfinite(y.value):
-        if (product := Fraction(x.value) * Fraction(y.value)) != value:
-            result.unrounded = product
-    elif name in ("add", "sub") and (x.unrounded or y.unrounded):
-        is_loose.set(True)  # multiply-add may fuse
+    if type_ != "float16":  # a multiply and an add of the wider types may fuse
+        seen = rounding.get()
+        if name == "mul" and math.isfinite(x.value) and math.isfinite(y.value):
+            if Fraction(x.value) * Fraction(y.value) != value:
+                seen.inexact_products.add(abs(value))
+        elif name in ("add", "sub"):
+            seen.is_loose |= not seen.inexact_products.isdisjoint((abs(x.value), abs(y.value)))
     return _watch_denormal(result)
 
 
+def _on_complex(name: str, type_: str, left: Number, right: Number) -> Number:
+    """A real factor or divisor scales each part, as in C99 and Python 3.14."""
+    function = getattr(operator, f"__{name}__")
+    x, y = left.to(type_), right.to(type_)
+    if name in ("add", "sub"):
+        parts = function(x.real, y.real), function(x.imag, y.imag)
+    elif name in ("mul", "truediv") and right.type not in COMPLEXES:
+        parts = function(x.real, y.real), function(x.imag, y.real)
+    elif name == "mul" and left.type not in COMPLEXES:
+        parts = x.real * y.real, x.real * y.imag
+    elif name == "mul":
+        parts = x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real
+    else:
+        raise Undecided("only a bound on its error is promised")
+    result = from_parts(type_, *parts)
+    if result.is_literal:
+        folded = complex(function(np.complex128(left.value), np.complex128(right.value)))
+        if repr(folded) != repr(result.value):
+            raise Undecided("a constant may or may not have been folded")
+    return result
+
+
 def _comparison(name: str, left: Number, right: Number) -> Number:
-    type_ = promote(left.type, right.type)
-    if left.type in FLOATS or right.type in FLOATS:  # integers compare by value
+    """Python's own numbers, and all integers, compare by value. The rest are NumPy's business."""
+    if left.type in WEAK and right.type in WEAK:
+        return literal(getattr(operator, name)(left.value, right.value))
+    type_ = _numpy_result(left.type, right.type)
+    if max(_rank(left.type), _rank(right.type)) > _rank("int"):
         left, right = left.to(type_), right.to(type_)
-    truth = getattr(operator, name)(left.value, right.value)
-    return literal(truth) if type_ in WEAK else Number("bool_", truth)
+    return Number("bool_", getattr(operator, name)(left.value, right.value))
 
 
 def _define(names: str, rule) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .case import awkward
 from .fixed import INTEGERS, LIMITS, WEAK
+from .samples import awkward
 from .scope import Array, Scope
 
 RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -55,7 +55,7 @@ def affine(s: Scope, depth: int = 2, type_: str = "int") -> str:
         return part() if s.dares() else rng.choice(("({} | 1)", "max({}, 1)")).format(part())
 
     def converted() -> str:
-        other = rng.choice(("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"))
+        other = rng.choice([t for t in INTEGERS[1:-1] if t in s.plan.machine.types])
         inner = f"np.int32({affine(s, depth - 1, other)})"
         return f"int({inner})" if type_ in WEAK else f"np.{type_}({inner})"
 
@@ -102,8 +102,7 @@ def subscript(s: Scope, array: Array) -> tuple[str, str]:
     """An element, and the condition under which to touch it, which may be empty."""
     rng, name = s.rng, array.name
     has_own = array.own and not s.wants_uniform and (s.is_guarded or array.access == "shared")
-    likelihood = {"streaming": 0.95, "indexing": 0.2}.get(s.plan.family, 0.5)
-    if array.access == "output" or (has_own and s.chance(likelihood)):
+    if array.access == "output" or (has_own and s.chance(s.plan.own_share)):
         return f"{name}[{rng.choice(array.own)}]", ""
     keys, guards = [], []
     for axis in range(array.rank):

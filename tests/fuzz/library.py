@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from functools import reduce
 from types import SimpleNamespace
 
 import numpy as np
 
-from .fixed import DTYPES, FLOATS, TYPES, WEAK, Number, Undecided, is_loose, literal, promote
+from .fixed import STRONG, TYPES, WEAK, Number, Undecided, from_parts, literal, promote
 from .memory import Array, Cells, zeroed
 
 MAX_TRIPS = 2000
@@ -20,8 +19,8 @@ class Type:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __call__(self, number: Number) -> Number:
-        return number.to(self.name)
+    def __call__(self, number: Number, imag: Number | None = None) -> Number:
+        return number.to(self.name) if imag is None else from_parts(self.name, number, imag)
 
 
 def _range(*bounds: Number) -> list[Number]:
@@ -50,31 +49,19 @@ def _rounding(function):
     return lambda x: Number(x.type, float(function(x.value)), x.is_literal)
 
 
-def _sqrt(x: Number) -> Number:
-    if x.is_literal or x.type not in FLOATS:
-        raise Undecided("a constant may or may not have been rounded")
-    is_loose.set(True)
-    return Number(x.type, float(np.sqrt(DTYPES[x.type].type(x.value))))
-
-
 def _sum(array: Array) -> Number:
     return sum(array, literal(0).to(promote(array.cells.type, "int")))
 
 
 def strong_name(type_: Type) -> str:
     """`local` and `shared` make NumPy arrays, whose elements are never weak."""
-    return {"bool": "bool_", "int": "int32", "float": "float32"}.get(type_.name, type_.name)
+    return STRONG.get(type_.name, type_.name)
 
 
 NAMES = {
     **{name: Type(name) for name in WEAK},
     "np": SimpleNamespace(**{name: Type(name) for name in TYPES if name not in WEAK}),
-    "math": SimpleNamespace(
-        floor=_rounding(np.floor),
-        ceil=_rounding(np.ceil),
-        sqrt=_sqrt,
-        isnan=lambda x: literal(math.isnan(x.value)),
-    ),
+    "math": SimpleNamespace(floor=_rounding(np.floor), ceil=_rounding(np.ceil)),
     "round": _rounding(np.rint),
     "len": lambda array: array.shape[0],
     "range": _range,

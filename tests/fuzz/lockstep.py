@@ -2,7 +2,8 @@
 
 Literals become `Number`s. The kernel becomes a generator that yields its position before each
 statement: the line, after the line and round of each loop around it. Always resuming the
-invocations whose position is least is lockstep.
+invocations whose position is least is lockstep. At a subgroup operation it yields its operands,
+and is sent the result.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import ast
 
 class _Literals(ast.NodeTransformer):
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        return _call("_literal", node) if isinstance(node.value, int | float) else node
+        return _call("_literal", node) if isinstance(node.value, int | float | complex) else node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
@@ -23,6 +24,13 @@ class _Literals(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
         return _call("_literal", node) if isinstance(node.ops[0], ast.In | ast.NotIn) else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        match node.func:
+            case ast.Attribute(ast.Name("subgroup"), operation):
+                return ast.Yield(ast.List([ast.Constant(operation), *node.args], ast.Load()))
+        return node
 
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.pattern:
         return node
@@ -68,10 +76,17 @@ def _stepwise(body: list[ast.stmt], outer: str) -> list[ast.stmt]:
     return steps
 
 
+def functions_in(tree: ast.Module) -> list[ast.FunctionDef]:
+    """The kernel, its helpers and the methods of its structs."""
+    scopes = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
+    return [node for scope in scopes for node in scope.body if isinstance(node, ast.FunctionDef)]
+
+
 def rewritten(source: str, *, is_cooperative: bool) -> ast.Module:
-    """The functions of a case, each on its own lines still."""
-    functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
-    for function in functions:
+    """The functions and classes of a case, each on its own lines still."""
+    tree = ast.parse(source)
+    tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    for function in functions_in(tree):
         function.decorator_list = []
         for parameter in function.args.args:
             parameter.annotation = None
@@ -80,4 +95,4 @@ def rewritten(source: str, *, is_cooperative: bool) -> ast.Module:
             function.body = _stepwise(function.body, "")
         elif function.name == "kernel":
             function.body.insert(0, _parsed("yield ()", function))
-    return ast.fix_missing_locations(ast.Module(functions, []))
+    return ast.fix_missing_locations(tree)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from .fixed import Number, Undecided
+from .samples import Element
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Clock:
 class Cells:
     """The elements of a private array."""
 
-    def __init__(self, type_: str, values: list) -> None:
+    def __init__(self, type_: Element, values: list) -> None:
         self.type, self.values = type_, values
 
     def read(self, at: int):
@@ -30,15 +32,22 @@ class Cells:
     def write(self, at: int, value) -> None:
         self.values[at] = value
 
+    def update(self, at: int, change: Callable):
+        """An atomic operation, which takes effect at once and gives the old value."""
+        old = self.values[at]
+        self.values[at] = change(old)
+        return old
+
 
 class ArgumentCells(Cells):
-    """Two invocations may share an element only to read it, or with a barrier between them."""
+    """Invocations may share an element if all read, all use atomics, or a barrier parts them."""
 
-    def __init__(self, type_: str, values: list, clock: Clock) -> None:
+    def __init__(self, type_: Element, values: list, clock: Clock) -> None:
         super().__init__(type_, values)
         self.clock = clock
         self.readers: dict[int, set] = {}
         self.writers: dict[int, set] = {}
+        self.updaters: dict[int, set] = {}
 
     def _note(self, at: int, mine: dict[int, set], *rivals: dict[int, set]) -> None:
         now = self.clock
@@ -50,12 +59,16 @@ class ArgumentCells(Cells):
         mine.setdefault(at, set()).add((now.invocation, now.group, now.barriers))
 
     def read(self, at: int):
-        self._note(at, self.readers, self.writers)
+        self._note(at, self.readers, self.writers, self.updaters)
         return self.values[at]
 
     def write(self, at: int, value) -> None:
-        self._note(at, self.writers, self.readers, self.writers)
+        self._note(at, self.writers, self.readers, self.writers, self.updaters)
         self.values[at] = value
+
+    def update(self, at: int, change: Callable):
+        self._note(at, self.updaters, self.readers, self.writers)
+        return super().update(at, change)
 
 
 class SharedCells(Cells):
@@ -75,6 +88,35 @@ class SharedCells(Cells):
         self.pending.clear()
 
 
+def _loaded(cells: Cells, at: int) -> Number | Struct:
+    value = cells.read(at)
+    return value if isinstance(value, Struct) else Number(cells.type, value)
+
+
+def _stored(cells: Cells, value: Number | Struct):
+    """A number is converted. A struct is shared and not copied, as in Python."""
+    return value.to(cells.type).value if isinstance(cells.type, str) else value
+
+
+class Struct:
+    """An instance of a `@Threadable` class, or an element of a structured dtype."""
+
+    def __init__(self, fields: dict[str, Element], values: list, clock: Clock) -> None:
+        vars(self)["cells"] = {name: ArgumentCells(t, [None], clock) for name, t in fields.items()}
+        for cells, value in zip(self.cells.values(), values, strict=True):
+            cells.values[0] = _stored(cells, value)
+
+    def __getattr__(self, name: str) -> Number | Struct:
+        if name not in self.cells:
+            raise AttributeError(name)
+        return _loaded(self.cells[name], 0)
+
+    def __setattr__(self, name: str, value: Number | Struct) -> None:
+        self.cells[name].write(0, _stored(self.cells[name], value))
+
+    __getitem__, __setitem__ = __getattr__, __setattr__
+
+
 @dataclass
 class Array:
     """A view. `places` holds the number of each element's cell, so NumPy does the indexing."""
@@ -82,7 +124,7 @@ class Array:
     cells: Cells
     places: np.ndarray = field(repr=False)
 
-    def _select(self, key):
+    def select(self, key):
         keys = key if isinstance(key, tuple) else (key,)
         for part, length in zip(keys, self.places.shape):
             if isinstance(part, Number) and not -length <= part.value < length:
@@ -92,14 +134,14 @@ class Array:
     def _item(self, places):
         if places.ndim:
             return Array(self.cells, places)
-        return Number(self.cells.type, self.cells.read(int(places)))
+        return _loaded(self.cells, int(places))
 
     def __getitem__(self, key):
-        return self._item(self._select(key))
+        return self._item(self.select(key))
 
-    def __setitem__(self, key, number: Number) -> None:
-        places = self._select(key)
-        value = number.to(self.cells.type).value
+    def __setitem__(self, key, item: Number | Struct) -> None:
+        places = self.select(key)
+        value = _stored(self.cells, item)
         for at in places.ravel().tolist():
             self.cells.write(at, value)
 

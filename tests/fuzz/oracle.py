@@ -5,17 +5,20 @@ from __future__ import annotations
 import itertools
 import sys
 import traceback
-import typing
+from collections.abc import Generator
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from functools import reduce
 from types import SimpleNamespace
 
 import numpy as np
 
 from . import library, lockstep
-from .case import Case, Fault
-from .fixed import DTYPES, Number, Undecided, is_loose, literal
-from .memory import ArgumentCells, Array, Clock, SharedCells, zeroed
+from .case import Case, Columns, Fault
+from .collectives import Atomics, across_lanes
+from .fixed import DTYPES, Number, Rounding, Undecided, literal, rounding
+from .memory import ArgumentCells, Array, Clock, SharedCells, Struct, zeroed
+from .samples import Element, leaves
 
 ERRORS = (IndexError, ZeroDivisionError, AssertionError, ValueError, OverflowError, KeyError)
 MAX_ROUNDS = 50_000
@@ -25,23 +28,35 @@ MAX_ROUNDS = 50_000
 class Expected:
     faults: tuple[Fault, ...]
     """Any one of these is right. Only barriers, whose places are ours to choose, allow several."""
-    arrays: dict[int, np.ndarray]
-    """By position among the arguments."""
+    columns: Columns
     is_exact: bool
     """Whether every device has to give these very floats."""
 
 
-def expect(case: Case) -> Expected:
+def expect(case: Case, lanes: int = 32) -> Expected:
     """Raises `Undecided` for a case that races, or has no one meaning for another reason."""
     with np.errstate(all="ignore"):
-        return copy_context().run(_Launch(case).run)
+        expected = copy_context().run(_Launch(case, lanes, order=1).run)
+        if "atomic." in case.source:
+            backwards = copy_context().run(_Launch(case, lanes, order=-1).run)
+            if _summary(backwards) != _summary(expected):
+                raise Undecided("the order of atomics matters")
+    if expected.faults and "subgroup." in case.source:
+        raise Undecided("a lane that has faulted may or may not take part")
+    return expected
 
 
-def _type_name(annotation) -> str:
-    """`uint8` for both `np.uint8` and `NDArray[np.uint8]`."""
-    while typing.get_args(annotation):
-        annotation = typing.get_args(annotation)[-1]
-    return "bool_" if annotation is np.bool_ else annotation.__name__
+def _summary(expected: Expected) -> tuple:
+    return expected.faults, [repr(column.tolist()) for column in expected.columns.values()]
+
+
+@dataclass
+class _Invocation:
+    point: tuple[int, ...]
+    rank: int
+    """Its place in the workgroup, which gives its subgroup and lane."""
+    ids: dict[str, SimpleNamespace]
+    steps: Generator
 
 
 def _ids(values, is_literal: bool = False) -> SimpleNamespace:
@@ -53,8 +68,11 @@ def _points(extent) -> list[tuple[int, ...]]:
 
 
 class _Launch:
-    def __init__(self, case: Case) -> None:
-        self.case, self.clock, self.rounds = case, Clock(), 0
+    def __init__(self, case: Case, lanes: int, order: int) -> None:
+        """`order` is -1 to give invocations and workgroups their turns from last to first."""
+        self.case, self.lanes, self.order = case, lanes, order
+        self.clock, self.rounds = Clock(), 0
+        self.atomics = Atomics(self.clock)
         self.groups = [-(-size // block) for size, block in zip(case.grid, case.block)]
         self.shared: dict[tuple, Array] = {}
         self.position: tuple = ()
@@ -63,25 +81,41 @@ class _Launch:
             "BlockDim": _ids(case.block, True),
             "GridDim": _ids(self.groups),
             "Barrier": SimpleNamespace(arrive_and_wait=self._barrier),
+            "Threadable": self._threadable,
+            "atomic": self.atomics,
             "shared": self._shared,
             "_literal": literal,
             "_counted": self._counted,
         }
         tree = lockstep.rewritten(case.source, is_cooperative=case.is_cooperative)
         exec(compile(tree, case.file, "exec", dont_inherit=True), self.names)
-        types = [_type_name(a) for a in case.function.__annotations__.values() if a is not None]
-        given, by_identity = case.arguments(), {}
-        self.arguments = [
-            by_identity.setdefault((id(value), type_), self._argument(value, type_))
-            for value, type_ in zip(given, types, strict=True)
-        ]
 
-    def _argument(self, value, type_: str) -> Array | Number:
-        array = np.asarray(value, DTYPES[type_])
-        if not array.ndim:
-            return Number(type_, array.item())
-        cells = ArgumentCells(type_, array.ravel().tolist(), self.clock)
-        return Array(cells, np.arange(array.size).reshape(array.shape))
+    def _threadable(self, written: type) -> type:
+        fields = {k: getattr(type_, "name", {}) for k, type_ in written.__annotations__.items()}
+
+        def construct(struct: Struct, *values: Number | Struct) -> None:
+            Struct.__init__(struct, fields, list(values), self.clock)
+
+        return type(written.__name__, (Struct, written), {"__init__": construct})
+
+    def _argument(self, name: str, value) -> Array | Number | Struct:
+        element = self.case.element(name, value)
+        if not isinstance(value, list | np.ndarray):
+            return self._item(value, element)
+        if isinstance(element, str):
+            values = np.asarray(value, DTYPES[element]).ravel().tolist()
+        else:
+            values = [self._item(item, element) for item in value]
+        places = np.arange(len(values)).reshape(getattr(value, "shape", -1))
+        return Array(ArgumentCells(element, values, self.clock), places)
+
+    def _item(self, value, element: Element) -> Number | Struct:
+        if isinstance(element, str):
+            return Number(element, np.asarray(value, DTYPES[element]).item())
+        if is_dataclass(value):
+            fields = (self._item(getattr(value, k), type_) for k, type_ in element.items())
+            return self.names[type(value).__name__](*fields)
+        return Struct(element, [self._item(value[k], t) for k, t in element.items()], self.clock)
 
     def _barrier(self) -> None:
         self.has_met = True
@@ -99,42 +133,84 @@ class _Launch:
         return condition
 
     def run(self) -> Expected:
-        by_group = [faults for group in _points(self.groups) if (faults := self._run_group(group))]
+        rounding.set(Rounding())
+        given, by_identity = self.case.arguments(), {}
+        self.arguments = [
+            by_identity.setdefault((id(value), str(annotation)), self._argument(name, value))
+            for (name, annotation), value in zip(self.case.parameters.items(), given, strict=True)
+        ]
+        groups = _points(self.groups)[:: self.order]
+        by_group = [faults for group in groups if (faults := self._run_group(group))]
+        self.atomics.require_exact_sums()
         faults = sorted(itertools.chain(*by_group), key=lambda fault: fault.invocation[::-1])
         if self.case.is_cooperative and by_group:
             latest = min(max(fault.invocation[::-1] for fault in group) for group in by_group)
             faults = [fault for fault in faults if fault.invocation[::-1] <= latest]
         else:
             faults = faults[:1]
-        arrays = {
-            k: np.array(array.cells.values, DTYPES[array.cells.type]).reshape(array.places.shape)
-            for k, array in enumerate(self.arguments)
-            if isinstance(array, Array)
-        }
-        return Expected(tuple(faults), arrays, not is_loose.get())
+        return Expected(tuple(faults), self._columns(), not rounding.get().is_loose)
+
+    def _columns(self) -> Columns:
+        def field(struct: Struct, name: str):
+            return struct.cells[name].values[0]
+
+        columns = {}
+        for name, array in zip(self.case.parameters, self.arguments):
+            for path, type_ in leaves(array.cells.type) if isinstance(array, Array) else ():
+                values = np.array(
+                    [reduce(field, path, v) for v in array.cells.values], DTYPES[type_]
+                )
+                columns[".".join((name, *path))] = values.reshape(array.places.shape)
+        return columns
 
     def _run_group(self, group: tuple[int, ...]) -> list[Fault]:
-        self.clock.group, self.shared, faults = group, {}, []
+        self.clock.group, self.shared, self.faults = group, {}, []
         self.names["BlockIdx"] = _ids(group)
-        waiting: dict[tuple, list] = {(): []}
-        for thread in _points(self.case.block):
+        threads = _points(self.case.block)
+        self.waiting: dict[tuple, list[_Invocation]] = {(): []}
+        for rank, thread in list(enumerate(threads))[:: self.order]:
             point = tuple(g * size + t for g, size, t in zip(group, self.case.block, thread))
             ids = {"GlobalIdx": _ids(point), "ThreadIdx": _ids(thread)}
-            waiting[()].append((point, ids, self.names["kernel"](*self.arguments)))
-        while waiting:
-            self.position, self.has_met = min(waiting), False
-            for invocation in waiting.pop(self.position):
-                self.clock.invocation, ids, steps = invocation
-                self.names.update(ids)
-                try:
-                    if (position := next(steps, None)) is not None:
-                        waiting.setdefault(position, []).append(invocation)
-                except ERRORS as error:
-                    faults.append(self._fault(error))
+            ids["subgroup"] = SimpleNamespace(
+                size=Number("int", self.lanes),
+                count=Number("int", -(-len(threads) // self.lanes)),
+                index=Number("int", rank // self.lanes),
+                lane=Number("int", rank % self.lanes),
+            )
+            steps = self.names["kernel"](*self.arguments)
+            self.waiting[()].append(_Invocation(point, rank, ids, steps))
+        while self.waiting:
+            self.position, self.has_met = min(self.waiting), False
+            self._run_statement([(each, None) for each in self.waiting.pop(self.position)])
             self.clock.barriers += self.has_met
             for array in self.shared.values():
                 array.cells.commit()
-        return faults
+        return self.faults
+
+    def _run_statement(self, resumed: list[tuple[_Invocation, object]]) -> None:
+        """Each invocation is sent a value, and runs to its next statement or subgroup operation."""
+        subgroups: dict[int, dict[int, tuple[_Invocation, list]]] = {}
+        for invocation, value in resumed:
+            self.clock.invocation = invocation.point
+            self.names.update(invocation.ids)
+            try:
+                yielded = invocation.steps.send(value)
+            except StopIteration:
+                continue
+            except ERRORS as error:
+                self.faults.append(self._fault(error))
+                continue
+            if isinstance(yielded, tuple):
+                self.waiting.setdefault(yielded, []).append(invocation)
+            else:
+                index, lane = divmod(invocation.rank, self.lanes)
+                subgroups.setdefault(index, {})[lane] = invocation, yielded
+        answered = []
+        for members in subgroups.values():
+            results = across_lanes({k: members[k][1] for k in sorted(members)}, self.lanes)
+            answered += [(members[lane][0], results[lane]) for lane in members]
+        if answered:
+            self._run_statement(answered)
 
     def _fault(self, error: Exception) -> Fault:
         frames = traceback.walk_tb(error.__traceback__)

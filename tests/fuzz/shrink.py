@@ -10,6 +10,7 @@ from .case import Case
 from .compare import Checks, Mismatch, check
 from .fixed import Undecided
 from .generator import tidied
+from .lockstep import functions_in
 from .oracle import expect
 
 Edit = tuple[object, str | int, object]
@@ -22,7 +23,7 @@ def shrink(source: str, failure: Mismatch, checks: Checks, seconds: float) -> st
     def still_fails(candidate: str) -> bool:
         try:
             case = Case(candidate)
-            expected = expect(case)
+            expected = expect(case, checks.machine.lanes)
         except (Exception, Undecided):  # the edit left no valid program
             return False
         try:
@@ -73,11 +74,10 @@ def _edited(tree: ast.Module, edit: Edit) -> str:
 
 
 def _nodes(tree: ast.Module) -> Iterator[ast.AST]:
-    for function in tree.body:
-        if isinstance(function, ast.FunctionDef):
-            yield function
-            for statement in function.body:
-                yield from ast.walk(statement)
+    for function in functions_in(tree):
+        yield function
+        for statement in function.body:
+            yield from ast.walk(statement)
 
 
 def _statement_edits(tree: ast.Module) -> Iterator[Edit]:
@@ -89,7 +89,7 @@ def _statement_edits(tree: ast.Module) -> Iterator[Edit]:
                 arms += [case.body for case in getattr(statement, "cases", ())]
                 yield from ((body, k, arm) for arm in arms if arm)
     for k, node in enumerate(tree.body):
-        if isinstance(node, ast.FunctionDef):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield tree.body, k, []
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from . import indices
+from . import cooperation, indices, structs
 from .expressions import call, condition, number, partner
-from .fixed import BOOLS, FLOATS, INTEGERS, WEAK
-from .scope import Array, Helper, Scope, Variable, spelled
-
-Lines = list[str]
+from .fixed import BOOLS, INTEGERS, REALS, STRONG, TYPES, WEAK
+from .scope import Array, Helper, Lines, Scope, Variable, spelled
 
 
 def indented(lines: Lines) -> Lines:
@@ -20,11 +18,15 @@ def block(s: Scope, depth: int, count: int | None = None) -> Lines:
 
 
 def _statement(s: Scope, depth: int) -> Lines:
-    is_general = s.plan.family != "streaming"
-    cooperates = s.plan.family == "cooperative" and s.in_kernel
+    is_general, cooperates = not s.plan.streams, s.plan.cooperates and s.in_kernel
+    family = s.plan.family if s.in_kernel else None
     return s.pick(
+        (8 * (family == "struct"), lambda: structs.statement(s)),
+        (16 * (family == "atomic"), lambda: cooperation.atomic(s)),
+        # Vulkan does not say which lanes meet inside a loop that they leave at different times.
+        (16 * (family == "subgroup" and all(s.loops)), lambda: cooperation.subgroup(s)),
         (3, lambda: define(s)),
-        (4, lambda: _assign(s)),
+        (4, lambda: assign(s)),
         (4, lambda: store(s)),
         (3 * (depth > 0), lambda: _branch(s, depth - 1)),
         (0.3 * (depth > 0), lambda: _match(s, depth - 1)),
@@ -48,7 +50,7 @@ def _depth(s: Scope) -> int:
 
 
 def define(s: Scope) -> Lines:
-    type_, is_uniform = s.any_type(), s.is_uniform and s.chance(0.3)
+    type_, is_uniform = s.any_type(TYPES), s.is_uniform and s.chance(0.3)
     value = number(s.nested(wants_uniform=is_uniform), type_, _depth(s))
     s.variables.append(Variable(name := s.plan.name("v"), type_, True, is_uniform))
     return [f"{name}: {spelled(type_)} = {value}" if s.chance(0.1) else f"{name} = {value}"]
@@ -61,11 +63,11 @@ def _mutable(s: Scope) -> list[Variable]:
 def _update(s: Scope, target: str, type_: str) -> str:
     if s.chance(0.5):
         return f"{target} = {number(s, type_, _depth(s))}"
-    symbols = "&|^" if type_ in BOOLS else "+-*" if type_ in FLOATS else "++--*^|"
+    symbols = "&|^" if type_ in BOOLS else "++--*^|" if type_ in INTEGERS else "+-*"
     return f"{target} {s.rng.choice(symbols)}= {partner(s, type_, _depth(s))}"
 
 
-def _assign(s: Scope) -> Lines | None:
+def assign(s: Scope) -> Lines | None:
     if not (variables := _mutable(s)):
         return None
     v = s.rng.choice(variables)
@@ -107,11 +109,15 @@ def store(s: Scope, variable: Variable | None = None) -> Lines | None:
     if array.access == "private" and array.rank == 1 and s.chance(0.1):
         return [f"{array.name}[{indices.affine(s, 1)}::2] = {number(s, array.type, 1)}"]
     element, within = indices.subscript(inner, array)
-    if variable:
+    if variable and s.plan.family == "rounding":  # a sum could hide the last bit
+        line = f"{element} = {variable.name}"
+    elif variable:
         symbol = "^=" if array.type in (*BOOLS, *INTEGERS) else "+="
         line = f"{element} {s.rng.choice((symbol, symbol, '='))} {variable.name}"
-    elif array.type not in WEAK and s.chance(0.15):  # a store converts
-        sources = None if array.type not in INTEGERS or s.dares() else INTEGERS[1:] + BOOLS
+    elif array.type not in WEAK and s.chance(
+        0.5 if s.plan.family == "rounding" else 0.15
+    ):  # a store converts
+        sources = REALS if array.type not in INTEGERS or s.dares() else INTEGERS[1:] + BOOLS
         line = f"{element} = {number(inner, s.any_type(sources), 1)}"
     else:
         line = _update(inner, element, array.type)
@@ -308,7 +314,7 @@ def _view(s: Scope) -> Lines | None:
 
 
 def _strong(s: Scope) -> str:
-    return {"bool": "bool_", "int": "int32", "float": "float32"}.get(t := s.any_type(), t)
+    return STRONG.get(type_ := s.any_type(TYPES), type_)
 
 
 def local_array(s: Scope, type_: str | None = None) -> Lines:

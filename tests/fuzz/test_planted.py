@@ -4,24 +4,28 @@ import time
 
 import pytest
 
+from cthreads.codegen.function import Function
+from cthreads.gpu import device_name
 from cthreads.ir.analysis import prover
-from cthreads.passes import widen
+from cthreads.ir.types import F16, F32
+from cthreads.passes import legalize_floats, widen
 from tests.fuzz import campaign
 from tests.fuzz.case import Case
 from tests.fuzz.compare import Checks, Mismatch, check, decided_case
 from tests.fuzz.generator import family_of
+from tests.fuzz.machine import Machine
 from tests.fuzz.oracle import expect
 from tests.fuzz.shrink import shrink, smallest
 
 # Code that is wrong on purpose may touch any memory, so it is kept off the device.
-CHECKS = Checks(device=False)
+CHECKS = Checks()
 
 
-def first_mismatch(family):
-    for seed in (seed for seed in range(700) if family_of(seed) == family):
-        case, expected = decided_case(seed)
+def first_mismatch(family, checks=CHECKS):
+    for seed in (seed for seed in range(1000) if family_of(seed) == family):
+        case, expected = decided_case(seed, checks.machine)
         try:
-            check(case, expected, CHECKS)
+            check(case, expected, checks)
         except Mismatch as mismatch:
             return case, mismatch
     pytest.fail("the planted fault went unnoticed")
@@ -46,11 +50,17 @@ def let_the_first_lane_decide(monkeypatch):
     monkeypatch.setattr(widen._Interleaver, "_branch", branch)
 
 
+def round_twice(monkeypatch):
+    """A float64 reaches float16 by way of the nearest float32."""
+    monkeypatch.setattr(legalize_floats, "_to_half", lambda b, x: b.convert(b.convert(x, F32), F16))
+
+
 @pytest.mark.parametrize(
     "plant, family, stage",
     [
         (take_less_than_for_one_less, "indexing", "bounds"),
         (let_the_first_lane_decide, "streaming", "widen"),
+        (round_twice, "rounding", "legalize-floats"),
     ],
 )
 def test_a_planted_fault_is_caught_in_its_pass_and_shrunk(plant, family, stage, monkeypatch):
@@ -63,6 +73,27 @@ def test_a_planted_fault_is_caught_in_its_pass_and_shrunk(plant, family, stage, 
         with pytest.raises(Mismatch, match=f"^{stage}: {mismatch.kind}"):
             check(small, expect(small), CHECKS)
     assert "refused" not in check(small, expect(small), CHECKS)
+
+
+def let_conversions_contract(monkeypatch):
+    """Without `NoContraction`, Mesa drops a narrowing that is widened again."""
+    precise = Function.precise
+
+    def careless(self, name, *arguments):
+        return (Function.op if "Convert" in name else precise)(self, name, *arguments)
+
+    monkeypatch.setattr(Function, "precise", careless)
+
+
+def test_a_dropped_narrowing_is_caught_on_the_device(monkeypatch):
+    if "llvmpipe" not in device_name():
+        pytest.skip("only Mesa is known to drop the narrowing")
+    checks = Checks(Machine.current(), every_pass=False, on_device=("checked",))
+    with monkeypatch.context() as patch:
+        let_conversions_contract(patch)
+        case, mismatch = first_mismatch("rounding", checks)
+    assert (mismatch.stage, mismatch.kind) == ("device, checked", "wrong value")
+    assert "on device" in check(case, expect(case), checks)
 
 
 def test_shrinking_leaves_only_what_matters():
