@@ -194,8 +194,9 @@ class Estimates:
             return exactly(extent)
         if kind in ops.SUBGROUP_IDS:
             return Interval(0, MAX_LANES)
-        count = {"global": extent, "local": block, "group": formula("//", extent, block)}[kind]
-        return Interval(0, formula("+", count, -1))
+        groups = formula("//", extent, block)
+        counts: dict[str, Expr] = {"global": extent, "local": block, "group": groups}
+        return Interval(0, formula("+", counts[kind], -1))
 
     def _of_counter(self, loop: ops.ForOp) -> Interval:
         start, stop, step = self(loop.start), self(loop.stop), constant_of(loop.step)
@@ -239,7 +240,8 @@ class Estimates:
         """What an assignment adds to its cell, if it does no more and its loops are counted."""
         if not all(isinstance(loop, ops.ForOp) for loop in loops_around(assignment)):
             return None
-        value, terms = assignment.args[-1], []
+        value = assignment.args[-1]
+        terms: list[tuple[str, SSAValue]] = []
         while cell_read_by(value) != cell:
             name, operands = definition(value)
             if name not in ("add", "sub") or len(terms) > MAX_TERMS:

@@ -79,7 +79,7 @@ def _repeated(everything: Sequence[KernelOp]) -> KernelOp | None:
     last_store = {_address(op): k for k, op in enumerate(accesses) if isinstance(op, ops.StoreOp)}
     first_access = {_address(op): k for k, op in reversed(list(enumerate(accesses)))}
     # What the kernel reads and later overwrites differs for the invocations that come after.
-    overwritten = {
+    overwritten: set[SSAValue] = {
         op.results[0]
         for k, op in enumerate(accesses)
         if isinstance(op, ops.LoadOp)
