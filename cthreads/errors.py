@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import TracebackType
+from typing import TypeVar
 
 __all__ = [
     "CThreadsGPUError",
@@ -21,6 +23,8 @@ __all__ = [
     "VulkanNotBuiltError",
     "VulkanOutOfMemory",
 ]
+
+E = TypeVar("E", bound=BaseException)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,19 @@ class Frame:
 def excerpts(frames: tuple[Frame, ...]) -> str:
     """A chain of calls, outermost first."""
     return "\n".join(frame.excerpt() for frame in frames)
+
+
+def without_our_frames(error: E) -> E:
+    """An error that is the user's to mend, with cthreads' own frames taken out of its traceback."""
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        if entry.tb_frame.f_globals.get("__name__", "").partition(".")[0] != "cthreads":
+            entries.append(entry)
+        entry = entry.tb_next
+    kept = None
+    for entry in reversed(entries):
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return error.with_traceback(kept)
 
 
 class CThreadsGPUError(Exception):

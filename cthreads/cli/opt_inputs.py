@@ -9,19 +9,20 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 from importlib.util import decode_source
+from inspect import getattr_static
 from pathlib import Path
 from types import ModuleType
 
 from xdsl.dialects.builtin import ModuleOp
 
 from cthreads.abi import MatrixUnit
+from cthreads.compiler.boxing import boxes_structs
 from cthreads.compiler.signatures import likeliest_error, likely_signatures
 from cthreads.errors import GpuCompileError
 from cthreads.frontend import lower_kernel
 from cthreads.ir.dialect import parse_module
 from cthreads.ir.traversal import entries_of
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
-from cthreads.lang.snapshot import Snapshot, attribute_of
 
 Loader = Callable[[], ModuleOp]
 
@@ -88,14 +89,13 @@ def _kernels_defined_by(text: str, file: str) -> list[Definition]:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
         report = "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)])
         raise UsageError(f"{file} could not be run:\n{report.rstrip()}") from None
-    found = (attribute_of(value, DEFINITION_ATTRIBUTE) for value in vars(module).values())
+    found = (getattr_static(value, DEFINITION_ATTRIBUTE, None) for value in vars(module).values())
     return list(dict.fromkeys(item for item in found if isinstance(item, Definition)))
 
 
 def _lowered(definition: Definition, unit: MatrixUnit | None) -> ModuleOp:
     errors = []
-    boxes_structs = Snapshot(definition).assigns_attributes
-    for signature in likely_signatures(definition, boxes_structs=boxes_structs):
+    for signature in likely_signatures(definition, boxes_structs=boxes_structs(definition)):
         try:
             return lower_kernel(definition, signature, unit).module
         except GpuCompileError as error:

@@ -2,6 +2,7 @@
 
 from cthreads.compiler.cache import key_for
 from cthreads.compiler.kernel import Build, Kernel, Simulation
+from cthreads.compiler.results import result_type
 from cthreads.disk_cache import cache_root
 
-__all__ = ["Build", "Kernel", "Simulation", "cache_root", "key_for"]
+__all__ = ["Build", "Kernel", "Simulation", "cache_root", "key_for", "result_type"]

@@ -1,16 +1,23 @@
-"""Compiled programs in the disk cache. An entry is the JSON description, a newline and SPIR-V."""
+"""Compiled results in the disk cache.
+
+What a compilation reads is known only once it has run, so no key can name it beforehand. Instead
+an entry holds the trace of those reads as a line of JSON, and then the result. A look-up replays
+the trace. If an answer differs, that answer leads to the key of the next entry to try. So each
+state of a kernel's constants has an entry of its own, and no entry is ever updated.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
-from cthreads import abi
 from cthreads.disk_cache import Shelf, cache_root, open_private
+from cthreads.lang.reads import Reader
 
 _POLLS, _POLL_SECONDS = 1500, 0.02
 _COMPILER = ("abi", "lang", "ir", "frontend", "passes", "codegen", "compiler")
@@ -36,20 +43,38 @@ def _shelf() -> Shelf:
     return Shelf(cache_root() / "programs")
 
 
-def load(key: str) -> abi.Program | None:
-    with suppress(ValueError):
-        if entry := _shelf().load(key.encode()):
-            description, _, spirv = entry.partition(b"\n")
-            return abi.program_from(description, spirv)
-    return None
+def obtain(
+    key: str, reader: Reader, make: Callable[[], bytes], *, force: bool = False
+) -> tuple[bytes, bool]:
+    """The result for things as they are now, and whether it had to be made.
+
+    `make` must read through `reader`, which in either case ends up with the result's trace.
+    """
+    key, found = _search(key, reader)
+    if found is not None and not force:
+        return found, False
+    with _turn(key):
+        key, found = _search(key, reader)
+        if found is not None and not force:
+            return found, False
+        result = make()
+        if reader.is_portable:
+            _shelf().save(key.encode(), json.dumps(reader.steps).encode() + b"\n" + result)
+    return result, True
 
 
-def store(key: str, program: abi.Program) -> None:
-    _shelf().save(key.encode(), abi.description_of(program).encode() + b"\n" + program.spirv)
+def _search(key: str, reader: Reader) -> tuple[str, bytes | None]:
+    """The entry whose trace holds, or else the key under which that entry belongs."""
+    while (entry := _shelf().load(key.encode())) is not None:
+        trace, _, result = entry.partition(b"\n")
+        if (difference := reader.replay(json.loads(trace))) is None:
+            return key, result
+        key = key_for(key, difference)
+    return key, None
 
 
 @contextmanager
-def turn(key: str) -> Iterator[None]:
+def _turn(key: str) -> Iterator[None]:
     """Wait while another process compiles this entry, as all the ranks of an MPI job would.
 
     The lock is on one byte of a shared file. Without locks, or after half a minute, it goes ahead.

@@ -83,8 +83,7 @@ class ExportedBuild(Build):
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise GpuArgumentTypeError(f"kernel {self.definition.name} was loaded, and has no source")
 
-    prepare = simulate = unconditional = explain = _refuse
-    snapshot = property(_refuse)
+    prepare = simulate = unconditional = explain = fingerprint = _refuse
 
 
 class ExportedKernel(Kernel):

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import os
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cthreads import abi
 from cthreads.compiler import cache
+from cthreads.compiler.boxing import boxes_structs
+from cthreads.compiler.facts import Facts
 from cthreads.compiler.signatures import likeliest_error, likely_signatures
 from cthreads.errors import GpuCompileError
-from cthreads.lang.definition import Definition
-from cthreads.lang.snapshot import Snapshot
-from cthreads.mutex import RLock
+from cthreads.lang.definition import Definition, classes_in, roots_of
+from cthreads.lang.reads import Reader
+from cthreads.mutex import lock_of
 
 if TYPE_CHECKING:
     from cthreads.compiler.explanation import Explanation
@@ -27,17 +30,6 @@ MAX_BUILDS = 8
 Denied = frozenset[abi.Expr] | None
 """The preconditions that a variant does without; None for all of them."""
 
-_compiling = RLock()
-
-
-def _forget_lock() -> None:
-    global _compiling
-    _compiling = RLock()  # the thread that held it does not exist in a forked child
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_lock)
-
 
 @dataclass(frozen=True)
 class Simulation:
@@ -48,14 +40,17 @@ class Simulation:
 
 
 class Build:
-    """A kernel for one state of its source, helpers and constants."""
+    """A kernel for one state of its source, helpers and constants.
 
-    def __init__(self, definition: Definition, snapshot: Snapshot) -> None:
-        self.definition, self.snapshot = definition, snapshot
-        self.boxes_structs = snapshot.assigns_attributes
+    That state is whatever its compilations have read so far. Only they take the build's lock.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition, self.facts = definition, Facts()
+        self.boxes_structs = boxes_structs(definition)
         """Whether struct arguments go in as arrays of rank 0, since they may be written."""
-        self._variants: dict[tuple[abi.Signature, abi.Target], dict[Denied, abi.Program]] = {}
-        self._simulated: dict[abi.Signature, Lowered] = {}
+        self._variants: dict[object, dict[Denied, abi.Program]] = {}
+        self._simulated: dict[object, Lowered] = {}
 
     def program(
         self,
@@ -68,14 +63,14 @@ class Build:
 
         Each precondition that `values` fail is denied, which brings back just its checks.
         """
-        variants = self._variants.setdefault((signature, target), {})
+        variants = self._variants.setdefault((signature, classes_in(signature), target), {})
         denied: Denied = frozenset()
         is_new = False
         while True:
             if denied not in variants and len(variants) >= MAX_VARIANTS:
                 denied = None
             if force or denied not in variants:
-                with _compiling:
+                with lock_of(self):
                     if force or denied not in variants:
                         variants[denied], compiled = self._obtain(signature, target, denied, force)
                         is_new |= compiled
@@ -84,11 +79,12 @@ class Build:
                 return program, is_new
             denied = None if unmet <= denied else denied | unmet
 
-    def fingerprint(
-        self, signature: abi.Signature, target: abi.Target, values: Mapping[str, int] | None
-    ) -> str:
-        """A digest of the source and constants behind a launch, the same in every process."""
-        return self.snapshot.digest
+    def fingerprint(self, signature: abi.Signature, target: abi.Target) -> str:
+        """A digest of the code for a signature, or of its refusal: the same in any process."""
+        try:
+            return hashlib.sha256(self.program(signature, target, None)[0].spirv).hexdigest()
+        except GpuCompileError as error:
+            return error.reason
 
     def signature_for(self, signature: abi.Signature) -> abi.Signature:
         """The one under which arguments of this signature are launched."""
@@ -96,39 +92,49 @@ class Build:
 
     def unconditional(self, signature: abi.Signature, target: abi.Target) -> abi.Program:
         """The variant that has no preconditions."""
-        with _compiling:
+        with lock_of(self):
             return self._obtain(signature, target, None, False)[0]
 
     def explain(
         self, signature: abi.Signature, target: abi.Target, values: Mapping[str, int] | None
     ) -> tuple[abi.Program, Explanation]:
         """The variant that `program` chooses, and how it came about."""
-        from cthreads.compiler.explanation import explain
+        from cthreads.compiler import explanation
 
         program, _ = self.program(signature, target, values)
-        with _compiling:
-            variants = self._variants[signature, target]
+        with lock_of(self):
+            variants = self._variants[signature, classes_in(signature), target]
             denied = next(key for key, each in variants.items() if each is program)
-            return program, explain(self.definition, signature, target, denied)
+        return program, explanation.explain(self.definition, signature, target, denied)
 
     def _obtain(
         self, signature: abi.Signature, target: abi.Target, denied: Denied, force: bool
     ) -> tuple[abi.Program, bool]:
+        definition, code = self.definition, self.definition.function.__code__
         refused = None if denied is None else sorted(map(abi.describe, denied))
-        key = cache.key_for(self.snapshot.digest, signature, target, refused)
-        if not force and (program := _cached(key, signature)):
-            return program, False
-        with cache.turn(key):
-            if not force and (program := _cached(key, signature)):
-                return program, False
+        place = code.co_filename, code.co_qualname
+        key = cache.key_for(place, definition.options, signature, target, refused)
+
+        def compile_(reader: Reader) -> bytes:
             from cthreads.compiler import pipeline
 
             program = pipeline.compile_program(
-                self.definition, signature, target, assume=denied is not None, denied=denied or ()
+                definition,
+                signature,
+                target,
+                assume=denied is not None,
+                denied=denied or (),
+                reader=reader,
             )
-            if self.snapshot.is_current():  # else another thread rebound something under us
-                cache.store(key, program)
-        return program, True
+            return abi.description_of(program).encode() + b"\n" + program.spirv
+
+        entry, is_new = self.facts.gather(
+            roots_of(definition, signature),
+            lambda reader: cache.obtain(key, reader, partial(compile_, reader), force=force),
+        )
+        description, _, spirv = entry.partition(b"\n")
+        # A stored signature has lost the classes of its structs, so it gets them back.
+        return replace(abi.program_from(description, spirv), signature=signature), is_new
 
     def prepare(self, target: abi.Target, force: bool = False) -> tuple[abi.Program, bool] | None:
         """Compile for the types that the annotations give, or None if they leave a dtype open."""
@@ -152,39 +158,33 @@ class Build:
     ) -> Simulation:
         from cthreads.compiler import pipeline
 
-        with _compiling:
-            if signature not in self._simulated:
-                self._simulated[signature] = pipeline.lower_for_simulation(
-                    self.definition, signature
-                )
-        lowered = self._simulated[signature]
+        key = signature, classes_in(signature)
+        if key not in self._simulated:
+            lower = partial(pipeline.lower_for_simulation, self.definition, signature)
+            self._simulated[key] = self.facts.gather(roots_of(self.definition, signature), lower)
+        lowered = self._simulated[key]
         outcome = pipeline.simulate(lowered, scalars, buffers, extent, subgroup_size)
         notices = lowered.notices + outcome.notices
         return Simulation(outcome.fault, outcome.printed, lowered.accesses, notices)
 
 
-def _cached(key: str, signature: abi.Signature) -> abi.Program | None:
-    """A stored signature has lost the classes of its structs, so it gets them back."""
-    program = cache.load(key)
-    return program and replace(program, signature=signature)
-
-
 class Kernel:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self._builds: dict[str, Build] = {}
+        self._builds: list[Build] = []
+        """The one that was used last comes first."""
         self._latest: Build | None = None
 
     def build(self) -> Build:
-        """The build for how things stand now. Quick, unless something has been rebound."""
+        """The build for how things stand now: the same one, until something it read changes."""
         latest = self._latest
-        if latest is not None and latest.snapshot.is_current():
-            return latest
-        with _compiling:
-            snapshot = Snapshot(self.definition)
-            build = self._builds.pop(snapshot.digest, None) or Build(self.definition, snapshot)
-            build.snapshot = snapshot
-            self._latest = self._builds[snapshot.digest] = build
-            if len(self._builds) > MAX_BUILDS:
-                del self._builds[next(iter(self._builds))]
+        if latest is not None:
+            hold = latest.facts.hold  # Python calls a local faster than a function in a field
+            if hold():
+                return latest
+        with lock_of(self):
+            build = next((each for each in self._builds if each.facts.renew()), None)
+            build = self._latest = build or Build(self.definition)
+            others = [each for each in self._builds if each is not build]
+            self._builds = [build, *others[: MAX_BUILDS - 1]]
         return build

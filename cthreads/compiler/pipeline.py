@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from cthreads import abi, codegen
-from cthreads.frontend import Lowered, lower_kernel
+from cthreads.frontend import Lowered, lower_kernel, lower_result
 from cthreads.ir.interpreter import Outcome, Settings, interpret
 from cthreads.ir.limits import deep_stack
 from cthreads.lang.definition import Definition
+from cthreads.lang.reads import Reader
 from cthreads.passes import checking_pipeline, default_pipeline
 
 
@@ -23,7 +24,8 @@ from cthreads.passes import checking_pipeline, default_pipeline
 def compiling() -> Iterator[None]:
     """IR is a mass of cycles that all live to the end, so collecting meanwhile only costs time."""
     was_collecting = gc.isenabled()
-    gc.disable()
+    if was_collecting:  # if another thread has turned it off, that one turns it on again
+        gc.disable()
     try:
         with deep_stack():
             yield
@@ -58,11 +60,12 @@ def compile_program(
     assume: bool = True,
     denied: Iterable[abi.Expr] = (),
     max_lanes: int = 4,
+    reader: Reader | None = None,
 ) -> abi.Program:
     """One variant: with no preconditions unless `assume`, and none of those `denied`."""
     passes = passes_for(target, assume=assume, denied=denied, max_lanes=max_lanes)
     with compiling():
-        lowered = lower_kernel(definition, signature, target.matrix_unit)
+        lowered = lower_kernel(definition, signature, target.matrix_unit, reader)
         run_passes(lowered.module, passes)
         emitted = codegen.emit_module(lowered.module, target, abi.addressed_arrays(signature))
     return abi.Program(
@@ -74,16 +77,24 @@ def compile_program(
     )
 
 
-def lower_for_simulation(definition: Definition, signature: abi.Signature) -> Lowered:
+def lower_for_simulation(
+    definition: Definition, signature: abi.Signature, reader: Reader | None = None
+) -> Lowered:
     """The front end's IR with all checks on, once the passes have accepted a copy of it.
 
     Optimised IR would hide some overflows, and compute others that the program never does.
     """
     checked = replace(definition, options=replace(definition.options, checks=True))
     with compiling():
-        lowered = lower_kernel(checked, signature)
+        lowered = lower_kernel(checked, signature, reader=reader)
         run_passes(lowered.module.clone(), checking_pipeline())
     return lowered
+
+
+def result_names(function: object, types: Sequence[abi.Scalar], reader: Reader) -> object:
+    """The name of the dtype that a call gives, or a list of such for a tuple."""
+    with compiling():
+        return lower_result(function, types, reader)
 
 
 def simulate(

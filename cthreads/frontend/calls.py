@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import partial
-from types import FunctionType
+from functools import _lru_cache_wrapper, partial
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 from xdsl.ir import Block
 
 from cthreads.abi import Record, Scalar
-from cthreads.errors import GpuCompileError
 from cthreads.frontend import flow, names, storage, structs, syntax, variables
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context, Scope, Unreachable
@@ -35,16 +33,23 @@ from cthreads.frontend.values import (
     describe,
 )
 from cthreads.ir import ops
-from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import PRIMITIVES
 from cthreads.ir.rewrite import detach
 from cthreads.ir.traversal import ops_in
-from cthreads.lang.source import FunctionNode, function_behind, is_library, source_of
+from cthreads.lang.source import FunctionNode, is_library
+from cthreads.lang.summaries import FRONT_END, fields_of, home_of
 from cthreads.lang.types import element_of
 
 RESULT = "return"
 """The variable for a function's result, under a name that no local can have."""
 
+MAX_REENTRIES = 16
+"""How often one function may be in the chain of calls, each time with other functions to call."""
+
+_RANDOM_FIX = (
+    "draw from cthreads.algorithms.random, as in random.uniform(seed, GlobalIdx.x), "
+    "or pass an array of random numbers"
+)
 _P = inspect.Parameter
 
 
@@ -55,9 +60,10 @@ def call(
         return call(cx, function.function, [function.receiver, *args], keywords)
     if isinstance(function, Closure):
         outer, node = function.scope, function.node
-        scope = _new_scope(cx, outer.function, node, getattr(node, "name", "<lambda>"), outer)
-        return inline(cx, scope, _bind(cx, scope.name, node, function.defaults, args, keywords))
-    if method := names.special_method(function, "call"):
+        name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
+        bound = _bind(cx, name, node, function.defaults, args, keywords)
+        return inline(cx, _new_scope(cx, outer.function, node, name, bound, outer), bound)
+    if method := names.user_method(cx, function, "call"):
         return call(cx, method, args, keywords)
     obj = function.obj if isinstance(function, Const) else None
     if handler := INTRINSICS.get(id(obj)):
@@ -68,21 +74,53 @@ def call(
         return _intrinsic(cx, obj.__name__, construct_number(element), args, keywords)
     if isinstance(obj, type) and isinstance(record := element_of(obj), Record):
         return _construct_struct(cx, record, args, keywords)
-    if isinstance(obj, type) and issubclass(obj, tuple) and hasattr(obj, "_fields"):
-        return Tup(tuple(_bind_signature(cx, obj, args, keywords).values()), obj)
+    if isinstance(obj, type) and fields_of(obj) is not None:
+        constructor = cx.reads.attribute(obj, "__new__")
+        return Tup(tuple(_bind_signature(cx, obj, constructor, args, keywords).values()), obj)
     if isinstance(obj, type) and issubclass(obj, Enum):
         return _intrinsic(cx, obj.__name__, partial(member_by_value, obj), args, keywords)
-    if isinstance(obj, FunctionType) and not is_library(obj.__module__):
+    if isinstance(obj, FunctionType) and not is_library(home := home_of(obj)) and home != "random":
         return _call_function(cx, obj, args, keywords)
-    if (behind := function_behind(obj)) is not None:
+    if (behind := _function_behind(cx, obj)) is not None:
         target, first, named = behind
         fixed = {key: lift(cx, value) for key, value in named.items()}
         given = [*(lift(cx, value) for value in first), *args]
         return call(cx, lift(cx, target), given, {**fixed, **keywords})
     raise cx.error(
         f"{describe(function)} cannot be called in a kernel",
-        "call plain Python functions, or the builtins and math that docs/kernels.md lists",
+        _RANDOM_FIX
+        if _is_random(cx, obj)
+        else "call plain Python functions, or the builtins and math that docs/kernels.md lists",
     )
+
+
+def _function_behind(
+    cx: Context, obj: object
+) -> tuple[object, list[object], dict[str, object]] | None:
+    """For a callable that is no function: what calling it calls, and the arguments that it adds."""
+    reads = cx.reads
+    if isinstance(obj, partial):
+        target, args, named = (reads.attribute(obj, name) for name in ("func", "args", "keywords"))
+        return target, reads.items(args), _as_dict(cx, named)
+    if isinstance(obj, _lru_cache_wrapper):
+        return reads.attribute(obj, "__wrapped__"), [], {}
+    if isinstance(obj, MethodType):
+        return reads.attribute(obj, "__func__"), [reads.attribute(obj, "__self__")], {}
+    method = reads.member(reads.class_of(obj), "__call__")
+    is_users = isinstance(method, FunctionType) and not is_library(home_of(method))
+    return (method, [obj], {}) if is_users else None
+
+
+def _as_dict(cx: Context, mapping: object) -> dict[str, object]:
+    return dict(zip(cx.reads.items(mapping), cx.reads.values(mapping), strict=True))
+
+
+def _is_random(cx: Context, obj: object) -> bool:
+    """Whether it belongs to a generator of random numbers, whose state is on the host."""
+    if isinstance(obj, BuiltinMethodType):
+        obj = cx.reads.attribute(obj, "__self__")
+    home = cx.reads.attribute(obj, "__module__")
+    return isinstance(home, str) and f"{home}.".startswith(("random.", "numpy.random."))
 
 
 def _intrinsic(
@@ -114,9 +152,13 @@ def _primitive(cx: Context, native: Native, args: Sequence[Value]) -> Value:
 
 
 def _bind_signature(
-    cx: Context, cls: type, args: Sequence[Value], keywords: Mapping[str, Value]
+    cx: Context,
+    cls: type,
+    constructor: object,
+    args: Sequence[Value],
+    keywords: Mapping[str, Value],
 ) -> dict[str, Value]:
-    signature = inspect.signature(cls)
+    signature = inspect.Signature(cx.reads.parameters(constructor)[1:])
     try:
         given = signature.bind(*args, **keywords).arguments
     except TypeError as error:
@@ -128,15 +170,17 @@ def _construct_struct(
     cx: Context, record: Record, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
     assert record.cls is not None
-    given = _bind_signature(cx, record.cls, args, keywords)
+    given = _bind_signature(cx, record.cls, cx.reads.member(record.cls, "__init__"), args, keywords)
     view = storage.allocate(cx, ops.PrivateOp, cx.site, record.name, record)
-    for member in dataclasses.fields(record.cls):
+    for member in record.fields:
         field, value = storage.field_of(cx, view, member.name), given.get(member.name)
-        if value is None or (isinstance(value, Const) and repr(value.obj) == "<factory>"):
+        if value is None or (
+            isinstance(value, Const) and cx.reads.format(value.obj, "r") == "<factory>"
+        ):
             raise cx.error(f"field `{member.name}` of {record} needs an explicit value in a kernel")
         assert field is not None
         structs.write(cx, field, value)
-    if finish := names.special_method(view, "post_init"):
+    if finish := names.user_method(cx, view, "post_init"):
         cx.call(finish)
     return view
 
@@ -144,18 +188,18 @@ def _construct_struct(
 def _call_function(
     cx: Context, function: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
-    try:
-        node = source_of(function).node
-    except GpuCompileError as error:
-        raise GpuCompileError(error.reason, frames_of(cx.location), error.fix) from None
+    reads, node = cx.reads, cx.reads.source(function).node
     spec = node.args
     positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
-    objects = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
-    unused = {*positional[: len(args)], *keywords}
-    objects.update(function.__kwdefaults__ or {})
-    defaults = {name: lift(cx, obj) for name, obj in objects.items() if name not in unused}
+    given = {*positional[: len(args)], *keywords}
+    objects: dict[str, object] = {}
+    if set(positional) - given and (last := reads.attribute(function, "__defaults__")) is not None:
+        objects.update(zip(reversed(positional), reversed(reads.items(last)), strict=False))
+    if spec.kwonlyargs and (named := reads.attribute(function, "__kwdefaults__")) is not None:
+        objects.update(_as_dict(cx, named))
+    defaults = {name: lift(cx, obj) for name, obj in objects.items() if name not in given}
     bound = _bind(cx, function.__name__, node, defaults, args, keywords)
-    return inline(cx, _new_scope(cx, function, node, function.__name__), bound)
+    return inline(cx, _new_scope(cx, function, node, function.__name__, bound), bound)
 
 
 def _bind(
@@ -190,22 +234,48 @@ def _bind(
 
 
 def _new_scope(
-    cx: Context, function: FunctionType, node: FunctionNode, name: str, outer: Scope | None = None
+    cx: Context,
+    function: FunctionType,
+    node: FunctionNode,
+    name: str,
+    arguments: Mapping[str, Value],
+    outer: Scope | None = None,
 ) -> Scope:
-    is_ours = function.__module__.startswith(__package__ or "") if function.__module__ else False
+    is_ours = home_of(function).startswith(FRONT_END)
     chain = [scope for scope in cx.scopes if not scope.is_hidden]
-    # A function may pass through itself with another closure, but not with the same one.
-    again = [
-        k for k, s in enumerate(chain) if (s.node, s.function, s.outer) == (node, function, outer)
-    ]
+    # A function may pass through itself with another closure or other functions as arguments.
+    identity = node, function, outer, _functions_among(arguments)
+    again = [k for k, scope in enumerate(chain) if scope.identity == identity]
+    # Recursion can make a new closure at each level.
+    copies = [k for k, scope in enumerate(chain) if scope.node is node]
+    if not again and len(copies) >= MAX_REENTRIES:
+        again = copies[-1:]
     if again and not is_ours:
         cycle = " -> ".join(scope.name for scope in chain[again[0] :])
         raise cx.error(
             f"recursion is not supported in a kernel: {cycle} -> {name}", "rewrite it as a loop"
         )
     bound = syntax.assigned_in(node) | syntax.parameters_of(node)
-    place = function, source_of(function), node, name, (*cx.site, node), cx.location
-    return Scope(*place, cx.b.block, bound, outer, is_ours)
+    place = function, cx.reads.source(function), node, name, (*cx.site, node), cx.location
+    return Scope(*place, cx.b.block, bound, outer, is_ours, identity)
+
+
+def _functions_among(arguments: Mapping[str, Value]) -> list[object]:
+    """What tells apart the callables that a call is given."""
+
+    def identify(value: Value) -> Iterator[object]:
+        if isinstance(value, Closure):
+            yield value.node, value.scope
+        elif isinstance(value, Const) and callable(value.obj):
+            yield id(value.obj)
+        elif isinstance(value, Method):
+            yield from identify(value.function)
+            yield id(value.receiver.obj) if isinstance(value.receiver, Const) else None
+        elif isinstance(value, Tup | Keywords):
+            for item in value.items if isinstance(value, Tup) else value.items.values():
+                yield from identify(item)
+
+    return [each for value in arguments.values() for each in identify(value)]
 
 
 def inline(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> Value:

@@ -19,52 +19,110 @@ from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.values import Const, Num, Pick, Range, Tup, Value, View, describe
 from cthreads.frontend.webs import Held
 from cthreads.ir import ops
+from cthreads.ir.limits import MAX_NESTING
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import U32
-from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
-from cthreads.lang.snapshot import attribute_of
+from cthreads.lang.subclasses import overrides_message
+from cthreads.lang.summaries import fields_of, is_plain
 from cthreads.lang.types import element_of
+
+MAX_NESTED_ITEMS = 1 << 17
+"""In all the levels of a nested list or tuple."""
 
 
 def lift(cx: Context, obj: Any) -> Value:
     """The value that a global, a closure value, a default or one of their attributes has."""
-    if isinstance(obj, np.ndarray | np.generic):
-        element = element_of(obj.dtype)
-        if not isinstance(element, Scalar):
-            raise cx.error(
-                f"a constant of dtype {obj.dtype} is not supported", "pass it as an argument"
-            )
-        if isinstance(obj, np.generic):
-            return constant(cx, obj.item(), element)
-        return storage.read(cx, storage.constant_array(cx, obj, element))
-    if isinstance(obj, tuple | list | set | frozenset | dict):
-        storage.check_constant_size(cx, len(obj))
-    if type(obj) in (tuple, list) or (isinstance(obj, tuple) and hasattr(obj, "_fields")):
-        cls = type(obj) if hasattr(obj, "_fields") else None
-        return Tup(tuple(lift(cx, item) for item in obj), cls, isinstance(obj, list))
     if isinstance(obj, range):
         bounds = (
             convert(cx, Const(bound), abi.INT).value for bound in (obj.start, obj.stop, obj.step)
         )
         return Range(*bounds)
-    if isinstance(record := element_of(type(obj)), Record):
+    if is_plain(obj):
+        return Const(obj)
+    cls = cx.reads.class_of(obj)
+    if isinstance(obj, np.ndarray | np.generic):
+        return _lift_numpys(cx, obj)
+    if _is_sequence(cls):
+        _check_nested_size(cx, obj)
+        return _lift_sequence(cx, obj)
+    if isinstance(record := element_of(cls), Record):
         view = storage.allocate(cx, ops.PrivateOp, cx.site, record.name, record)
         _initialise(cx, view, obj)
         view.storage.frozen = "it is a constant, not an argument"
         return view
-    if isinstance(definition := attribute_of(obj, DEFINITION_ATTRIBUTE), Definition):
-        return Const(definition.function)
-    return Const(obj)
+    for base in (int, float, complex):
+        if isinstance(obj, base):
+            warn_of_overrides(cx, cls, base, f"convert it with {base.__name__}() if that is meant")
+    return Const((callable(obj) and cx.reads.kernel_function(obj)) or obj)
+
+
+def warn_of_overrides(cx: Context, cls: type, base: type, fix: str) -> None:
+    if names := cx.reads.overrides(cls, base):
+        cx.warn(f"{overrides_message(cls.__name__, base, names)}; {fix}")
+
+
+def _lift_numpys(cx: Context, obj: Any) -> Value:
+    dtype = obj.dtype if isinstance(obj, np.generic) else cx.reads.attribute(obj, "dtype")
+    if not isinstance(element := element_of(dtype), Scalar):
+        raise cx.error(f"a constant of dtype {dtype} is not supported", "pass it as an argument")
+    if isinstance(obj, np.generic):
+        return constant(cx, obj.item(), element)
+    storage.check_constant_size(cx, cx.reads.attribute(obj, "size"))
+    if (array := cx.reads.contents(obj)) is None:
+        raise cx.error(
+            "this array has masked elements, and a kernel has no masks", "use its .filled()"
+        )
+    if not isinstance(obj, np.ma.MaskedArray):
+        fix = "use np.asarray() of it if that is meant"
+        warn_of_overrides(cx, cx.reads.class_of(obj), np.ndarray, fix)
+    return storage.read(cx, storage.constant_array(cx, array, element))
+
+
+def _is_sequence(cls: type) -> bool:
+    return cls in (tuple, list) or fields_of(cls) is not None
+
+
+def _check_nested_size(cx: Context, outermost: object) -> None:
+    """Count level by level, so that a huge constant is refused before most of it is read."""
+    level, total = [outermost], 0
+    for _ in range(MAX_NESTING):
+        for sequence in level:
+            storage.check_constant_size(cx, length := cx.reads.length(sequence))
+            total += length
+            if total > MAX_NESTED_ITEMS:
+                raise cx.error(
+                    f"this nested constant is past the limit of {MAX_NESTED_ITEMS} items in all",
+                    "pass it to the kernel as an array argument",
+                )
+        items = (item for sequence in level for item in cx.reads.items(sequence))
+        level = [item for item in items if not is_plain(item) and _is_sequence(type(item))]
+        if not level:
+            return
+    raise cx.error(f"this constant holds itself, or nests deeper than the limit of {MAX_NESTING}")
+
+
+def _lift_sequence(cx: Context, sequence: object) -> Tup:
+    cls = cx.reads.class_of(sequence)
+    items = [
+        lift(cx, item)
+        if is_plain(item) or not _is_sequence(type(item))
+        else _lift_sequence(cx, item)
+        for item in cx.reads.items(sequence)
+    ]
+    return Tup(tuple(items), None if cls in (tuple, list) else cls, cls is list)
 
 
 def _initialise(cx: Context, view: View, obj: object) -> None:
-    if isinstance(view.element, Scalar):
+    record = view.element
+    if isinstance(record, Scalar):
         storage.write_number(cx, view, lift(cx, obj))
         return
-    for member in view.element.fields:
+    assert record.cls is not None
+    warn_of_overrides(cx, cx.reads.class_of(obj), record.cls, "declare the field with its own type")
+    for member in record.fields:
         inner = storage.field_of(cx, view, member.name)
         assert inner is not None
-        _initialise(cx, inner, getattr(obj, member.name))
+        _initialise(cx, inner, cx.reads.attribute(obj, member.name))
 
 
 def pick(cx: Context, items: Sequence[Value], index: SSAValue) -> Value:
@@ -97,6 +155,11 @@ def _pick_number(cx: Context, items: Sequence[Value], index: SSAValue, type_: Sc
     if all(isinstance(item, Const) for item in items) and type_.kind == "f":
         values = [item.obj for item in items if isinstance(item, Const)]
         return Num(type_, (b.load(storage.table(cx, values, strong(type_)), index),))
+    integers = [item.obj for item in items if isinstance(item, Const)]
+    if len(integers) == len(items) and type_.kind in "iu":
+        low, high = type_.limits
+        if all(low <= integer <= high for integer in integers):
+            return Num(type_, (b.load(storage.table(cx, integers, strong(type_)), index),))
     numbers = [convert(cx, item, type_, wraps=True) for item in items]
     columns = [
         [known for part in column if (known := constant_of(part)) is not None]

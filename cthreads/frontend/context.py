@@ -108,6 +108,8 @@ class Scope:
     """The scope that it was defined in, if that is part of the kernel."""
     is_hidden: bool = False
     """It belongs to our own library, so errors point at its caller."""
+    identity: object = None
+    """A call that is under way with the same identity is recursion."""
     env: Env = field(default_factory=dict)
     slots: dict[Hashable, Any] = field(default_factory=dict)
     declared: dict[str, Scalar] = field(default_factory=dict)
@@ -135,10 +137,11 @@ class _Builder(Builder):
 class Context(ABC):
     """The abstract methods let the modules of the front end call each other without a cycle."""
 
-    def __init__(self, body: Block, options: Options, inference: Inference) -> None:
+    def __init__(self, body: Block, options: Options, inference: Inference, reads: Reader) -> None:
         self.b: Builder = _Builder(body, self)
         self.options, self.inference = options, inference
-        self.reads = Reader()
+        self.reads = reads
+        """The only way to look inside a Python object."""
         self.scopes: list[Scope] = []
         self.node: ast.AST | None = None
         self.rounds: Path = ()

@@ -47,9 +47,9 @@ OPERATORS: dict[type[ast.AST], str] = {
 
 def binary(cx: Context, name: str, left: Value, right: Value) -> Value:
     if number_type(left) is None or number_type(right) is None:
-        if method := names.special_method(left, name):
+        if method := names.user_method(cx, left, name):
             return cx.call(method, right)
-        if method := names.special_method(right, f"r{name}"):
+        if method := names.user_method(cx, right, f"r{name}"):
             return cx.call(method, left)
         if name == "add" and isinstance(left, Tup) and isinstance(right, Tup):
             return Tup(left.items + right.items, is_list=left.is_list)
@@ -76,7 +76,7 @@ def _unary(cx: Context, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return comparisons.as_bool(comparisons.condition(cx, node).value)
     name, operand = OPERATORS[type(node.op)], cx.evaluate(node.operand)
-    method = names.special_method(operand, name)
+    method = names.user_method(cx, operand, name)
     return cx.call(method) if method else operators.unary(cx, name, operand)
 
 
@@ -133,7 +133,7 @@ def _call(cx: Context, node: ast.Call) -> Value:
 
 def _subscript(cx: Context, node: ast.Subscript) -> Value:
     base = cx.evaluate(node.value)
-    if method := names.special_method(base, "getitem"):
+    if method := names.user_method(cx, base, "getitem"):
         return cx.call(method, cx.evaluate(node.slice))
     return indexing.subscript(cx, base, targets.keys_of(cx, base, node.slice))
 

@@ -8,18 +8,16 @@ from dataclasses import dataclass, replace
 from xdsl.ir import SSAValue
 
 from cthreads.abi import INT, Record
-from cthreads.frontend import operators, storage
-from cthreads.frontend.constants import lift, pick
+from cthreads.frontend import lookups, storage
+from cthreads.frontend.constants import pick
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import (
     as_index,
     convert,
     expect_number,
     number_type,
-    settle,
     static_integer,
     static_number,
-    truth,
 )
 from cthreads.frontend.values import (
     Const,
@@ -157,12 +155,12 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
     if isinstance(base, View):
         return storage.read(cx, narrow(cx, base, keys))
     key = keys[0]
-    if isinstance(base, Const) and isinstance(base.obj, dict) and isinstance(key, Const):
-        if keys[1:] or key.obj not in base.obj:
-            raise cx.error(f"this dict has no key {key.obj!r}")
-        return lift(cx, base.obj[key.obj])
-    if isinstance(base, Const) and isinstance(base.obj, dict) and isinstance(key, Num):
-        return _look_up(cx, base.obj, key)
+    if isinstance(base, Const) and lookups.is_table(base) and not isinstance(key, Slice):
+        if keys[1:]:
+            raise cx.error(
+                f"{describe(base)} takes one key in a kernel", "nest dicts, or use an array"
+            )
+        return lookups.item(cx, base, key)
     if not isinstance(base, Tup | Range | Items) or keys[1:]:
         fix = "check the number of dimensions of the array that it came from"
         raise cx.error(f"{describe(base)} cannot be indexed this way", fix)
@@ -186,19 +184,6 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
             "if it is a shape, check the array's number of dimensions",
         )
     return items.item(position(cx, key, items.count, f"a {describe(base)}"))
-
-
-def _look_up(cx: Context, table: dict[object, object], key: Num) -> Value:
-    """A constant dict, by a number that is known only at run time."""
-    if not table or not all(isinstance(entry, int | float) for entry in table):
-        raise cx.error("a dict needs numbers for keys, or a key that is known at compile time")
-    place = cx.b.constant(-1)
-    for k, entry in enumerate(table):
-        place = cx.b(
-            "select", truth(cx, operators.compare(cx, "eq", key, lift(cx, entry))), k, place
-        )
-    cx.check(cx.b("below", place, len(table)), KeyError, "{}", settle(cx, key).value)
-    return pick(cx, [lift(cx, value) for value in table.values()], place)
 
 
 def iterate(cx: Context, value: Value, *, may_skip: bool = False) -> Items:

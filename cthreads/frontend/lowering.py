@@ -14,20 +14,20 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads import abi
 from cthreads.errors import GpuCompileError
-from cthreads.frontend import calls, expressions, statements, storage, syntax
+from cthreads.frontend import calls, constants, expressions, prelude, statements, storage, syntax
 from cthreads.frontend.context import Context, Inference, Scope, Unreachable
 from cthreads.frontend.hazards import notices_of
-from cthreads.frontend.numbers import settle
+from cthreads.frontend.numbers import number_type, settle
 from cthreads.frontend.promotion import strong
-from cthreads.frontend.values import Const, Num, Storage, Tup, Value, View
+from cthreads.frontend.values import Const, Num, Storage, Tup, Value, View, describe
 from cthreads.ir import ops
 from cthreads.ir.builder import name_value
 from cthreads.ir.limits import MAX_EXPRESSION_DEPTH, MAX_NODES
 from cthreads.ir.locations import frames_of
 from cthreads.ir.traversal import memory_of
 from cthreads.ir.types import ir_type
-from cthreads.lang.definition import Definition, Options
-from cthreads.lang.source import source_of
+from cthreads.lang.definition import Definition, Options, roots_of
+from cthreads.lang.reads import Reader, ReadError
 
 T = TypeVar("T")
 MAX_ROUNDS = 100
@@ -52,12 +52,17 @@ _Library = dict[tuple[object, ...], _Compiled]
 
 
 def lower_kernel(
-    definition: Definition, signature: abi.Signature, matrix_unit: abi.MatrixUnit | None = None
+    definition: Definition,
+    signature: abi.Signature,
+    matrix_unit: abi.MatrixUnit | None = None,
+    reader: Reader | None = None,
 ) -> Lowered:
+    """`reader` records all that the result depends on, apart from the other arguments."""
     library: _Library = {}
+    reads = reader or Reader(*roots_of(definition, signature))
 
     def attempt(inference: Inference) -> Lowered:
-        cx = _Lowering(definition.options, inference, library)
+        cx = _Lowering(definition.options, inference, library, reads)
         cx.annotation_scope, cx.matrix_unit = definition.scope, matrix_unit
         entry, arrays = cx.kernel(definition.function, signature)
         accesses = tuple(abi.Access(array.is_read, array.is_written) for array in arrays)
@@ -66,6 +71,20 @@ def lower_kernel(
         return Lowered(ModuleOp([*functions, entry]), accesses, notices)
 
     return _settled(attempt, definition.function)
+
+
+def lower_result(function: object, types: Sequence[abi.Scalar], reader: Reader) -> object:
+    """The name of the dtype that a call gives, or a list of such for a tuple."""
+    library: _Library = {}
+    try:
+        return _settled(
+            lambda inference: _Lowering(Options(), inference, library, reader).result(
+                function, types
+            ),
+            prelude.apply,
+        )
+    except GpuCompileError as error:  # its first frame is our own caller
+        raise GpuCompileError(error.reason, error.frames[1:], error.fix, error.notes) from None
 
 
 def _settled(attempt: Callable[[Inference], T], function: FunctionType) -> T:
@@ -90,8 +109,10 @@ def _settled(attempt: Callable[[Inference], T], function: FunctionType) -> T:
 
 
 class _Lowering(Context):
-    def __init__(self, options: Options, inference: Inference, library: _Library) -> None:
-        super().__init__(Block(), options, inference)
+    def __init__(
+        self, options: Options, inference: Inference, library: _Library, reads: Reader
+    ) -> None:
+        super().__init__(Block(), options, inference, reads)
         self._library = library
 
     def evaluate(self, node: ast.expr) -> Value:
@@ -101,7 +122,10 @@ class _Lowering(Context):
         if self.depth > MAX_EXPRESSION_DEPTH:
             reason = f"this expression nests deeper than the limit of {MAX_EXPRESSION_DEPTH}"
             raise self.error(reason, "split it into several statements")
-        value = expressions.evaluate(self, node)
+        try:
+            value = expressions.evaluate(self, node)
+        except ReadError as failure:
+            raise self._refusal(failure) from None
         self.node = outer
         self.depth -= 1
         return value
@@ -113,8 +137,20 @@ class _Lowering(Context):
             self.size += 1
             if self.size > MAX_NODES:
                 raise self.too_large()
-            statements.execute(self, node)
+            try:
+                statements.execute(self, node)
+            except ReadError as failure:
+                raise self._refusal(failure) from None
         self.node = outer
+
+    def _refusal(self, failure: ReadError) -> GpuCompileError:
+        if isinstance(error := failure.error, GpuCompileError):  # a function has no source
+            return GpuCompileError(
+                error.reason, frames_of(self.location) or error.frames, error.fix
+            )
+        return self.error(
+            f"reading this constant raised {failure}", "make it work in plain Python first"
+        )
 
     def call(self, function: Value, /, *args: Value, **keywords: Value) -> Value:
         return calls.call(self, function, args, keywords)
@@ -125,7 +161,7 @@ class _Lowering(Context):
         if (function, types) not in self._library:
             options = replace(self.options, checks=False)
             self._library[function, types] = _settled(
-                lambda inference: _Lowering(options, inference, self._library).function(
+                lambda inference: _Lowering(options, inference, self._library, self.reads).function(
                     function, types
                 ),
                 function,
@@ -137,7 +173,10 @@ class _Lowering(Context):
         return _with_parts(compiled.result, iter(op.results))
 
     def _root(self, function: FunctionType) -> Scope:
-        source = source_of(function)
+        try:
+            source = self.reads.source(function)
+        except ReadError as failure:
+            raise self._refusal(failure) from None
         arguments = {arg.arg for arg in ast.walk(source.node.args) if isinstance(arg, ast.arg)}
         names = syntax.assigned_in(source.node) | arguments
         scope = Scope(
@@ -146,17 +185,35 @@ class _Lowering(Context):
         self.scopes, self.node = [scope], source.node
         return scope
 
-    def function(self, function: FunctionType, types: Sequence[abi.Scalar]) -> _Compiled:
-        self._root(function)
-        body, args = self.b.home, []
+    def _numbers(self, types: Sequence[abi.Scalar]) -> list[Num]:
+        """Run-time values of these types, as arguments of the body."""
+        body, numbers = self.b.home, []
         for type_ in types:
             halves = range(1 + (type_.kind == "c"))
-            args.append(
-                Num(
-                    type_,
-                    tuple(body.insert_arg(ir_type(type_.part), len(body.args)) for _ in halves),
-                )
+            parts = (body.insert_arg(ir_type(type_.part), len(body.args)) for _ in halves)
+            numbers.append(Num(type_, tuple(parts)))
+        return numbers
+
+    def result(self, function: object, types: Sequence[abi.Scalar]) -> object:
+        self._root(prelude.apply).is_hidden = True
+        try:
+            callee = constants.lift(self, function)
+            return self._dtype_names(self.call(Const(prelude.apply), callee, *self._numbers(types)))
+        except Unreachable:
+            raise self.error("the function always raises, so it has no result") from None
+
+    def _dtype_names(self, value: Value) -> object:
+        if isinstance(value, Tup):
+            return [self._dtype_names(item) for item in value.items]
+        if (type_ := number_type(value)) is None:
+            raise self.error(
+                f"the function returns {describe(value)}", "return a number, or a tuple of numbers"
             )
+        return type_.dtype
+
+    def function(self, function: FunctionType, types: Sequence[abi.Scalar]) -> _Compiled:
+        self._root(function)
+        body, args = self.b.home, self._numbers(types)
         self.scope.is_hidden = self.is_library = True
         parts: list[SSAValue] = []
         result = self._flattened(self.call(Const(function), *args), parts)
@@ -175,21 +232,19 @@ class _Lowering(Context):
         self, function: FunctionType, signature: abi.Signature
     ) -> tuple[ops.EntryOp, list[Storage]]:
         scope = self._root(function)
-        if syntax.inlined_size(function, {}) > MAX_NODES:
+        if syntax.inlined_size(self.reads, function, {}) > MAX_NODES:
             raise self.too_large()
         location = self.location
         slots = iter(abi.scalar_slots(signature))
         arguments: dict[str, Value] = {}
         arrays: list[View] = []
         nodes = {
-            arg.arg: arg
-            for arg in ast.walk(source_of(function).node.args)
-            if isinstance(arg, ast.arg)
+            arg.arg: arg for arg in ast.walk(scope.source.node.args) if isinstance(arg, ast.arg)
         }
         for parameter in signature:
             self.node = nodes.get(parameter.name, scope.node)
             arguments[parameter.name] = self._argument(parameter, slots, arrays)
-        if rest := source_of(function).node.args.vararg:
+        if rest := scope.source.node.args.vararg:
             # The function's `__signature__` has named the parameters that `*rest` collects.
             collected = [name for name in arguments if name not in nodes]
             arguments[rest.arg] = Tup(tuple(arguments.pop(name) for name in collected))

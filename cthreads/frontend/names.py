@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import math
 from dataclasses import replace
 from difflib import get_close_matches
@@ -34,9 +33,10 @@ from cthreads.frontend.values import (
 from cthreads.ir.ops import SUBGROUP_IDS
 from cthreads.lang import indices
 from cthreads.lang.barrier import Barrier, sync_threads
-from cthreads.lang.snapshot import attribute_of
-from cthreads.lang.source import MISSING, value_of
+from cthreads.lang.source import MISSING
+from cthreads.lang.subclasses import is_written
 from cthreads.lang.subgroups import subgroup
+from cthreads.lang.summaries import fields_of
 
 UNIMPORTED: dict[str, object] = {
     "sqrt": math.sqrt,
@@ -61,7 +61,7 @@ def look_up(cx: Context, name: str) -> Value:
             return variables.read(cx, scope, name)
         scope = scope.outer
     function = cx.scope.function
-    found = value_of(function, name)
+    found = cx.reads.variable(function, name)
     if found is MISSING and (found := UNIMPORTED.get(name, MISSING)) is MISSING:
         similar = get_close_matches(name, [*cx.scope.names, *function.__globals__], 1)
         fix = (
@@ -77,10 +77,10 @@ def annotation(cx: Context, node: ast.expr) -> object:
     """What a local's annotation names. Python never evaluates it, so it may name nothing."""
     match node:
         case ast.Name(name):
-            found = value_of(cx.scope.function, name)
-            return cx.annotation_scope.get(name) if found is MISSING else found
+            found = cx.reads.variable(cx.scope.function, name)
+            return cx.reads.item(cx.annotation_scope, name) if found is MISSING else found
         case ast.Attribute(owner, name):
-            return attribute_of(annotation(cx, owner), name)
+            return cx.reads.attribute(annotation(cx, owner), name)
     return None
 
 
@@ -90,7 +90,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
         found = _of_constant(cx, owner.obj, name)
     elif isinstance(owner, Member):
         if name == "value":
-            found = pick(cx, [lift(cx, member.value) for member in owner.cls], owner.index)
+            found = pick(cx, member_values(cx, owner.cls), owner.index)
     elif isinstance(owner, View) and owner.shape:
         found = None if owner.storage.is_list else _of_array(cx, owner, name)
     elif isinstance(owner, View) and isinstance(owner.element, Record) and owner.element.cls:
@@ -99,7 +99,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
     elif isinstance(owner, Tup) and owner.cls:
         if name == "_replace":
             return Method(Const(replace_fields), owner)
-        fields: tuple[str, ...] = owner.cls._fields  # type: ignore[attr-defined]
+        fields = fields_of(owner.cls) or ()
         found = (
             owner.items[fields.index(name)]
             if name in fields
@@ -120,14 +120,20 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
     return found
 
 
+def member_values(cx: Context, cls: type[Enum]) -> list[Value]:
+    return [lift(cx, cx.reads.attribute(member, "value")) for member in cls]
+
+
 def _of_constant(cx: Context, obj: object, name: str) -> Value | None:
     if isinstance(obj, indices.IndexBuiltin):
         return _index(cx, obj, "xyz".index(name)) if name in ("x", "y", "z") else None
     if obj is subgroup and (kind := f"subgroup_{name}") in SUBGROUP_IDS:
         return integer(cx.b.id(kind, 0))
-    found = attribute_of(obj, name)
-    if isinstance(found, MethodType) and isinstance(found.__func__, FunctionType):
-        return Method(Const(found.__func__), Const(found.__self__))
+    found = cx.reads.attribute(obj, name)
+    if isinstance(found, MethodType):
+        function, receiver = (cx.reads.attribute(found, part) for part in ("__func__", "__self__"))
+        if isinstance(function, FunctionType):
+            return Method(Const(function), Const(receiver))
     return None if found is MISSING else lift(cx, found)
 
 
@@ -167,39 +173,39 @@ def _of_number(cx: Context, number: Value, type_: Scalar, name: str) -> Value | 
     if name not in ("real", "imag"):
         return None
     if isinstance(number, Const):
-        return Const(getattr(number.obj, name))
+        return Const(number.obj.real if name == "real" else number.obj.imag)
     parts = settle(cx, number).parts
     return Num(type_.part, ((*parts, cx.b.zero(type_.part))[name == "imag"],))
 
 
 def of_class(cx: Context, instance: Value, cls: type, name: str) -> Value | None:
     """A method, property or class attribute, as seen through an instance."""
-    member = inspect.getattr_static(cls, name, MISSING)
+    member = cx.reads.member(cls, name)
     if isinstance(member, property):
-        return cx.call(Const(member.fget), instance)
+        return cx.call(Const(cx.reads.attribute(member, "fget")), instance)
     if isinstance(member, FunctionType):
         return Method(Const(member), instance)
     return _of_constant(cx, cls, name)
 
 
 def user_method(cx: Context, value: Value, name: str) -> Value | None:
-    return special_method(value, name)
-
-
-def special_method(value: Value, name: str) -> Value | None:
     """A method such as `__add__` that the user wrote for a struct or named tuple."""
-    is_single = isinstance(value, View) and not value.shape
-    cls = getattr(value.element if isinstance(value, View) and is_single else value, "cls", None)
-    member = getattr(cls, f"__{name}__", None)
-    if isinstance(member, FunctionType) and not member.__code__.co_filename.startswith("<string>"):
-        return Method(Const(member), value)
-    return None
+    cls = class_of_record(value)
+    member = cls and cx.reads.member(cls, f"__{name}__")
+    return Method(Const(member), value) if is_written(member) else None
+
+
+def class_of_record(value: Value) -> type | None:
+    """The class of a struct, a named tuple or an enum's member that is chosen at run time."""
+    if isinstance(value, View):
+        return value.element.cls if isinstance(value.element, Record) and not value.shape else None
+    return value.cls if isinstance(value, Tup | Member) else None
 
 
 def replace_fields(cx: Context, record: Value, /, **changes: Value) -> Value:
     """A named tuple's `_replace`."""
     assert isinstance(record, Tup)
-    fields = dict(zip(getattr(record.cls, "_fields", ()), record.items, strict=True))
+    fields = dict(zip(fields_of(record.cls) or (), record.items, strict=True))
     if unknown := sorted(changes.keys() - fields.keys()):
         raise cx.error(f"this named tuple has no field `{unknown[0]}`")
     return replace(record, items=tuple({**fields, **changes}.values()))

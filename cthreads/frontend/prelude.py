@@ -5,6 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 
+def apply(function: Any, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
 def integer_power(base: Any, exponent: Any) -> Any:
     if exponent < 0:
         raise ValueError(f"an integer cannot be raised to the negative power {exponent}")

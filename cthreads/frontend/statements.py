@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +23,9 @@ from cthreads.frontend import (
 from cthreads.frontend.context import Context, Unreachable
 from cthreads.frontend.values import NONE, Const, Text, Tup, Value, View, describe
 from cthreads.ir import ops
+from cthreads.lang.reads import ReadError
 from cthreads.lang.source import is_library
+from cthreads.lang.summaries import library_name
 from cthreads.lang.types import element_of
 
 
@@ -131,7 +131,7 @@ def _raise(cx: Context, node: ast.Raise) -> None:
 
 
 def _is_raisable(cls: Any) -> bool:
-    is_builtin = isinstance(cls, type) and getattr(builtins, cls.__name__, None) is cls
+    is_builtin = isinstance(cls, type) and library_name(cls) == ("builtins", cls.__name__)
     needs_more = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
     return is_builtin and issubclass(cls, Exception) and cls not in (*needs_more, StopIteration)
 
@@ -153,14 +153,14 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
                 f"`{module}` cannot be imported inside a kernel", "import it at the top of the file"
             )
         try:
-            found = importlib.import_module(module)
-        except ImportError as error:
-            raise cx.error(str(error)) from None
+            found = cx.reads.library_module(module)
+        except ReadError as failure:
+            raise cx.error(str(failure.error)) from None
         value: Value = Const(found)
         if isinstance(node, ast.ImportFrom):
             value = names.attribute(cx, value, alias.name)
         elif not alias.asname:
-            value = Const(importlib.import_module(name))
+            value = Const(cx.reads.library_module(name))
         variables.assign(cx, name, value)
 
 

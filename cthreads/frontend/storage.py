@@ -101,8 +101,7 @@ def check_constant_size(cx: Context, size: int) -> None:
 
 
 def constant_array(cx: Context, array: Any, element: Scalar) -> View:
-    """A NumPy array that the kernel names as a global or closure value."""
-    check_constant_size(cx, array.size)
+    """The contents of a NumPy array that the kernel names as a global or closure value."""
     flat = array.ravel().tolist()
     numbers = [p for z in flat for p in (z.real, z.imag)] if element.kind == "c" else flat
     storage = Storage(("constant", id(array)), "array", "it is a constant, not an argument")

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import FunctionType
 
-from cthreads.errors import GpuCompileError
-from cthreads.lang.source import is_library, source_of, value_of
+from cthreads.lang.reads import Reader, ReadError
+from cthreads.lang.source import is_library
+from cthreads.lang.summaries import home_of
 
 _WRITE_OUT = "write results to an array argument"
 UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
@@ -116,7 +117,7 @@ def returns_early(function: ast.AST) -> bool:
     return any(isinstance(n, ast.Return) and n is not body[-1] for n in _own_nodes(body))
 
 
-def inlined_size(function: FunctionType, sizes: dict[FunctionType, int]) -> int:
+def inlined_size(reads: Reader, function: FunctionType, sizes: dict[FunctionType, int]) -> int:
     """The syntax nodes of a function, with those of the helpers that it calls by name.
 
     It is known before any lowering, so that code which doubles at each call is refused at once.
@@ -124,14 +125,14 @@ def inlined_size(function: FunctionType, sizes: dict[FunctionType, int]) -> int:
     if function not in sizes:
         sizes[function] = total = 0
         try:
-            nodes = [n for part in body_of(source_of(function).node) for n in ast.walk(part)]
-        except GpuCompileError:
+            nodes = [n for part in body_of(reads.source(function).node) for n in ast.walk(part)]
+        except ReadError:
             return 0
         for node in nodes:
             total += isinstance(node, ast.expr | ast.stmt)
             if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-                callee = value_of(function, node.func.id)
-                if isinstance(callee, FunctionType) and not is_library(callee.__module__):
-                    total += inlined_size(callee, sizes)
+                callee = reads.variable(function, node.func.id)
+                if isinstance(callee, FunctionType) and not is_library(home_of(callee)):
+                    total += inlined_size(reads, callee, sizes)
         sizes[function] = total
     return sizes[function]

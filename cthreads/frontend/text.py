@@ -14,9 +14,10 @@ from cthreads.frontend.numbers import number_type, settle
 from cthreads.frontend.values import Const, Text, Tup, Value, View, describe
 from cthreads.ir import ops
 from cthreads.ir.types import type_of
+from cthreads.lang.reads import ReadError
+from cthreads.lang.summaries import fields_of
 
 _SAMPLES = {"b": True, "i": 1, "u": 1, "f": 1.0, "c": 1j}
-_CONVERSIONS: dict[str, Any] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 
 
 def literal(text: str) -> Text:
@@ -34,8 +35,9 @@ def shown(cx: Context, value: Value, conversion: str = "", spec: str = "") -> Te
     if isinstance(value, Const) or type_:
         sample = value.obj if isinstance(value, Const) else _SAMPLES[type_.kind if type_ else "i"]
         try:
-            text = format(_CONVERSIONS[conversion](sample), spec)
-        except (TypeError, ValueError) as error:
+            text = cx.reads.format(sample, conversion, spec)
+        except ReadError as failure:
+            error = failure.error
             raise cx.error(f"cannot format {describe(value)} with {spec!r}: {error}") from None
         if isinstance(value, Const):
             return literal(text)
@@ -47,7 +49,7 @@ def shown(cx: Context, value: Value, conversion: str = "", spec: str = "") -> Te
         return value
     if isinstance(value, Tup) and not spec:
         if value.cls:
-            return _call_like(cx, value.cls.__name__, value.cls._fields, value.items)  # type: ignore[attr-defined]
+            return _call_like(cx, value.cls.__name__, fields_of(value.cls) or (), value.items)
         items = joined([shown(cx, item, "r") for item in value.items], ", ")
         if value.is_list:
             return joined([literal("["), items, literal("]")])

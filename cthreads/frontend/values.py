@@ -9,13 +9,14 @@ import ast
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
 from cthreads.abi import FLOAT, INT, Element, Record, Scalar
+from cthreads.lang.summaries import library_object, name_of
 
 if TYPE_CHECKING:
     from cthreads.frontend.context import Scope
@@ -25,7 +26,10 @@ Index: TypeAlias = SSAValue | int
 
 @dataclass(frozen=True, eq=False)
 class Const:
-    """A Python object known at compile time. A number keeps all its precision here."""
+    """A Python object known at compile time. A number keeps all its precision here.
+
+    Of anything but a number or a string, use only what `lang.summaries` lists, or `Context.reads`.
+    """
 
     obj: Any
     computed: bool = False
@@ -205,8 +209,8 @@ def member_of(value: Value) -> tuple[type[Enum], Index] | None:
     if isinstance(value, Member):
         return value.cls, value.index
     obj = value.obj if isinstance(value, Const) else None
-    if isinstance(obj, Enum) and not isinstance(obj, int | float) and obj in list(type(obj)):
-        return type(obj), list(type(obj)).index(obj)
+    if isinstance(obj, Enum) and not isinstance(obj, int | float):
+        return next(((type(obj), k) for k, each in enumerate(type(obj)) if each is obj), None)
     return None
 
 
@@ -219,9 +223,9 @@ def describe(value: Value) -> str:
     """What a value is, for an error message."""
     match value:
         case Const(obj):
-            is_named = callable(obj) or isinstance(obj, type(ast))
-            name = getattr(obj, "__name__", None) if is_named else None
-            is_numpys = name and getattr(np, name, None) is obj
+            is_named = callable(obj) or isinstance(obj, ModuleType)
+            name = name_of(obj) if is_named else None
+            is_numpys = name and library_object("numpy", name) is obj
             return (
                 f"np.{name}"
                 if is_numpys

@@ -11,6 +11,7 @@
 Importing this package touches no device, and loads neither NumPy nor the compiler's passes.
 """
 
+from cthreads.compiler import result_type
 from cthreads.errors import (
     CThreadsGPUError,
     GpuArgumentRangeError,
@@ -110,6 +111,7 @@ __all__ = [
     "matrix",
     "prepare",
     "profile",
+    "result_type",
     "shared",
     "shutdown",
     "simulate",

@@ -66,9 +66,7 @@ class Codec(ABC):
 def _check_sequence(cls: type) -> None:
     """Warn, once, of a subclass of list or tuple that finds its items in its own way."""
     for base in list, tuple:
-        if issubclass(cls, base) and (
-            names := subclasses.overridden(cls, base, subclasses.ITEM_METHODS)
-        ):
+        if issubclass(cls, base) and (names := subclasses.overrides(cls, base)):
             subclasses.warn_caller(subclasses.overrides_message(cls.__name__, base, names))
 
 
@@ -157,7 +155,7 @@ class StructCodec(Codec):
             raise wrong_type(f"a {base.__name__}", value)
         if (cls, attributes) in self._checked:
             return
-        if names := subclasses.overridden_in_struct(cls, base, self._names):
+        if names := subclasses.overrides(cls, base):
             text = subclasses.overrides_message(cls.__name__, base, names)
             subclasses.warn_caller(f"{text}; make it @Threadable, and declare that type")
         others = attributes - self._names

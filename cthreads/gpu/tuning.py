@@ -228,5 +228,6 @@ def _key(
         launcher = launcher_of(each.kernel, "autotune", {})
         example = example_of(launcher, args, each.grid, device)
         sizes = [value.bit_length() for value in example.values.values()]
-        parts += [example.version.build.snapshot.digest, example.signature, sizes]
+        code = example.version.build.fingerprint(example.signature, device.info.target)
+        parts += [code, example.signature, sizes]
     return key_for(*parts).encode()

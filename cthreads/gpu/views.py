@@ -13,7 +13,7 @@ from cthreads.abi import Element, Scalar
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.numbers import wrong_type
 from cthreads.lang import subclasses
-from cthreads.lang.arrays import from_dlpack, item_overrides
+from cthreads.lang.arrays import from_dlpack
 from cthreads.lang.modules import if_imported
 from cthreads.lang.types import element_of
 
@@ -44,7 +44,7 @@ def _check_subclass(cls: type) -> None:
     """Refuse a masked array, and warn, once, of a class that finds its items in its own way."""
     if (masked := if_imported("numpy.ma")) and issubclass(cls, masked.MaskedArray):
         raise GpuArgumentTypeError("is a masked array: pass its .data, or .filled()")
-    if names := item_overrides(cls):
+    if names := subclasses.overrides(cls, np.ndarray):
         text = subclasses.overrides_message(cls.__name__, np.ndarray, names)
         subclasses.warn_caller(f"{text}; pass np.asarray() of it if that is meant")
 

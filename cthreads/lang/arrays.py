@@ -1,4 +1,4 @@
-"""Arrays that are not plain ndarrays: other libraries' tensors, and subclasses."""
+"""Other libraries' tensors as ndarrays."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from cthreads.lang.subclasses import ITEM_METHODS, overridden
 
 _DLPACK_HOST_DEVICES = (1, 3, 11)
 _LAZY_FLAGS = {"neg": "negated", "conj": "conjugated"}
@@ -24,9 +22,3 @@ def from_dlpack(tensor: Any) -> NDArray[Any]:
         if callable(is_set := getattr(tensor, f"is_{flag}", None)) and is_set():
             raise BufferError(f"it is {word} lazily, not in its memory: pass its .resolve_{flag}()")
     return np.from_dlpack(tensor)
-
-
-def item_overrides(cls: type) -> list[str]:
-    """The methods by which a subclass of ndarray gives other items than an ndarray would."""
-    base = next((plain for plain in (np.memmap, np.recarray) if issubclass(cls, plain)), np.ndarray)
-    return overridden(cls, base, ITEM_METHODS)

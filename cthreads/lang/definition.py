@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from cthreads.abi import Extent
+from cthreads.abi import Array, Extent, Signature
 from cthreads.lang.types import Declared, declared_by, resolve
 
 DEFINITION_ATTRIBUTE = "__cthreads_definition__"
@@ -37,6 +37,17 @@ class Definition:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+
+def classes_in(signature: Signature) -> tuple[type | None, ...]:
+    """The class of each parameter's structs. Signatures compare equal without regard to these."""
+    elements = (p.type.element if isinstance(p.type, Array) else p.type for p in signature)
+    return tuple(getattr(element, "cls", None) for element in elements)
+
+
+def roots_of(definition: Definition, signature: Signature) -> tuple[object, ...]:
+    """The objects from which the front end reaches all that it reads."""
+    return definition.function, definition.scope, *classes_in(signature)
 
 
 def define(function: object, options: Options, scope: Mapping[str, Any]) -> Definition:

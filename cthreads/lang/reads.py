@@ -1,23 +1,284 @@
-"""The one door through which the front end reads Python objects."""
+"""The one door through which the front end reads Python objects.
+
+Compiled code depends on the kernel's source, and on whatever globals, attributes, items and
+helpers the front end looks at. A `Reader` answers each such question, and records it as a *step*
+of a *trace*. The front end is deterministic, so a trace whose steps give the same answers again,
+in this process or in another, stands for the same code.
+
+A step names its operands by value if they are plain, and else by number. Objects are numbered as
+they are met, starting with the *roots*: the kernel's function and its arguments' classes. An
+answer is recorded as the summary of a new object, or as the number of one that was met before:
+
+    source(#0)            -> the text of the kernel
+    variable(#0, "info")  -> #3, an instance of numpy.iinfo
+    attribute(#3, "max")  -> 127
+
+Questions about the compiler's own objects are not recorded, as its source is in every cache key.
+"""
 
 from __future__ import annotations
 
-import operator
+import hashlib
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from types import FunctionType
 from typing import Any
+
+from cthreads.lang import summaries
+from cthreads.lang.questions import QUESTIONS
+from cthreads.lang.source import MISSING, Source, is_library
+from cthreads.lang.summaries import is_numpys, is_plain, summary
+from cthreads.lang.watch import Condition
 
 MAX_CONSTANT_ITEMS = 1 << 14
 """The longest list or array that a kernel may read as a constant."""
 
+Operand = int | Sequence[object]
+"""The number of an object, or a sequence that holds one value."""
+Step = tuple[str, Sequence[Operand], str]
+"""A question, its operands and a digest of its answer."""
+
+
+class ReadError(Exception):
+    """The user's object raised `error` when it was read."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"{type(error).__name__}: {error}")
+        self.error = error
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    answer: Any
+    error: Exception | None
+    digest: str = ""
+
 
 class Reader:
-    def truth(self, obj: object) -> bool:
-        return bool(obj)
+    """One compilation's view of Python objects. A question asked twice has one answer."""
 
-    def compare(self, name: str, left: object, right: object) -> bool:
-        return bool(getattr(operator, name)(left, right))
+    def __init__(self, *roots: object) -> None:
+        self.roots = roots
+        self.steps: list[Step] = []
+        self.conditions: list[Condition] = []
+        """While these hold, every step would give the same answer again."""
+        self._objects: list[object] = []
+        self._numbers: dict[int, int] = {}
+        self._outcomes: dict[Hashable, tuple[_Outcome, object]] = {}
+        self._record("itself", [(None,)], _Outcome(None, None), self._met(roots))
+
+    # Functions
+
+    def source(self, function: FunctionType) -> Source:
+        source: Source = self._ask("source", function)
+        return source
+
+    def variable(self, function: FunctionType, name: str) -> Any:
+        """A global, a builtin or a closure value, or `MISSING`."""
+        return self._ask("variable", function, name)
+
+    def parameters(self, function: object) -> list[inspect.Parameter]:
+        facts, parameter = self._ask("parameters", function), inspect.Parameter
+        return [
+            parameter(name, kind, default=parameter.empty if default is MISSING else default)
+            for name, kind, default in zip(facts[::3], facts[1::3], facts[2::3], strict=True)
+        ]
+
+    def kernel_function(self, obj: object) -> FunctionType | None:
+        """The function behind what `@Gpu` returns."""
+        function: FunctionType | None = self._ask("kernel function", obj)
+        return function
+
+    def library_module(self, name: str) -> object:
+        """Import a library that kernels can use. Any other module gives `MISSING`."""
+        return _unwrapped(self._recorded("import", (name,)))
+
+    # Objects and classes
+
+    def attribute(self, owner: object, name: str) -> Any:
+        """Or `MISSING`."""
+        return self._ask("attribute", owner, name)
+
+    def member(self, cls: type, name: str) -> Any:
+        """What a class or its bases hold, not yet bound to an instance, or `MISSING`."""
+        return self._ask("member", cls, name)
 
     def class_of(self, obj: object) -> type:
-        return type(obj)
+        return type(obj)  # it was met, and is watched, along with the object
 
-    def is_subclass(self, cls: type, base: Any) -> bool:
-        return issubclass(cls, base)
+    def is_subclass(self, cls: type, base: type) -> bool:
+        return bool(self._ask("subclass", cls, base))
+
+    def overrides(self, cls: type, base: type) -> list[str]:
+        """What a kernel misses if it takes an instance of `cls` for one of `base`."""
+        return [] if cls is base else list(self._ask("overrides", cls, base))
+
+    def truth(self, obj: object) -> bool:
+        return bool(self._ask("truth", obj))
+
+    def compare(self, name: str, left: object, right: object) -> bool:
+        """`name` is "eq" or "ne"."""
+        return bool(self._ask(name, left, right))
+
+    def format(self, obj: object, conversion: str = "", spec: str = "") -> str:
+        """What `f"{obj!conversion:spec}"` gives."""
+        return str(self._ask("format", obj, conversion, spec))
+
+    # Collections
+
+    def length(self, collection: object) -> int:
+        return int(self._ask("length", collection))
+
+    def items(self, collection: object) -> list[Any]:
+        """What a loop over it gives: of a dict, its keys."""
+        return list(self._ask("items", collection))
+
+    def values(self, mapping: object) -> list[Any]:
+        return list(self._ask("values", mapping))
+
+    def item(self, owner: object, key: object) -> Any:
+        """`owner[key]`, or `MISSING` if that raises `KeyError`."""
+        try:
+            return self._ask("item", owner, key)
+        except ReadError as failure:
+            if isinstance(failure.error, KeyError):
+                return MISSING
+            raise
+
+    def default(self, mapping: object) -> complex | None:
+        """The number that a `Counter` or a `defaultdict` gives for a key that it lacks."""
+        number: complex | None = self._ask("default", mapping)
+        return number
+
+    def contents(self, array: object) -> Any:
+        """A plain copy of a NumPy array, or None if some of its elements are masked."""
+        return self._ask("contents", array)
+
+    # Recording and replaying
+
+    def replay(self, steps: Iterable[Step]) -> str | None:
+        """Take another reader's steps. Give None if all agree, or else a name for the difference.
+
+        It stops there, so it reads nothing that compiling would not have read.
+        """
+        for position, (question, operands, wanted) in enumerate(steps):
+            if position:
+                given = [self._objects[x] if isinstance(x, int) else x[0] for x in operands]
+                found = self._recorded(question, tuple(given)).digest
+            else:
+                found = self.steps[0][2]
+            if found != wanted:
+                return f"{position} {found}"
+        return None
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether JSON can hold the steps, so that another process can take them."""
+        values = (x[0] for _, operands, _ in self.steps for x in operands if not isinstance(x, int))
+        return all(map(_fits_json, values))
+
+    def _ask(self, question: str, *operands: object) -> Any:
+        objects = [each for each in operands if not is_plain(each)]
+        if all(id(each) not in self._numbers and _is_the_compilers(each) for each in objects):
+            key = question, *(summary(x) if is_plain(x) else id(x) for x in operands), "unrecorded"
+            if key not in self._outcomes:
+                self._outcomes[key] = _attempt(QUESTIONS[question].ask, operands), operands
+            return _unwrapped(self._outcomes[key][0])
+        for each in objects:
+            if id(each) not in self._numbers:
+                self._introduce(each)
+        return _unwrapped(self._recorded(question, operands))
+
+    def _introduce(self, obj: Any) -> None:
+        """Number an object that was no step's answer, by a step that another process can take."""
+        if name := summaries.library_name(obj):
+            self._recorded("library object", name)
+        elif is_numpys(obj, "dtype") and obj.isbuiltin == 1:
+            self._recorded("dtype", (obj.char,))
+        elif isinstance(obj, Enum) and id(type(obj)) in self._numbers:  # flags, combined
+            self._recorded("enum member", (type(obj), obj._value_))
+        if id(obj) not in self._numbers:
+            self._recorded("itself", (obj,))
+
+    def _recorded(self, question: str, operands: tuple[object, ...]) -> _Outcome:
+        named: list[Operand] = [self._numbers.get(id(each), (each,)) for each in operands]
+        key = question, *(summary(x) if is_plain(x) else id(x) for x in operands)
+        if key not in self._outcomes:
+            row = QUESTIONS[question]
+            outcome = _attempt(row.ask, operands)
+            if outcome.error is not None:
+                text = f"raises {type(outcome.error).__qualname__}"
+                self.conditions.append(("{0}({1}, {2}, {3})", (_fails, row.ask, operands, outcome)))
+            else:
+                if not all(map(_is_constant, operands)):
+                    self.conditions += row.conditions(outcome.answer, operands)
+                text = self._described(question, outcome.answer)
+            self._outcomes[key] = self._record(question, named, outcome, text), operands
+        return self._outcomes[key][0]
+
+    def _record(
+        self, question: str, operands: list[Operand], outcome: _Outcome, text: str
+    ) -> _Outcome:
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+        self.steps.append((question, operands, digest))
+        return _Outcome(outcome.answer, outcome.error, digest)
+
+    def _described(self, question: str, answer: Any) -> str:
+        if question == "source":
+            return repr((answer.file, answer.node.lineno, answer.node.col_offset, answer.text))
+        if question == "contents" and answer is not None:
+            return f"{answer.dtype!r} {answer.shape} {hashlib.sha256(answer.tobytes()).hexdigest()}"
+        return self._met(answer if QUESTIONS[question].is_plural else [answer])
+
+    def _met(self, objects: Iterable[object]) -> str:
+        """Describe some objects, numbering those that are new."""
+        texts = []
+        for obj in objects:
+            if is_plain(obj):
+                texts.append(summary(obj))
+            elif id(obj) in self._numbers:
+                texts.append(f"#{self._numbers[id(obj)]}")
+            else:
+                self._numbers[id(obj)] = len(self._objects)
+                self._objects.append(obj)
+                texts.append(f"{summary(obj)} with {self._met(summaries.parts(obj))}")
+                if not is_library(type(obj).__module__) and not isinstance(obj, Enum):
+                    self.conditions.append(("type({0}) is {1}", (obj, type(obj))))
+        return f"({', '.join(texts)})"
+
+
+def _attempt(ask: Callable[..., object], operands: tuple[object, ...]) -> _Outcome:
+    try:
+        return _Outcome(ask(*operands), None)
+    except Exception as error:
+        return _Outcome(None, error.with_traceback(None))
+
+
+def _unwrapped(outcome: _Outcome) -> Any:
+    if outcome.error is not None:
+        raise ReadError(outcome.error)
+    return outcome.answer
+
+
+def _fails(ask: Callable[..., object], operands: tuple[object, ...], before: _Outcome) -> bool:
+    return type(_attempt(ask, operands).error) is type(before.error)
+
+
+def _is_the_compilers(obj: object) -> bool:
+    """Whether the compiler can have this object without having been given it."""
+    home = summaries.home_of(obj)
+    return is_library(home) or home.startswith(summaries.FRONT_END)
+
+
+def _is_constant(obj: object) -> bool:
+    """Whether every question about it always has the same answer."""
+    is_librarys_class = isinstance(obj, type) and is_library(obj.__module__)
+    return is_plain(obj) or is_librarys_class or is_numpys(obj, "dtype")
+
+
+def _fits_json(value: object) -> bool:
+    if type(value) is int:
+        return value.bit_length() < 1000
+    return value is None or type(value) in (bool, float, str)

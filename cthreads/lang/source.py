@@ -7,15 +7,19 @@ import builtins
 import inspect
 import linecache
 import os
+import textwrap
 import time
 import warnings
+import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import _lru_cache_wrapper, lru_cache, partial
-from types import CodeType, FunctionType, MethodType
-from weakref import WeakKeyDictionary
+from functools import lru_cache
+from types import CodeType, FunctionType
 
 from cthreads.errors import Frame, GpuCompileError
+from cthreads.lang import notebooks
+from cthreads.mutex import lock_of
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 MISSING = object()
@@ -31,27 +35,28 @@ class Source:
     node: FunctionNode
     lines: tuple[str, ...]
     """The whole file."""
+    code: weakref.ref[CodeType]
 
     @property
     def text(self) -> str:
         return "".join(self.lines[self.node.lineno - 1 : self.node.end_lineno])
 
 
-# By code object and then by file, since equal code in two files compares equal.
-_sources: WeakKeyDictionary[CodeType, dict[str, Source]] = WeakKeyDictionary()
+_sources: dict[int, Source] = {}
+"""By the identity of the code, since equal code can come from other files or annotations."""
 
 
 def source_of(function: FunctionType) -> Source:
     """Raises `GpuCompileError` if the source is not to be had, or is no longer the function's."""
     code = function.__code__
-    by_file = _sources.setdefault(code, {})
-    if code.co_filename not in by_file:
-        by_file[code.co_filename] = _find(function)
-    return by_file[code.co_filename]
+    if (source := _sources.get(key := id(code))) is None:
+        forget = _sources.pop
+        found = Source(*_find(code, function), weakref.ref(code, lambda _: forget(key, None)))
+        source = _sources.setdefault(key, found)
+    return source
 
 
-def _find(function: FunctionType) -> Source:
-    code = function.__code__
+def _find(code: CodeType, function: FunctionType) -> tuple[str, FunctionNode, tuple[str, ...]]:
     file = code.co_filename
 
     def failure(reason: str, fix: str) -> GpuCompileError:
@@ -59,6 +64,10 @@ def _find(function: FunctionType) -> Source:
             reason, (Frame(file, code.co_firstlineno, 0, code.co_name, ""),), fix
         )
 
+    for cell in notebooks.timed_cells() if notebooks.is_timed(file) else ():
+        with suppress(SyntaxError):
+            if node := _compiled_to(code, cell):
+                return notebooks.file_for(cell), node, cell
     try:
         linecache.checkcache(file)
         lines = tuple(linecache.getlines(file, function.__globals__) or inspect.findsource(code)[0])
@@ -68,24 +77,68 @@ def _find(function: FunctionType) -> Source:
             "define it in a file or a notebook, not through exec(), `python -c` or an old REPL",
         ) from None
     try:
-        nodes = [node for node in _functions_in(lines) if _is_source_of(node, code)]
+        node = None if _may_have_changed(code) else _at_place_of(code, lines)
+        node = node or _compiled_to(code, lines) or _reloaded_as(code, lines)
     except SyntaxError:
-        nodes = []
+        node = None
     except RecursionError:
         raise failure(f"{file} nests too deeply for Python to parse", "split it up") from None
-    if not nodes or _has_changed(code, lines):
+    if node is None:
         raise failure(
             f"the source of {code.co_name} has changed since it was imported",
             "reload its module, or restart Python",
         )
-    return Source(file, max(nodes, key=lambda node: node.col_offset), lines)
+    return file, node, lines
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Python gave its warnings when it compiled the file. The filters are shared by all threads."""
+    with lock_of(_quietly), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @lru_cache(maxsize=8)
-def _functions_in(lines: tuple[str, ...]) -> list[FunctionNode]:
-    with warnings.catch_warnings(action="ignore"):  # Python gave them when it compiled the file
+def _parsed(lines: tuple[str, ...]) -> tuple[ast.Module, list[FunctionNode]]:
+    with _quietly():
         tree = ast.parse("".join(lines))
+    return tree, _functions_in(tree)
+
+
+def _functions_in(tree: ast.AST) -> list[FunctionNode]:
     return [node for node in ast.walk(tree) if isinstance(node, FunctionNode)]
+
+
+def _at_place_of(code: CodeType, lines: tuple[str, ...]) -> FunctionNode | None:
+    """The function that stands where the code says that it came from."""
+    nodes = [node for node in _parsed(lines)[1] if _is_source_of(node, code)]
+    return max(nodes, key=lambda node: node.col_offset, default=None)
+
+
+def _compiled_to(code: CodeType, lines: tuple[str, ...]) -> FunctionNode | None:
+    """The function that compiles to this code, even if edits around it have moved it."""
+    twins = _codes_in(lines).get(_outline(code), [])
+    if any(twin.co_firstlineno == code.co_firstlineno for twin in twins) and (
+        node := _at_place_of(code, lines)
+    ):
+        return node
+    nearest = min(twins, key=lambda c: abs(c.co_firstlineno - code.co_firstlineno), default=None)
+    return nearest and _at_place_of(nearest, lines)
+
+
+def _reloaded_as(code: CodeType, lines: tuple[str, ...]) -> FunctionNode | None:
+    """IPython's `%autoreload` compiles an edited `def` alone, from its unparsed syntax tree."""
+    is_method = code.co_qualname.startswith(f"{notebooks.RELOADED_CLASS}.")
+    outermost = code.co_qualname.split(".")[1 if is_method else 0]
+    for original in _parsed(lines)[1]:
+        if isinstance(original, ast.FunctionDef) and original.name == outermost:
+            text = ast.unparse(original)
+            if is_method:
+                text = f"class {notebooks.RELOADED_CLASS}:\n{textwrap.indent(text, '    ')}"
+            alone = tuple(text.splitlines(keepends=True))
+            if twin := _compiled_to(code, alone):
+                return _functions_in(original)[_parsed(alone)[1].index(twin)]
+    return None
 
 
 def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
@@ -103,31 +156,31 @@ def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
     return any(start <= place < end for place in places)
 
 
-def _has_changed(code: CodeType, lines: tuple[str, ...]) -> bool:
+def _may_have_changed(code: CodeType) -> bool:
     """Only a file saved while we ran is compared, since import hooks may rewrite code."""
     try:
-        if os.path.getmtime(code.co_filename) < _STARTED or "@pytest_ar" in code.co_names:
-            return False
+        return os.path.getmtime(code.co_filename) >= _STARTED and "@pytest_ar" not in code.co_names
     except OSError:
         return False
-    return _outline(code) not in _outlines_in(lines)
 
 
 def _outline(code: CodeType) -> str:
+    """What some code does, wherever it stands."""
     constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
-    return repr((code.co_name, code.co_firstlineno, code.co_code, code.co_names, constants))
+    names = code.co_qualname, code.co_names, code.co_varnames, code.co_freevars
+    return repr((names, code.co_code, constants))
 
 
 @lru_cache(maxsize=8)
-def _outlines_in(lines: tuple[str, ...]) -> set[str]:
-    def nested(code: CodeType) -> Iterator[CodeType]:
-        yield code
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                yield from nested(constant)
-
-    with warnings.catch_warnings(action="ignore"):
-        return set(map(_outline, nested(compile("".join(lines), "", "exec", dont_inherit=True))))
+def _codes_in(lines: tuple[str, ...]) -> dict[str, list[CodeType]]:
+    """The code of every function in a file, by outline."""
+    with _quietly():
+        pending = [compile("".join(lines), "", "exec", dont_inherit=True)]
+    found: dict[str, list[CodeType]] = {}
+    for code in pending:
+        found.setdefault(_outline(code), []).append(code)
+        pending += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return found
 
 
 def closure_cell(function: FunctionType, name: str) -> object | None:
@@ -141,12 +194,12 @@ def closure_cell(function: FunctionType, name: str) -> object | None:
 def value_of(function: FunctionType, name: str) -> object:
     """What a name that the function does not assign stands for now, or `MISSING`."""
     if (cell := closure_cell(function, name)) is not None:
-        return contents_of(cell)
+        return _contents_of(cell)
     found = function.__globals__.get(name, MISSING)
     return getattr(builtins, name, MISSING) if found is MISSING else found
 
 
-def contents_of(cell: object) -> object:
+def _contents_of(cell: object) -> object:
     try:
         return cell.cell_contents  # type: ignore[attr-defined]
     except ValueError:
@@ -157,16 +210,3 @@ def is_library(module: str | None) -> bool:
     """Whether the compiler knows this module's names by heart, and never reads their source."""
     name = module or ""
     return name == "cthreads" or name.partition(".")[0] in _LIBRARIES or name.startswith(_OURS)
-
-
-def function_behind(obj: object) -> tuple[object, tuple[object, ...], dict[str, object]] | None:
-    """For a callable that is no function: what calling it calls, and the arguments that it adds."""
-    if isinstance(obj, partial):
-        return obj.func, obj.args, obj.keywords
-    if isinstance(obj, _lru_cache_wrapper):
-        return obj.__wrapped__, (), {}
-    if isinstance(obj, MethodType):
-        return obj.__func__, (obj.__self__,), {}
-    method = inspect.getattr_static(type(obj), "__call__", None)
-    is_written = isinstance(method, FunctionType) and not is_library(method.__module__)
-    return (method, (obj,), {}) if is_written else None

@@ -7,11 +7,24 @@ import warnings
 from collections.abc import Iterable
 from types import FunctionType
 
+from cthreads.abi import Record
 from cthreads.errors import GpuWarning
+from cthreads.lang.source import is_library
+from cthreads.lang.types import element_of
 
-ITEM_METHODS = frozenset(("__getitem__", "__setitem__", "__len__", "__iter__", "__contains__"))
-"""The methods through which code reaches the items of a collection."""
-
+_ITEM_METHODS = ("__getitem__", "__setitem__", "__len__", "__iter__", "__contains__")
+_LOOKUP_METHODS = ("__getitem__", "__contains__", "__missing__")
+_BINARY = (
+    *("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow"),
+    *("lshift", "rshift", "and", "or", "xor"),
+)
+_UNARY = ("neg", "pos", "abs", "invert", "bool", "int", "float", "index", "round")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_NUMBER_METHODS = [
+    f"__{name}__" for name in (*_BINARY, *(f"r{each}" for each in _BINARY), *_UNARY, *_COMPARISONS)
+]
+_FAITHFUL = ("numpy.memmap", "numpy.rec.recarray", "numpy.recarray")
+"""Subclasses of ndarray that override indexing only to choose the class of a view."""
 _HOST_METHODS = frozenset(
     f"__{name}__"
     for name in (
@@ -27,21 +40,28 @@ def is_written(member: object) -> bool:
     return isinstance(member, FunctionType) and member.__code__.co_filename != "<string>"
 
 
-def overridden(cls: type, base: type, names: Iterable[str]) -> list[str]:
-    """Those of the names that `cls` takes from a class outside `base` and its ancestors."""
-    added = [vars(class_) for class_ in cls.__mro__ if class_ not in base.__mro__]
-    return sorted(name for name in names if any(name in members for members in added))
+def overrides(cls: type, base: type) -> list[str]:
+    """The members of `cls` that a kernel misses, if it takes an instance for one of `base`.
+
+    `base` is a struct's class, a Python number type, a builtin collection or `ndarray`.
+    """
+    added = [each for each in cls.__mro__ if each not in base.__mro__]
+    names: Iterable[str]
+    if isinstance(record := element_of(base), Record):
+        names = _struct_members(cls, base) - {field.name for field in record.fields}
+    elif issubclass(base, int | float | complex):
+        names, added = _NUMBER_METHODS, [each for each in added if not is_library(each.__module__)]
+    else:
+        names = _LOOKUP_METHODS if base in (dict, set, frozenset) else _ITEM_METHODS
+        added = [each for each in added if f"{each.__module__}.{each.__name__}" not in _FAITHFUL]
+    return sorted(name for name in names if any(name in vars(each) for each in added))
 
 
-def overridden_in_struct(cls: type, base: type, fields: Iterable[str]) -> list[str]:
-    """The methods, properties and class attributes in which `cls` differs from a struct."""
+def _struct_members(cls: type, base: type) -> set[str]:
+    """What a struct has, and the special methods that a subclass could add to it."""
     inherited = {name for name in dir(base) if not name.startswith("__") and name != "_abc_impl"}
-    special = {
-        name
-        for name in dir(cls)
-        if name.startswith("__") and name not in _HOST_METHODS and is_written(getattr(cls, name, 0))
-    }
-    return overridden(cls, base, (inherited | special) - set(fields))
+    special = {name for name in dir(cls) if name.startswith("__") and name not in _HOST_METHODS}
+    return inherited | {name for name in special if is_written(getattr(cls, name, None))}
 
 
 def overrides_message(subject: str, base: type, names: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from cthreads.compiler.facts import Facts
 from cthreads.gpu import Gpu, GpuCompileError, gpu
 
 PROGRAM = """
@@ -93,9 +94,7 @@ def test_a_struct_beside_a_module_of_helpers_is_examined_once(run, module_from, 
     )
     module.helpers, out = module_from("def double(x): return 2 * x"), [0]
     run(module.kernel, module.Point(1), out)
-    monkeypatch.setattr(
-        "cthreads.compiler.kernel.Snapshot", lambda _: pytest.fail("examined again")
-    )
+    monkeypatch.setattr(Facts, "renew", lambda _: pytest.fail("examined again"))
     run(module.kernel, module.Point(2), out)
     assert out == [4]
 

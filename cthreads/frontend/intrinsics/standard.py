@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.abi import INT, Scalar
-from cthreads.frontend import comparisons, indexing, operators, storage
-from cthreads.frontend.constants import lift
+from cthreads.frontend import comparisons, indexing, names, operators, storage
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import expect_number, settle, static_integer
 from cthreads.frontend.promotion import RANKS
@@ -50,8 +49,11 @@ def _map(cx: Context, function: Value, iterable: Value, /) -> Value:
 
 def _limits(function: Any) -> Callable[..., Value]:
     def handler(cx: Context, dtype: Value, /) -> Value:
+        given = dtype.obj if isinstance(dtype, Const) else ()
+        if not isinstance(given, np.dtype | int | float | str) and element_of(given) is None:
+            given = cx.reads.attribute(given, "dtype")
         try:
-            return Const(function(getattr(dtype, "obj", ())))
+            return Const(function(given))
         except (TypeError, ValueError):
             raise cx.error(f"np.{function.__name__}() cannot take {describe(dtype)}") from None
 
@@ -117,8 +119,8 @@ def _reshape(cx: Context, array: Value, first: Value, /, *rest: Value) -> Value:
 def member_by_value(cls: type[Enum], cx: Context, value: Value, /) -> Value:
     """`cls(value)`. A member that is a number as well stays that number."""
     b, place = cx.b, cx.b.constant(-1)
-    for k, member in enumerate(cls):
-        place = b("select", comparisons.equal(cx, value, lift(cx, member.value)), k, place)
+    for k, each in enumerate(names.member_values(cx, cls)):
+        place = b("select", comparisons.equal(cx, value, each), k, place)
     if not issubclass(cls, IntFlag):  # which takes any combination
         text = f"{{}} is not a valid {cls.__name__}"
         cx.check(b("below", place, len(cls)), ValueError, text, settle(cx, value).value)
