@@ -94,7 +94,8 @@ class Target:
     has_ieee_roots: tuple[int, ...] = ()
     """Float widths whose `Sqrt` and `InverseSqrt` also take NaN, negative and denormal numbers."""
     keeps_order: tuple[int, ...] = ()
-    """Float widths whose arithmetic is not reassociated, even without `NoContraction`."""
+    """Float widths whose arithmetic is not reassociated, even without `NoContraction`, in a module
+    that asks to preserve NaN."""
     adds_floats_atomically: tuple[int, ...] = ()
     """Float widths with `shaderBufferFloatNAtomicAdd`. Others get a compare-exchange loop."""
     matrix_unit: MatrixUnit | None = None

@@ -55,7 +55,7 @@ def emit_atomic(
     def attempt(now: Ids) -> tuple[int, Ids]:
         old = f.bitcast(now[0], bits, scalar)
         if kind == "add":
-            new = f.op("FAdd", scalar, old, values[0])
+            new = f.precise("FAdd", scalar, old, values[0])
         else:
             pair = (values[0], old) if kind == "min" else (old, values[0])
             is_better, is_nan = f.op("FOrdLessThan", BOOL, *pair), f.op("IsNan", BOOL, values[0])

@@ -152,6 +152,11 @@ class _Emitter:
         self.ids[value] = self.w.constant(number, scalar)
         return self.ids[value]
 
+    def hidden(self, f: Function, value: int, scalar: abi.Scalar) -> int:
+        """The same float, which the driver can no longer know at compile time."""
+        always = f.op("IEqual", BOOL, self.inputs.hidden_zero(f), self.w.constant(0))
+        return f.op("Select", scalar, always, value, self.w.constant(1.0, scalar))
+
     def types(self, values: Sequence[SSAValue]) -> list[int]:
         return [self.w.type(type_of(value)) for value in values]
 
@@ -221,6 +226,11 @@ class _Emitter:
                 sign = self.w.constant(-(1 << 63), source)  # flipping it makes the order unsigned
                 flipped = [f.op("BitwiseXor", source, x, sign) for x in operands]
                 return f.op("ULessThan" if order == "lt" else "ULessThanEqual", target, *flipped)
+            case "native_div" if self.target.folds_zeros:  # also zeros that only the driver finds
+                operands = [
+                    x if constant_of(value) is not None else self.hidden(f, x, source)
+                    for x, value in zip(operands, op.args, strict=True)
+                ]
         name = op.PRIMITIVE.instruction(source)
         assert name
         return (f.precise if name in _CONTRACTIBLE else f.op)(name, target, *operands)

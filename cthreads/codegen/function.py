@@ -55,7 +55,9 @@ class Function:
         Drivers reassociate whatever does not forbid it, and drop a narrowing that is widened again.
         """
         result = self.op(name, type_, *operands)
-        if type_.kind == "f" and type_.size * 8 not in self.w.target.keeps_order:
+        target, width = self.w.target, type_.size * 8
+        is_kept = width in target.keeps_order and width in target.preserves_specials
+        if type_.kind == "f" and not is_kept:
             self.w.decorate(result, Decoration.NoContraction)
         return result
 

@@ -7,11 +7,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from math_support import assert_same, columns, combinations
+from numpy.typing import NDArray
 
-from benchmarks.accuracy import FLOATS, mapped, on_device, special_values
+from benchmarks.accuracy import FLOATS, T, mapped, on_device, special_values
 from cthreads.abi import PROFILES
 from cthreads.compiler import pipeline
-from cthreads.gpu import simulate
+from cthreads.gpu import GlobalIdx, Gpu, simulate
 from cthreads.ir.primitives import PRIMITIVES
 from cthreads.passes.lower_division import LowerDivisionPass
 
@@ -136,6 +137,21 @@ def test_what_stands_on_division_is_exact_too(dtype, needs):
     whole, y = combinations(np.arange(1, 120, dtype=dtype), 2)
     got = columns(derived, whole * y, y, launch=on_device, count=7)
     np.testing.assert_array_equal(got, [whole, whole, 0 * whole, whole, whole, 1 / y, 1 / y])
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+def test_a_zero_that_only_the_driver_can_foresee_divides_like_any_other(dtype, needs):
+    needs(dtype)
+
+    @Gpu(block=4)
+    def divide(x: NDArray[T], out: NDArray[T]) -> None:
+        i, zero = GlobalIdx.x, dtype(len(x[:0]))
+        out[0, i], out[1, i], out[2, i] = zero / x[i], x[i] / zero, zero / zero
+
+    x, out = np.array([0, np.nan, -1, np.inf], dtype), np.zeros((3, 4), dtype)
+    on_device(divide, x, out, grid=4)
+    with np.errstate(all="ignore"):
+        assert_same(out.ravel(), np.concatenate([0 / x, x / 0, x * np.nan]))
 
 
 def fused(a, b, c):
