@@ -19,14 +19,13 @@ _LAVAPIPE = replace(_PROCESSOR, cuts_loops=True, folds_zeros=True, loads_for_idl
 PROFILES = {
     "generic": Target(),
     "nvidia": Target(
-        rounds_to_nearest=_ALL_WIDTHS,
-        preserves_denormals=(16,),
         divides_exactly=(64,),
         refines_reciprocals=(32,),
         has_ieee_roots=(32, 64),
         adds_floats_atomically=(32,),
         matrix_unit=MatrixUnit(16, 16, 16, 32),
         skips_integer_reductions=True,
+        drops_narrowings=True,
     ),
     # On these two a float32 root is one instruction, but a float64 root is the driver's iteration.
     "amd": Target(rounds_to_nearest=_ALL_WIDTHS, has_ieee_roots=(32,)),

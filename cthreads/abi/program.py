@@ -126,6 +126,9 @@ class Target:
     """The driver drops an atomic's acquire or release, as MoltenVK does."""
     exchanges_only_words: bool = False
     """Subgroup operations take no 64-bit integers, as in Metal."""
+    drops_narrowings: bool = False
+    """The driver skips a conversion to float16 that is widened again, in spite of
+    `NoContraction`, as NVIDIA's (580) does."""
     rounds_unsigned_twice: bool = False
     """The driver converts a uint32's low 31 bits to a float and then adds 2**31, as SwiftShader
     does."""

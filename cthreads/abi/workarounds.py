@@ -19,7 +19,8 @@ from cthreads.abi.program import NARROW_TYPES, Notice, Program, Target
 Concern = Callable[[Program], bool]
 
 _HEADER_WORDS = 5
-_EXT_INST, _TYPE_FLOAT, _CONSTANT, _CONVERT_U_TO_F, _FDIV = 12, 22, 43, 112, 136
+_EXT_INST, _TYPE_FLOAT, _CONSTANT, _FDIV = 12, 22, 43, 136
+_CONVERT_U_TO_F, _F_CONVERT = 112, 115
 _ATOMIC_LOAD, _ATOMIC_STORE, _LOOP_MERGE = 227, 228, 246
 _ROOTS = (31, 32)
 """`Sqrt` and `InverseSqrt`, among the extended instructions."""
@@ -123,6 +124,10 @@ WORKAROUNDS = {
         "its subgroups cannot exchange 64-bit integers",
         _needs("shaderSubgroupExtendedTypes"),
         is_required=True,
+    ),
+    "drops_narrowings": Workaround(
+        "it skips the rounding to a float16 that is widened again",
+        lambda program: _needs("shaderFloat16")(program) and _uses(_F_CONVERT)(program),
     ),
     "rounds_unsigned_twice": Workaround(
         "it rounds twice from a large uint32 to a float", _uses(_CONVERT_U_TO_F)

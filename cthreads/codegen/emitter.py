@@ -26,7 +26,7 @@ from cthreads.ir.preconditions import parse_condition, required_by
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import entries_of, functions_of, memory_of, ops_in, walk
-from cthreads.ir.types import BOOL, I32, I64, U32, ArrayType, type_of
+from cthreads.ir.types import BOOL, F16, I32, I64, U32, ArrayType, type_of
 
 _CONTRACTIBLE = {"FAdd", "FSub", "FMul", "FDiv", "FNegate", "GLSL.Fma"}
 
@@ -157,6 +157,13 @@ class _Emitter:
         always = f.op("IEqual", BOOL, self.inputs.hidden_zero(f), self.w.constant(0))
         return f.op("Select", scalar, always, value, self.w.constant(1.0, scalar))
 
+    def hidden_half(self, f: Function, half: int) -> int:
+        """The same float16, by way of its bits, so that the driver cannot tell what it was."""
+        pair = self.w.type(F16, 2)
+        bits = f.op("Bitcast", U32, f.op("CompositeConstruct", pair, half, half))
+        bits = f.op("BitwiseXor", U32, bits, self.inputs.hidden_zero(f))
+        return f.op("CompositeExtract", F16, f.op("Bitcast", pair, bits), 0)
+
     def types(self, values: Sequence[SSAValue]) -> list[int]:
         return [self.w.type(type_of(value)) for value in values]
 
@@ -209,6 +216,8 @@ class _Emitter:
     def primitive(self, f: Function, op: PrimitiveOp, operands: list[int]) -> int:
         source, target = type_of(op.args[-1]), type_of(op.results[0])
         match op.PRIMITIVE.name:
+            case "convert" if self.target.drops_narrowings and target == F16:
+                return self.hidden_half(f, f.convert(operands[0], source, target))
             case "convert":
                 return f.convert(operands[0], source, target)
             case "bitcast":

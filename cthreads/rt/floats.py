@@ -9,8 +9,8 @@ from cthreads.abi import Target
 from cthreads.errors import VulkanInitFailed
 from cthreads.rt.vk import Handle
 
-_MOLTENVK = 14
-"""A VkDriverId."""
+_NVIDIA, _MOLTENVK = 4, 14
+"""Two of VkDriverId."""
 _EACH_WIDTH_APART = 1
 """VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL"""
 
@@ -34,11 +34,15 @@ def with_float_traits(target: Target, properties: Handle) -> Target:
             f"{_METAL_FAST_MATH}={setting} lets Metal reorder arithmetic and lose NaN, so kernels "
             "would give wrong results: unset it, and use @Gpu(fast_math=True) where you want speed"
         )
+    target = replace(target, preserves_specials=widths("SignedZeroInfNanPreserve"))
+    if properties.driverID == _NVIDIA:
+        # It rounds to nearest and keeps float16 denormals unasked. Asked, it takes slower
+        # instructions for float32, of which some flush denormals and others do not.
+        return target
     # Where the widths are tied together, the driver chooses, so that the wider ones stay as fast.
     is_apart = properties.denormBehaviorIndependence == _EACH_WIDTH_APART
     return replace(
         target,
-        preserves_specials=widths("SignedZeroInfNanPreserve"),
         rounds_to_nearest=widths("RoundingModeRTE"),
         preserves_denormals=(16,) if is_apart and 16 in widths("DenormPreserve") else (),
     )

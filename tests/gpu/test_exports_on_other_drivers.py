@@ -47,6 +47,10 @@ def negates(x: list[bool]) -> None:
     x[0] = not x[1]
 
 
+def halves(x: NDArray[np.float32]) -> None:
+    x[0] = np.float16(x[1])
+
+
 def divides(x: NDArray[np.float64]) -> None:
     x[0] /= x[1]
 
@@ -54,7 +58,7 @@ def divides(x: NDArray[np.float64]) -> None:
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     path, variants = tmp_path_factory.mktemp("exports") / "kernel", {}
-    for function in loops, publishes, reduces, negates, divides:
+    for function in loops, publishes, reduces, negates, halves, divides:
         export(Gpu(checks=False)(function), path)
         variants[function] = variants_in(path)
     return variants
@@ -82,6 +86,7 @@ def test_every_device_gets_a_variant_with_its_workarounds(exported, name):
         (publishes, {"metal", "old-lavapipe"}, set()),
         (reduces, {"nvidia"}, {"swiftshader"}),
         (negates, set(), {"swiftshader"}),
+        (halves, {"nvidia", "lavapipe", "old-lavapipe"}, {"swiftshader"}),
     ],
 )
 def test_a_missing_workaround_touches_only_what_it_concerns(

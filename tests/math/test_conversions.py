@@ -67,8 +67,11 @@ def test_a_conversion_rounds_once(source, target):
     assert_same(got, converted(x, target), x)
 
 
+@pytest.mark.parametrize("workaround", [{}, {"drops_narrowings": True}], ids=["own", "hidden"])
 @pytest.mark.parametrize(("wide", "narrow"), NARROWINGS)
-def test_a_narrowing_that_is_widened_again_still_rounds(wide, narrow):
+def test_a_narrowing_that_is_widened_again_still_rounds(wide, narrow, workaround, compile_for):
+    compile_for(**workaround)
+
     @Gpu
     def routes(n: int, x: NDArray[T], spare: np.ndarray, out: NDArray[T]) -> None:
         i = GlobalIdx.x
@@ -96,12 +99,17 @@ def test_a_narrowing_that_is_widened_again_still_rounds(wide, narrow):
         out[9, i] = v == narrow(v)
         out[10, i] = narrow(v) * narrow(v)
         out[11, i] = narrow(v * v)
+        out[12, i] = abs(narrow(v))
+        out[13, i] = narrow(v) + narrow(0.3)
+        out[14, i] = narrow(v) < narrow(v * 1.00000012)
+        out[15, i] = narrow(v) / narrow(3)
 
     x = np.random.default_rng(0).uniform(0.1, 100, 64).astype(wide)
-    out = np.zeros((12, 64), wide)
+    out = np.zeros((16, 64), wide)
     gpu(routes, 64, x, np.zeros((2, 64), narrow), out).join()
     rounded = x.astype(narrow)
     expected = [*[rounded] * 8, x - rounded, x == rounded, rounded * rounded, narrow(x * x)]
+    expected += [rounded, rounded + narrow(0.3), rounded < narrow(x * 1.00000012), rounded / 3]
     assert [k for k, row in enumerate(expected) if (out[k] != row).any()] == []
 
 

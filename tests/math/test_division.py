@@ -1,7 +1,6 @@
 """Float division is correctly rounded over the whole range, whichever way a driver gets there."""
 
 import random
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -81,17 +80,10 @@ def assert_quotients(got, x, y):
 
 
 @pytest.fixture(params=["own profile", "unknown driver"])
-def any_profile(request, monkeypatch, tmp_path):
+def any_profile(request, compile_for):
     """Run as on this driver, and again as on one whose division must be corrected the long way."""
-    if request.param == "own profile":
-        return
-    passes_for = pipeline.passes_for
-
-    def distrustful(target, **options):
-        return passes_for(replace(target, divides_exactly=(), refines_reciprocals=()), **options)
-
-    monkeypatch.setattr(pipeline, "passes_for", distrustful)
-    monkeypatch.setenv("CTHREADS_CACHE_DIR", str(tmp_path))
+    if request.param == "unknown driver":
+        compile_for(divides_exactly=(), refines_reciprocals=())
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
