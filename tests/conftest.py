@@ -25,6 +25,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -157,6 +158,22 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def needs(request: pytest.FixtureRequest) -> Callable[..., None]:
     """The `needs` marker as a function: `needs(dtype)` skips the rest of the test."""
     return partial(_skip_unless_device_has, request.node)
+
+
+@pytest.fixture
+def compile_for(monkeypatch: pytest.MonkeyPatch) -> Callable[..., None]:
+    """Changes fields of the device's `Target`, to run another driver's workarounds on this one."""
+    from cthreads.compiler import Build
+
+    program = Build.program
+
+    def change(**fields: Any) -> None:
+        def changed(build: Build, signature: Any, target: Any, *rest: Any) -> Any:
+            return program(build, signature, replace(target, **fields), *rest)
+
+        monkeypatch.setattr(Build, "program", changed)
+
+    return change
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ PROFILES = {
     ),
     # On these two a float32 root is one instruction, but a float64 root is the driver's iteration.
     "amd": Target(rounds_to_nearest=_ALL_WIDTHS, has_ieee_roots=(32,)),
-    "intel": Target(rounds_to_nearest=_ALL_WIDTHS, has_ieee_roots=(32,)),
+    "intel": Target(rounds_to_nearest=_ALL_WIDTHS, has_ieee_roots=(32,), loses_whole_signs=True),
     # Asked to preserve NaN, MoltenVK compiles in Metal's safe mode, with its precise functions.
     "metal": Target(
         preserves_specials=(16, 32),
@@ -38,6 +38,7 @@ PROFILES = {
         keeps_order=(16, 32),
         relaxes_atomics=True,
         exchanges_only_words=True,
+        calls_for_high_products=True,
     ),
     "lavapipe": _LAVAPIPE,
     "old-lavapipe": replace(

@@ -129,6 +129,10 @@ class Target:
     drops_narrowings: bool = False
     """The driver skips a conversion to float16 that is widened again, in spite of
     `NoContraction`, as NVIDIA's (580) does."""
+    loses_whole_signs: bool = False
+    """A float64 that `Floor` or `Ceil` takes to zero may get the wrong sign, as in Intel's ANV."""
+    calls_for_high_products: bool = False
+    """Each `OpUMulExtended` becomes a call that is not optimised, as SPIRV-Cross writes it."""
     rounds_unsigned_twice: bool = False
     """The driver converts a uint32's low 31 bits to a float and then adds 2**31, as SwiftShader
     does."""

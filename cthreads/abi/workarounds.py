@@ -22,8 +22,8 @@ _HEADER_WORDS = 5
 _EXT_INST, _TYPE_FLOAT, _CONSTANT, _FDIV = 12, 22, 43, 136
 _CONVERT_U_TO_F, _F_CONVERT = 112, 115
 _ATOMIC_LOAD, _ATOMIC_STORE, _LOOP_MERGE = 227, 228, 246
-_ROOTS = (31, 32)
-"""`Sqrt` and `InverseSqrt`, among the extended instructions."""
+_FLOOR, _CEIL, _SQRT, _INVERSE_SQRT = 8, 9, 31, 32
+"""Among the extended instructions."""
 _FLOAT_FEATURES = (
     "preserves_specials",
     "rounds_to_nearest",
@@ -129,6 +129,14 @@ WORKAROUNDS = {
         "it skips the rounding to a float16 that is widened again",
         lambda program: _needs("shaderFloat16")(program) and _uses(_F_CONVERT)(program),
     ),
+    "loses_whole_signs": Workaround(
+        "its float64 floor and ceil may give a zero the wrong sign",
+        lambda program: 64 in _widths_of(program.spirv, _FLOOR, _CEIL),
+    ),
+    "calls_for_high_products": Workaround(
+        "it is slow at the high word of a product",
+        lambda program: False,  # the result is right either way
+    ),
     "rounds_unsigned_twice": Workaround(
         "it rounds twice from a large uint32 to a float", _uses(_CONVERT_U_TO_F)
     ),
@@ -137,17 +145,27 @@ WORKAROUNDS = {
 
 
 @lru_cache(maxsize=64)
+def _widths_of(spirv: bytes, *extended: int) -> set[int]:
+    """The widths of the floats to which a module applies these extended instructions."""
+    widths, found = {}, set()
+    for opcode, operands in _instructions(spirv):
+        if opcode == _TYPE_FLOAT:
+            widths[operands[0]] = operands[1]
+        elif opcode == _EXT_INST and operands[3] in extended:
+            found.add(widths[operands[0]])
+    return found
+
+
+@lru_cache(maxsize=64)
 def _float_widths(spirv: bytes) -> tuple[set[int], set[int], set[int]]:
     """The widths of a module's floats, of those that it divides, and of its square roots."""
-    widths, quotients, roots = {}, set(), set()
+    widths, quotients = {}, set()
     for opcode, operands in _instructions(spirv):
         if opcode == _TYPE_FLOAT:
             widths[operands[0]] = operands[1]
         elif opcode == _FDIV:
             quotients.add(widths[operands[0]])
-        elif opcode == _EXT_INST and operands[3] in _ROOTS:
-            roots.add(widths[operands[0]])
-    return set(widths.values()), quotients, roots
+    return set(widths.values()), quotients, _widths_of(spirv, _SQRT, _INVERSE_SQRT)
 
 
 def _counts_on_more(built: Target, device: Target, trait: str, widths: set[int]) -> bool:

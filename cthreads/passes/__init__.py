@@ -71,9 +71,11 @@ def default_pipeline(
         WidenPass(assume, denied, max_workgroup, max_lanes),
         MergeAccessesPass(assume, denied),
         LowerChecksPass(),
-        LegalizePass(),
+        LegalizePass(target.calls_for_high_products),
         LowerDivisionPass(target.divides_exactly, target.refines_reciprocals),
-        LegalizeFloatsPass(target.has_ieee_roots, target.rounds_unsigned_twice),
+        LegalizeFloatsPass(
+            target.has_ieee_roots, target.rounds_unsigned_twice, target.loses_whole_signs
+        ),
         PackNarrowArraysPass(target.emulated_types),
         EmulateNarrowNumbersPass(target.emulated_types),
         FlattenPass(),

@@ -22,6 +22,12 @@ def from_top_word(b: Builder, word: SSAValue, scalar: Scalar) -> SSAValue:
     return b("from_words", b.zero(U32), word, to=F64)
 
 
+def copysign(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
+    """The float64 x with the sign of y."""
+    word = b("or", b("and", top_word(b, x), _SIGN - 1), b("and", top_word(b, y), _SIGN))
+    return b("from_words", b("low_word", x, to=U32), word, to=F64)
+
+
 def reciprocal_of_limit(b: Builder, x: SSAValue) -> SSAValue:
     """`1 / x` for an x that is zero or infinite, with its sign."""
     infinity = top_word(b, b.constant(float("inf"), type_of(x)))

@@ -6,6 +6,8 @@ remainders of negative numbers undefined, so Python's division is built from uns
 A shuffle that every lane reaches is marked, since the others must ask who is there.
 
     wrap(i, n)        ->        select(i < 0, i + n, i)
+
+With `split_products`, `mulhi` is built from products of 16-bit halves too.
 """
 
 from __future__ import annotations
@@ -31,14 +33,16 @@ from cthreads.passes.base import FunctionPass
 @dataclass(frozen=True)
 class LegalizePass(FunctionPass):
     name = "legalize"
+    split_products: bool = False
 
     def run(self, function: KernelOp) -> None:
         b = Builder(function.blocks[0])
+        expansions = {**_EXPANSIONS, "mulhi": _mulhi} if self.split_products else _EXPANSIONS
         if isinstance(function, ops.EntryOp):
             _mark_full_shuffles(function)
         for op in walk(function):
             if isinstance(op, PrimitiveOp):
-                if expand := _EXPANSIONS.get(op.PRIMITIVE.name):
+                if expand := expansions.get(op.PRIMITIVE.name):
                     replace(op, [expand(b.before(op), *op.args)])
             elif isinstance(op, ops.ForOp) and not counts_safely(op):
                 _count_by_distance(b.before(op), op)
@@ -89,6 +93,19 @@ def _mod(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
     if (shift := _power_of_two(y)) is not None:
         return b("and", x, (1 << shift) - 1)
     return b("sub", x, b("mul", _floordiv(b, x, y), y))
+
+
+def _mulhi(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
+    """Long multiplication in base 2**16. A product of two digits has room for a carry."""
+
+    def digits(word: SSAValue) -> tuple[SSAValue, SSAValue]:
+        return b("shr", word, 16), b("and", word, 0xFFFF)
+
+    (x_high, x_low), (y_high, y_low) = digits(x), digits(y)
+    carry = b("shr", b("mul", x_low, y_low), 16)
+    upper, middle = digits(b("add", b("mul", x_high, y_low), carry))
+    carry = b("shr", b("add", b("mul", x_low, y_high), middle), 16)
+    return b("add", b("add", b("mul", x_high, y_high), upper), carry)
 
 
 _EXPANSIONS = {"wrap": _wrap, "floordiv": _floordiv, "mod": _mod}

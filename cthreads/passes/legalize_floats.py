@@ -15,6 +15,8 @@ With `split_unsigned`, a uint32 is converted in two exact halves, so that only t
 `ieee_roots`, only their results for positive, finite numbers are used:
 
     sqrt(x)        ->        select(0 < x < inf, sqrt(x), select(x < 0, nan, x + x))
+
+With `restore_signs`, the floor or ceiling of a float64 is given the sign of its operand.
 """
 
 from __future__ import annotations
@@ -32,7 +34,7 @@ from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import walk
 from cthreads.ir.types import F16, F32, F64, U32, type_of
 from cthreads.passes.base import FunctionPass
-from cthreads.passes.float_bits import from_top_word, reciprocal_of_limit, top_word
+from cthreads.passes.float_bits import copysign, from_top_word, reciprocal_of_limit, top_word
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class LegalizeFloatsPass(FunctionPass):
     name = "legalize-floats"
     ieee_roots: tuple[int, ...] = ()
     split_unsigned: bool = False
+    restore_signs: bool = False
 
     def run(self, function: KernelOp) -> None:
         b = Builder(function.blocks[0])
@@ -51,6 +54,8 @@ class LegalizeFloatsPass(FunctionPass):
                 replace(op, [_to_half(b.before(op), x)])
             elif name == "convert" and (type_of(x), result) == (U32, F32) and self.split_unsigned:
                 replace(op, [_from_halves(b.before(op), x)])
+            elif name in ("floor", "ceil") and result == F64 and self.restore_signs:
+                replace(op, [copysign(b.before(op), b(name, x), x)])
             elif name in _ROOTS and result.size * 8 not in self.ieee_roots:
                 replace(op, [_ROOTS[name](b.before(op), x)])
 

@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 from cthreads import abi
 from cthreads.abi.bundle import read_bundle
 from cthreads.abi.workarounds import WORKAROUNDS, suitable
-from cthreads.gpu import Gpu, GpuCompileError, atomic, device_info, export, gpu, load, subgroup
+from cthreads.gpu import (
+    GlobalIdx,
+    Gpu,
+    GpuCompileError,
+    atomic,
+    device_info,
+    export,
+    gpu,
+    load,
+    subgroup,
+)
 from cthreads.rt import check_program
 
 STORED = Path(__file__).with_name("stored")
@@ -31,8 +41,8 @@ def variants_in(path):
 
 
 def loops(x: list[int]) -> None:
-    while x[0] > 1:
-        x[0] //= 2
+    while x[GlobalIdx.x] > 1:
+        x[GlobalIdx.x] //= 2
 
 
 def publishes(x: list[int]) -> None:
@@ -40,19 +50,19 @@ def publishes(x: list[int]) -> None:
 
 
 def reduces(x: list[int]) -> None:
-    x[0] = subgroup.min(x[1])
+    x[GlobalIdx.x] = subgroup.min(x[1])
 
 
 def negates(x: list[bool]) -> None:
-    x[0] = not x[1]
+    x[GlobalIdx.x] = not x[1]
 
 
 def halves(x: NDArray[np.float32]) -> None:
-    x[0] = np.float16(x[1])
+    x[GlobalIdx.x] = np.float16(x[1])
 
 
 def divides(x: NDArray[np.float64]) -> None:
-    x[0] /= x[1]
+    x[GlobalIdx.x] /= x[1]
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,10 @@ import importlib.util
 import itertools
 import sys
 import textwrap
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from cthreads.compiler import Build
 from cthreads.gpu import GlobalIdx
 from cthreads.lang.indices import IndexBuiltin
 
@@ -61,20 +59,6 @@ def _compare(got, want, rtol):
         np.testing.assert_allclose(got, want, rtol=rtol)
     else:
         np.testing.assert_array_equal(got, want)
-
-
-@pytest.fixture
-def compile_for(monkeypatch):
-    """Changes fields of the device's `Target`, to run another driver's workarounds on this one."""
-    program = Build.program
-
-    def change(**fields):
-        def changed(build, signature, target, *rest):
-            return program(build, signature, replace(target, **fields), *rest)
-
-        monkeypatch.setattr(Build, "program", changed)
-
-    return change
 
 
 @pytest.fixture

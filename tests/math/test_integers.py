@@ -24,6 +24,16 @@ def test_divisors(dtype, launch):
     assert_like_python(function, *combinations(values, 2), launch=launch)
 
 
+@pytest.mark.parametrize("is_split", [False, True], ids=["whole", "in halves"])
+def test_the_high_word_of_a_product(is_split, compile_for):
+    compile_for(calls_for_high_products=is_split)
+    edges = [0, 1, 0xFFFF, 0x10000, 0x1FFFF, 0x80000000, 0xFFFF0000, 0xFFFFFFFF]
+    words = np.append(edges, np.random.default_rng(0).integers(2**32, size=40)).astype(np.uint32)
+    a, b = combinations(words, 2)
+    got = mapped(lambda x, y: np.uint32(np.uint64(x) * np.uint64(y) >> 32), a, b)
+    assert got.tolist() == [x * y >> 32 for x, y in zip(a.tolist(), b.tolist(), strict=True)]
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.uint32, np.int64, np.uint64])
 def test_isqrt_on_both_sides_of_squares(dtype, launch):
     top = np.iinfo(dtype).max

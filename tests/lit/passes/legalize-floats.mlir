@@ -1,6 +1,7 @@
 // RUN: cthreads-opt %s -p legalize-floats,clean-up | filecheck %s --check-prefixes=CHECK,GUARDED
 // RUN: cthreads-opt %s -p 'legalize-floats{ieee_roots=64},clean-up' | filecheck %s --check-prefixes=CHECK,BARE
 // RUN: cthreads-opt %s -p 'legalize-floats{split_unsigned=true},clean-up' | filecheck %s --check-prefix=SPLIT
+// RUN: cthreads-opt %s -p 'legalize-floats{restore_signs=true},clean-up' | filecheck %s --check-prefix=SIGN
 
 kernel.entry "floats" block=[64, 1, 1] {
   %x = kernel.argument "x" offset=0 : f64
@@ -40,6 +41,19 @@ kernel.entry "unsigned" block=[64, 1, 1] {
   // SPLIT: [[HIGH:%\S+]] = kernel.mul
   // SPLIT: %a = kernel.add([[HIGH]],
   %a = kernel.convert(%n) : f32
+  kernel.print(%a) "{}"
+  kernel.yield
+}
+
+// SIGN-LABEL: kernel.entry "whole"
+kernel.entry "whole" block=[64, 1, 1] {
+  %x = kernel.argument "x" offset=0 : f64
+  // CHECK: %a = kernel.ceil(%x)
+  // SIGN:  [[WHOLE:%\S+]] = kernel.ceil(%x)
+  // SIGN:  kernel.high_word(%x)
+  // SIGN:  [[LOW:%\S+]] = kernel.low_word([[WHOLE]])
+  // SIGN:  %a = kernel.from_words([[LOW]],
+  %a = kernel.ceil(%x) : f64
   kernel.print(%a) "{}"
   kernel.yield
 }
