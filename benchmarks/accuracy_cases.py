@@ -111,7 +111,7 @@ CASES = (
     Case("x + y", lambda x, y: x + y, operator.add, _TWO, 0),
     Case("x - y", lambda x, y: x - y, operator.sub, _TWO, 0),
     Case("x * y", lambda x, y: x * y, operator.mul, _TWO, 0),
-    Case("x / y", lambda x, y: x / y, operator.truediv, _TWO),
+    Case("x / y", lambda x, y: x / y, operator.truediv, _TWO, 0),
     Case("x // y", lambda x, y: x // y, operator.floordiv, _TWO, 0, _near_multiples),
     Case("x % y", lambda x, y: x % y, operator.mod, _TWO, 0, _near_multiples),
     Case("x ** y", lambda x, y: x**y, np.power, (_POSITIVE, _WIDE), extra=_finite_powers,

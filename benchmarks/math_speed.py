@@ -20,6 +20,7 @@ T = TypeVar("T", np.float32, np.float64)
 SIZE, ROUNDS, BLOCK, STEP = 1 << 21, 1024, 256, 2.0**-9
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "3 / x": lambda x: 3 / x,
     "exp(x)": math.exp,
     "log(x)": math.log,
     "erf(x)": math.erf,

@@ -15,8 +15,8 @@ from benchmarks.timing import Figures, Plan
 from benchmarks.workloads import Workload
 from examples import black_scholes, mandelbrot, nbody
 
-# Vulkan's division and square root are not correctly rounded, so CUDA's need not be either.
-_PRECISION = ("--prec-div=false", "--prec-sqrt=false")
+# As in our kernels, division is correctly rounded and a square root need not be.
+_PRECISION = ("--prec-div=true", "--prec-sqrt=false")
 _CONSTANTS = {
     f"-D{name}={value}f"
     for example in (black_scholes, mandelbrot, nbody)
