@@ -68,6 +68,7 @@ nav:
       - source/benchmarks/README.md
   - Development:
       - architecture.md
+      - instructions.md
       - contributing.md
       - testing.md
       - random-kernels.md

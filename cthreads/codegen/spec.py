@@ -1,4 +1,7 @@
-"""The numbers that the SPIR-V 1.5 and GLSL.std.450 specifications give to what we emit."""
+"""The numbers that the SPIR-V 1.5 and GLSL.std.450 specifications give to what we emit.
+
+A new instruction also needs a row in docs/instructions.md, on its defined range and precision.
+"""
 
 from __future__ import annotations
 
