@@ -64,3 +64,4 @@ def test_spirv_cross_translates_to_metal(kernel_file):
     assert b"kernel void main0(" in done.stdout
     # For an instruction that it does not know, it writes a comment and goes on.
     assert b"unimplemented" not in done.stdout
+    assert b"optnone" not in done.stdout, "some arithmetic became a call that is not optimised"
