@@ -11,7 +11,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import partial, reduce
 
-from .fixed import BOOLS, FLOATS, PARTS, Number, Undecided, from_parts, wrap
+from .fixed import BOOLS, FLOATS, PARTS, Number, Undecided, from_parts, promote, wrap
 from .memory import Array, Cells, Clock
 from .samples import DIGITS
 
@@ -104,8 +104,9 @@ def _compare_exchange(old: float, expected: float, new: float) -> float:
 def across_lanes(calls: dict[int, list], size: int) -> dict[int, Number | tuple[Number, ...]]:
     """The results of one subgroup operation. `calls` has its name and operands, in lane order."""
     (name,) = {call[0] for call in calls.values()}
-    numbers = {lane: call[1].to(call[1].type) for lane, call in calls.items()}
-    (type_,) = {number.type for number in numbers.values()}
+    # `a < b < c` may give Python's bool in one lane, and NumPy's in another.
+    type_ = reduce(promote, (call[1].type for call in calls.values()))
+    numbers = {lane: call[1].to(type_) for lane, call in calls.items()}
 
     def source(lane: int) -> int:
         wanted = calls[lane][2].to("int").value % size if calls[lane][2:] else 0

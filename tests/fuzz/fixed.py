@@ -221,17 +221,18 @@ def _on_floats(name: str, type_: str, left: Number, right: Number) -> Number:
 
 
 def _on_complex(name: str, type_: str, left: Number, right: Number) -> Number:
-    """A real factor or divisor scales each part, as in C99 and Python 3.14."""
+    """A real operand is first made complex, as in NumPy, which shows in NaN and signed zeros."""
     function = getattr(operator, f"__{name}__")
     x, y = left.to(type_), right.to(type_)
     if name in ("add", "sub"):
         parts = function(x.real, y.real), function(x.imag, y.imag)
-    elif name in ("mul", "truediv") and right.type not in COMPLEXES:
-        parts = function(x.real, y.real), function(x.imag, y.real)
-    elif name == "mul" and left.type not in COMPLEXES:
-        parts = x.real * y.real, x.real * y.imag
     elif name == "mul":
         parts = x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real
+    elif name == "truediv" and not y:
+        parts = x.real / abs(y.real), x.imag / abs(y.real)
+    elif name == "truediv" and not y.imag:
+        zero = y.imag / y.real  # Smith's method, which here rounds only once
+        parts = (x.real + x.imag * zero) / y.real, (x.imag - x.real * zero) / y.real
     else:
         raise Undecided("only a bound on its error is promised")
     result = from_parts(type_, *parts)

@@ -78,6 +78,16 @@ def test_floats_agree_with_numpy(type_, is_delicate, expression):
     np.testing.assert_array_equal(found.columns["a"], np.array(wanted, type_))
 
 
+@pytest.mark.parametrize("expression", ["z * 0", "-2.0 * z", "z / -0.0", "z / -0.5", "1 - z"])
+def test_a_real_operand_is_made_complex_as_in_numpy(expression):
+    parts = ("0.0", "-0.0", "3.0", "-np.inf", "np.nan")
+    given = f"np.complex64([{', '.join(f'complex({x}, {y})' for x in parts for y in parts)}])"
+    with np.errstate(all="ignore"):
+        wanted = [complex(eval(expression, {"z": z})) for z in eval(given)]
+    found = outcome(f"z = a[i]\na[i] = {expression}", "a: NDArray[np.complex64]", given, size=25)
+    assert repr(found.columns["a"].tolist()) == repr(wanted)
+
+
 def test_delicate_numbers_tell_one_rounding_from_two():
     x = data("float64", (400,), 0, is_delicate=True)
     with np.errstate(over="ignore"):
@@ -107,6 +117,7 @@ def test_a_name_keeps_the_struct_that_it_was_given():
         ("out[i] = subgroup.shuffle(i, subgroup.lane - 1)", [3, 0, 1, 2, 4, 4]),
         ("if i == 3:\n    return\nout[i] = subgroup.max(i)", [2, 2, 2, 0, 5, 5]),
         ("out[i] = int(subgroup.ballot(i % 3 == 0))", [9, 9, 9, 9, 0, 0]),
+        ("out[i] = int(subgroup.any(0 < i < np.int8(3)))", [1, 1, 1, 1, 0, 0]),
         ("atomic.max(out, i % 2, i)", [4, 5, 0, 0, 0, 0]),
         ("atomic.add(out, 0, atomic.add(out, 1, 1))", [15, 6, 0, 0, 0, 0]),
     ],
