@@ -81,6 +81,18 @@ def _orders_memory(spirv: bytes) -> bool:
     return any(constants[each] for each in semantics)
 
 
+@lru_cache(maxsize=64)
+def _widths_of(spirv: bytes, *extended: int) -> set[int]:
+    """The widths of the floats to which a module applies these extended instructions."""
+    widths, found = {}, set()
+    for opcode, operands in _instructions(spirv):
+        if opcode == _TYPE_FLOAT:
+            widths[operands[0]] = operands[1]
+        elif opcode == _EXT_INST and operands[3] in extended:
+            found.add(widths[operands[0]])
+    return found
+
+
 WORKAROUNDS = {
     "lacks_int8": Workaround(
         "it has no 8-bit integers", _needs(*NARROW_TYPES["int8"]), is_required=True
@@ -142,18 +154,6 @@ WORKAROUNDS = {
     ),
 }
 """A row for each boolean of `Target`."""
-
-
-@lru_cache(maxsize=64)
-def _widths_of(spirv: bytes, *extended: int) -> set[int]:
-    """The widths of the floats to which a module applies these extended instructions."""
-    widths, found = {}, set()
-    for opcode, operands in _instructions(spirv):
-        if opcode == _TYPE_FLOAT:
-            widths[operands[0]] = operands[1]
-        elif opcode == _EXT_INST and operands[3] in extended:
-            found.add(widths[operands[0]])
-    return found
 
 
 @lru_cache(maxsize=64)
