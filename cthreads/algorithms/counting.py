@@ -7,7 +7,7 @@ import numpy as np
 
 from cthreads.algorithms import reductions
 from cthreads.algorithms.call import Call, refuse_to_record
-from cthreads.algorithms.device import require_subgroups
+from cthreads.algorithms.device import has_float64, index_dtype, workgroup
 from cthreads.algorithms.kernels import folds, histograms, prefixes
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import carries_of
@@ -35,20 +35,24 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
         bins = max(minlength, int(reductions.max(x)) + 1, 1) if x.size else minlength
     elif (bins := _capacity("bincount", out)) < max(minlength, min(x.size, 1)):
         raise ValueError(f"bincount()'s out has {bins} bins, but needs {max(minlength, 1)} or more")
-    with Call("bincount", out, (bins,), np.dtype(np.intp if weights is None else float)) as call:
+    with Call(
+        "bincount", out, (bins,), index_dtype() if weights is None else np.dtype(float)
+    ) as call:
         if x.size:
-            # 32-bit counts cannot overflow, and their atomics are on every device.
-            counts = call.zeros(bins, np.int32 if weights is None else np.float64)
             if weights is None:
-                kernel = histograms.counter(bins <= histograms.SHARED_BINS)
-                grid = (tiles(x.size, histograms.TILE) * histograms.BLOCK,)
+                # 32-bit counts cannot overflow, and their atomics are on every device.
+                counts, block = call.zeros(bins, np.int32), workgroup().size
+                kernel = histograms.counter(block, bins <= histograms.SHARED_BINS)
+                grid = (tiles(x.size, histograms.TILE) * block,)
                 call.launch(kernel, x.size, x, counts, grid=grid)
             else:
+                counts = call.zeros(bins, np.float64 if has_float64() else np.float32)
                 call.launch(histograms.weigh, x.size, x, weights, counts)
             call.copy(counts, call.target)
         else:
             call.fill(call.target, 0)
-    return call.result
+    is_new_count = out is None and weights is None
+    return call.result.astype(np.intp, copy=False) if is_new_count else call.result
 
 
 @replayed
@@ -59,14 +63,13 @@ def compress(condition: Array, x: Array, *, out: Array = None) -> Any:
     """
     condition = operand(condition, "compress()'s condition", ndim=1)
     x, n = flattened(operand(x, "compress()'s x")), condition.size
-    require_subgroups("compress")
     count = _count_set(condition) if out is None else _capacity("compress", out)
     with Call("compress", out, (count,), dtype_of(x), keeps=True) as call:
         if n:
             condition, x = call.apart(call.resident(condition)), call.apart(x)
             carries = carries_of(call, _COUNT, condition, None)
-            grid = (carries.size * prefixes.BLOCK,)
-            call.launch(prefixes.compact, n, condition, x, carries, call.target, grid=grid)
+            kernel, grid = prefixes.compactor(workgroup()), (carries.size * workgroup().size,)
+            call.launch(kernel, n, condition, x, carries, call.target, grid=grid)
     return call.result
 
 
@@ -76,6 +79,7 @@ def _capacity(name: str, out: Array) -> int:
 
 def _count_set(condition: Array) -> int:
     with Call("compress", None, (), np.dtype(np.int32)) as call:
-        first, rest = folds.sums(np.int32, prefixes.is_set), folds.sums(np.int32)
+        block = workgroup().size
+        first, rest = folds.sums(block, np.int32, prefixes.is_set), folds.sums(block, np.int32)
         reductions.fold(call, first, rest, np.int32, condition)
     return int(call.result)

@@ -1,19 +1,38 @@
 """What the algorithms need to know of the current device."""
 
-from cthreads.gpu import CThreadsGPUError, device_info
+from typing import Any
+
+import numpy as np
+
+from cthreads.algorithms.kernels.workgroups import MAX_SIZE, MIN_SIZE, Workgroup
+from cthreads.gpu import device_info
+
+_SUBGROUP_OPERATIONS = {"subgroupArithmetic", "subgroupBallot", "subgroupShuffle"}
+
+
+def workgroup() -> Workgroup:
+    info = device_info()
+    is_large = min(info.max_workgroup_invocations, info.max_workgroup_size[0]) >= MAX_SIZE
+    lanes = info.subgroup_size if info.features >= _SUBGROUP_OPERATIONS else 1
+    return Workgroup(MAX_SIZE if is_large else MIN_SIZE, lanes)
+
+
+def shared_bytes() -> int:
+    return device_info().max_shared_bytes
+
+
+def index_dtype() -> np.dtype[Any]:
+    """What the device writes indices and counts as. They fit in 32 bits, where it has no more."""
+    return np.dtype(np.intp if "shaderInt64" in device_info().features else np.int32)
+
+
+def has_float64() -> bool:
+    return "shaderFloat64" in device_info().features
 
 
 def starts_workgroups_in_order() -> bool:
     """A software driver gives each thread a long stretch of them instead."""
     return not device_info().software
-
-
-def require_subgroups(name: str) -> None:
-    """Shared arrays have room for subgroups of at least 8 lanes, and a ballot for at most 64."""
-    if not 8 <= (info := device_info()).subgroup_size <= 64:
-        raise CThreadsGPUError(
-            f"{name}() needs subgroups of 8 to 64, but those of {info} have {info.subgroup_size}"
-        )
 
 
 def has_matrix_units() -> bool:

@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import has_matrix_units, largest_array_bytes
+from cthreads.algorithms.device import (
+    has_matrix_units,
+    largest_array_bytes,
+    shared_bytes,
+    workgroup,
+)
 from cthreads.algorithms.kernels import folds, products
 from cthreads.algorithms.kernels.products import Tiling
 from cthreads.algorithms.operands import Array, accumulator, dtype_of, operand, tiles
@@ -39,12 +44,13 @@ def _product(name: str, a: Array, b: Array, out: Array) -> Any:
     result = np.promote_types(dtype_of(a), dtype_of(b))
     with Call(name, out, _shape_of_product(name, a.shape, b.shape), result) as call:
         dtype, target = accumulator(result, call.target), call.target
+        block = workgroup().size
         if len(a.shape) == len(b.shape) == 1:
-            fold(call, folds.dots(dtype), folds.sums(dtype), dtype, a, b)
+            fold(call, folds.dots(block, dtype), folds.sums(block, dtype), dtype, a, b)
         elif not (a.size and b.size):
             call.fill(target, 0)
         elif 1 in (len(a.shape), len(b.shape)):
-            kernel, grid = products.with_vector(dtype), (folds.BLOCK, target.size)
+            kernel, grid = products.with_vector(block, dtype), (block, target.size)
             call.launch(kernel, call.apart(a), call.apart(b), target, grid=grid)
         else:
             _multiply_tiles(call, dtype, call.apart(a), call.apart(b))
@@ -84,6 +90,9 @@ def _multiply_tiles(call: Call, dtype: type, a: Array, b: Array) -> None:
 def _tiling(dtype: type, a: Array, b: Array, out: Array) -> Tiling:
     *stack, rows, columns = out.shape
     large_tiles, itemsize = prod(stack) * (rows // 128) * (columns // 128), np.dtype(dtype).itemsize
+    depth = 16 if itemsize <= 8 else 8
+    if workgroup().size < 256 or shared_bytes() < 32 << 10:
+        return Tiling(dtype, 64, 32, depth, 128)
     are_halves = dtype is np.float32 and dtype_of(a) == dtype_of(b) == np.float16
     if are_halves and has_matrix_units():
         side = 128 if large_tiles >= MIN_LARGE_TILES else 64
@@ -92,7 +101,7 @@ def _tiling(dtype: type, a: Array, b: Array, out: Array) -> Tiling:
     if itemsize <= 4 and large_tiles >= MIN_LARGE_TILES // 4:
         side = 128 if large_tiles >= MIN_LARGE_TILES else 64
         return Tiling(dtype, side, side, 16, 2 * side)
-    return Tiling(dtype, 64, 64, 16 if itemsize <= 8 else 8, 256)
+    return Tiling(dtype, 64, 64, depth, 256)
 
 
 def _is_whole(x: Array, tile: tuple[int, int]) -> bool:

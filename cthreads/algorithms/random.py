@@ -21,9 +21,25 @@ _FRACTION_BITS = 24
 
 
 def _halves(number: Any) -> tuple[np.uint32, np.uint32]:
-    """The low and high words, in two's complement."""
-    wide = np.uint64(number) if number >= 0 else np.uint64(np.int64(number))
-    return np.uint32(wide & 0xFFFFFFFF), np.uint32(wide >> 32)
+    """The low and high words, in two's complement. Only a 64-bit number takes 64-bit arithmetic."""
+    if isinstance(number, tuple):
+        low, high = number
+        return np.uint32(low), np.uint32(high)
+    if isinstance(number, np.generic):
+        return np.uint32(number), np.uint32(number >> 32)  # type: ignore[operator]
+    if not -(1 << 63) <= number < 1 << 64:
+        raise OverflowError("a seed, an index or a stream must fit in 64 bits")
+    return _low_word(number), _low_word(number >> 32)
+
+
+def _low_word(number: int) -> np.uint32:
+    """In two steps, since the mask 0xFFFFFFFF is more than a kernel's `int` holds."""
+    return np.uint32(number >> 16 & 0xFFFF) << 16 | np.uint32(number & 0xFFFF)
+
+
+def _product(word: np.uint32, factor: int) -> tuple[np.uint32, np.uint32]:
+    """The low and high words. The compiler takes the high one without 64-bit integers."""
+    return np.multiply(word, factor), np.uint32(np.uint64(word) * factor >> 32)
 
 
 def philox(counter: tuple[Any, Any, Any, Any], key: tuple[Any, Any]) -> Words:
@@ -31,15 +47,15 @@ def philox(counter: tuple[Any, Any, Any, Any], key: tuple[Any, Any]) -> Words:
     a, b, c, d = (np.uint32(word) for word in counter)
     first, second = np.uint32(key[0]), np.uint32(key[1])
     for _ in _ROUNDS:
-        a_low, a_high = _halves(np.uint64(a) * _MULTIPLIERS[0])
-        c_low, c_high = _halves(np.uint64(c) * _MULTIPLIERS[1])
+        a_low, a_high = _product(a, _MULTIPLIERS[0])
+        c_low, c_high = _product(c, _MULTIPLIERS[1])
         a, b, c, d = c_high ^ b ^ first, c_low, a_high ^ d ^ second, a_low
         first, second = np.add(first, _KEY_STEPS[0]), np.add(second, _KEY_STEPS[1])
     return a, b, c, d
 
 
 def bits(seed: Any, index: Any, stream: Any = 0) -> Words:
-    """Four random words. Each argument is an integer of up to 64 bits."""
+    """Four random words. Each argument is an integer of up to 64 bits, or (low word, high word)."""
     return philox((*_halves(index), *_halves(stream)), _halves(seed))
 
 

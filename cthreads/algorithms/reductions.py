@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
+from cthreads.algorithms.device import index_dtype, workgroup
 from cthreads.algorithms.kernels import folds
 from cthreads.algorithms.operands import (
     Array,
@@ -24,7 +25,8 @@ def sum(x: Array, *, out: Array = None) -> Any:
     x = operand(x, "sum()'s x")
     with Call("sum", out, (), sum_dtype(x)) as call:
         dtype = accumulator(sum_dtype(x), call.target)
-        fold(call, folds.sums(dtype), folds.sums(dtype), dtype, flattened(x))
+        kernel = folds.sums(workgroup().size, dtype)
+        fold(call, kernel, kernel, dtype, flattened(x))
     return call.result
 
 
@@ -54,13 +56,13 @@ def argmax(x: Array, *, out: Array = None) -> Any:
 
 def fold(call: Call, first: folds.Kernel, rest: folds.Kernel, dtype: Any, *inputs: Array) -> None:
     """Reduce the inputs into the call's target: `first` reads them, and `rest` the partials."""
-    kernel, n = first, inputs[0].size
+    kernel, n, block = first, inputs[0].size, workgroup().size
     while n > folds.TILE:
         count = tiles(n, folds.TILE)
         partials = call.scratch(count, dtype)
-        call.launch(kernel, n, *inputs, partials, grid=(count * folds.BLOCK,))
+        call.launch(kernel, n, *inputs, partials, grid=(count * block,))
         kernel, n, inputs = rest, count, (partials,)
-    call.launch(kernel, n, *inputs, call.target, grid=(folds.BLOCK,))
+    call.launch(kernel, n, *inputs, call.target, grid=(block,))
 
 
 def _not_empty(name: str, x: Array) -> Array:
@@ -71,22 +73,22 @@ def _not_empty(name: str, x: Array) -> Array:
 
 
 def _extreme(name: str, x: Array, out: Array) -> Any:
-    x, kernel = _not_empty(name, x), folds.extremes(name == "min")
+    x, kernel = _not_empty(name, x), folds.extremes(workgroup().size, name == "min")
     with Call(name, out, (), dtype_of(x)) as call:
         fold(call, kernel, kernel, dtype_of(x), x)
     return call.result
 
 
 def _place_of_extreme(name: str, x: Array, out: Array) -> Any:
-    x = _not_empty(name, x)
-    with Call(name, out, (), np.dtype(np.intp)) as call:
+    x, block = _not_empty(name, x), workgroup().size
+    with Call(name, out, (), index_dtype()) as call:
         places = None
         while places is not call.target:
-            kernel = folds.places_of_extremes(name == "argmin", places is None)
+            kernel = folds.places_of_extremes(block, name == "argmin", places is None)
             count = tiles(x.size, folds.TILE)
             values = call.scratch(count, dtype_of(x))
             found = call.scratch(count, np.int32) if count > 1 else call.target
             known = x if places is None else places
-            call.launch(kernel, x.size, x, known, values, found, grid=(count * folds.BLOCK,))
+            call.launch(kernel, x.size, x, known, values, found, grid=(count * block,))
             x, places = values, found
-    return call.result
+    return np.intp(call.result) if out is None else out

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import require_subgroups, starts_workgroups_in_order
+from cthreads.algorithms.device import starts_workgroups_in_order, workgroup
 from cthreads.algorithms.kernels import lookback, prefixes
-from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Combine
-from cthreads.algorithms.kernels.prefixes import BLOCK, TILE, Operation
+from cthreads.algorithms.kernels.prefixes import Operation, tile_size
 from cthreads.algorithms.operands import (
     Array,
     accumulator,
@@ -31,11 +30,11 @@ from cthreads.gpu.repeats import replayed
 def cumsum(x: Array, *, out: Array = None, exclusive: bool = False) -> Any:
     """The running sums of all elements, in C order. If `exclusive`, each leaves out its own."""
     x = operand(x, "cumsum()'s x")
-    require_subgroups("cumsum")
     with Call("cumsum", out, (x.size,), sum_dtype(x)) as call:
         operation = Operation(np.add, accumulator(sum_dtype(x), call.target))
         is_real = not issubclass(operation.dtype, np.complexfloating)
-        if x.size > TILE and is_real and not call.overlaps(x) and starts_workgroups_in_order():
+        is_long = x.size > tile_size(workgroup())
+        if is_long and is_real and not call.overlaps(x) and starts_workgroups_in_order():
             _sum_in_one_pass(call, operation.dtype, flattened(x), bool(exclusive))
         else:
             initial = operation.dtype(0) if exclusive else None
@@ -73,7 +72,7 @@ def reduce(function: Combine, x: Array, *, initial: Any = None, out: Array = Non
     if not x.size and initial is None:
         raise ValueError("reduce() of an empty array needs initial=")
     with Call("reduce", out, (), dtype_of(x)) as call:
-        while x.size > TILE:
+        while x.size > tile_size(workgroup()):
             x, initial = _totals(call, operation, x, initial), None
         if x.size:
             _totals(call, operation, x, initial, call.target)
@@ -86,12 +85,15 @@ def scan_into(
     call: Call, operation: Operation, x: Array, out: Array, initial: Any, exclusive: bool
 ) -> None:
     """`out` may be `x` itself."""
-    count = tiles(x.size, TILE)
+    group = workgroup()
+    count = tiles(x.size, tile_size(group))
     carries = (
         carries_of(call, operation, x, initial) if count > 1 else call.scratch(1, operation.dtype)
     )
-    kernel = prefixes.scans(operation, exclusive)
-    call.launch(kernel, x.size, *_seed(operation, initial), x, carries, out, grid=(count * BLOCK,))
+    kernel = prefixes.scans(group, operation, exclusive)
+    call.launch(
+        kernel, x.size, *_seed(operation, initial), x, carries, out, grid=(count * group.size,)
+    )
 
 
 def carries_of(call: Call, operation: Operation, x: Array, initial: Any) -> Array:
@@ -103,25 +105,27 @@ def carries_of(call: Call, operation: Operation, x: Array, initial: Any) -> Arra
 
 
 def _totals(call: Call, operation: Operation, x: Array, initial: Any, out: Array = None) -> Array:
-    count = tiles(x.size, TILE)
+    group = workgroup()
+    count = tiles(x.size, tile_size(group))
     out = call.scratch(count, operation.dtype) if out is None else out
-    kernel = prefixes.totals(operation)
-    call.launch(kernel, x.size, *_seed(operation, initial), x, out, grid=(count * BLOCK,))
+    kernel = prefixes.totals(group, operation)
+    call.launch(kernel, x.size, *_seed(operation, initial), x, out, grid=(count * group.size,))
     return out
 
 
 def _scan_input(call: Call, operation: Operation, x: Array, initial: Any, exclusive: bool) -> None:
     if x.size:
         if x is not call.target:
-            x = call.apart(call.resident(x) if x.size > TILE else x)
+            x = call.apart(call.resident(x) if x.size > tile_size(workgroup()) else x)
         scan_into(call, operation, flattened(x), call.target, initial, exclusive)
 
 
 def _sum_in_one_pass(call: Call, dtype: type, x: Array, exclusive: bool) -> None:
-    count = tiles(x.size, lookback.ROWS * BLOCK * VECTOR)
+    group, rows = workgroup(), lookback.ROWS
+    count = tiles(x.size, tile_size(group, rows))
     board = call.zeros((2, np.dtype(dtype).itemsize // 4, count), np.uint32)
-    kernel = lookback.running_sums(dtype, exclusive)
-    call.launch(kernel, x.size, x, board, call.target, grid=(count * BLOCK,))
+    kernel = lookback.running_sums(group, rows, dtype, exclusive)
+    call.launch(kernel, x.size, x, board, call.target, grid=(count * group.size,))
 
 
 def _seed(operation: Operation, initial: Any) -> tuple[bool, Any]:
@@ -138,5 +142,4 @@ def _accept(name: str, function: Combine, x: Array, initial: Any) -> tuple[Array
         if not is_number or not np.can_cast(np.result_type(dtype, initial), dtype, "same_kind"):
             raise TypeError(f"{name}()'s initial must be a number that fits {dtype}: {initial!r}")
         initial = dtype.type(initial.item() if isinstance(initial, np.generic) else initial)
-    require_subgroups(name)
     return x, Operation(function, dtype.type, checks=True), initial

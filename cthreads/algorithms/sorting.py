@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import require_subgroups
+from cthreads.algorithms.device import index_dtype, shared_bytes, workgroup
 from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
 from cthreads.algorithms.scans import scan_into
-from cthreads.gpu import arena_of, device_info
+from cthreads.gpu import arena_of
 from cthreads.gpu.repeats import replayed
 
 _ADD = Operation(np.add, np.int32)
@@ -23,7 +23,6 @@ def sort(x: Array, *, out: Array = None) -> Any:
     dtype = dtype_of(x)
     if out is not None and dtype_of(operand(out, "sort()'s out")) != dtype:
         raise TypeError(f"sort()'s out must have the dtype of x, {dtype}")
-    require_subgroups("sort")
     with Call("sort", out, x.shape, dtype) as call:
         if x.size and radix.passes_of(dtype) == 1:
             _Passes(call, x).run(0, call.apart(call.resident(x)), call.target)
@@ -42,8 +41,7 @@ def sort(x: Array, *, out: Array = None) -> Any:
 def argsort(x: Array, *, out: Array = None) -> Any:
     """The indices that sort a 1-D array. Equal elements keep their order."""
     x = operand(x, "argsort()'s x", ndim=1)
-    require_subgroups("argsort")
-    with Call("argsort", out, x.shape, np.dtype(np.intp)) as call:
+    with Call("argsort", out, x.shape, index_dtype()) as call:
         if x.size:
             passes, keys = _Passes(call, x, with_indices=True), call.apart(call.resident(x))
             spare_keys = [call.scratch(x.size, dtype_of(x)) for _ in range(2)]
@@ -52,18 +50,17 @@ def argsort(x: Array, *, out: Array = None) -> Any:
                 to = call.target if step == passes.count - 1 else spare_indices[step % 2]
                 passes.run(step, keys, spare_keys[step % 2], (spare_indices[1 - step % 2], to))
                 keys = spare_keys[step % 2]
-    return call.result
+    return call.result.astype(np.intp, copy=False) if out is None else out
 
 
 class _Passes:
     """The tables that all passes over one array share."""
 
     def __init__(self, call: Call, x: Array, *, with_indices: bool = False) -> None:
-        dtype, device = dtype_of(x), device_info()
-        tiling = radix.tiling_for(
-            dtype, device.subgroup_size, with_indices, device.max_shared_bytes
-        )
-        self._kernels = radix.counter(tiling.items), radix.scatterer(tiling)
+        dtype, group = dtype_of(x), workgroup()
+        tiling = radix.tiling_for(dtype, group, with_indices, radix.KEY_BYTES, shared_bytes())
+        self._kernels = radix.counter(group.size, tiling.items), radix.scatterer(tiling)
+        self._block = group.size
         self.count = radix.passes_of(dtype)
         self._call, self._tiles = call, tiles(x.size, tiling.size)
         self._segments = tiles(self._tiles, radix.SEGMENT)
@@ -75,7 +72,7 @@ class _Passes:
     def run(self, step: int, keys: Array, out: Array, indices: tuple[Array, ...] = ()) -> None:
         call, n, tables = self._call, keys.size, (self._within, self._totals)
         counter, scatterer = self._kernels
-        call.launch(counter, n, step, keys, *tables, grid=(self._segments * radix.BLOCK,))
+        call.launch(counter, n, step, keys, *tables, grid=(self._segments * self._block,))
         scan_into(call, _ADD, self._totals, self._totals, np.int32(0), True)
         moved = (keys, out, *(indices or tables))  # without indices, these two are never touched
-        call.launch(scatterer, n, step, *tables, *moved, grid=(self._tiles * radix.BLOCK,))
+        call.launch(scatterer, n, step, *tables, *moved, grid=(self._tiles * self._block,))

@@ -12,20 +12,24 @@ import numpy as np
 from cthreads.algorithms.kernels.elements import VECTOR, element, put
 from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared
 
-BLOCK = 256
+LEAVES = 256
+"""Partial results that meet in a workgroup's tree. A smaller workgroup makes several each."""
 ROWS = 16
 """Terms that meet in one running total. NumPy's pairwise sum also takes 16 in a row."""
-TILE = BLOCK * ROWS * VECTOR
+TILE = LEAVES * ROWS * VECTOR
 
 Kernel = Callable[..., None]
 Combine = Callable[[Any, Any], Any]
 
 
-def fold_workgroup(value: Any, combine: Combine) -> Any:
-    """A tree over the values of all invocations. The first of them gets the result."""
-    t, tree = ThreadIdx.x, shared(type(value), BLOCK)
-    tree[t] = value
-    half = BLOCK // 2
+def fold_workgroup(block: int, leaf: Callable[[int], Any], combine: Combine) -> Any:
+    """A tree over `leaf(k)` for k in `range(LEAVES)`. The first invocation gets the result."""
+    t = ThreadIdx.x
+    values = tuple(leaf(first + t) for first in range(0, LEAVES, block))
+    tree = shared(type(values[0]), LEAVES)
+    for k, value in enumerate(values):
+        tree[k * block + t] = value
+    half = LEAVES // 2
     while half > 0:
         if t < half:
             tree[t] = combine(tree[t], tree[t + half])
@@ -33,34 +37,38 @@ def fold_workgroup(value: Any, combine: Combine) -> Any:
     return tree[0]
 
 
-def fold_tile(n: int, term: Callable[[int], Any], combine: Combine, neutral: Any) -> Any:
+def fold_tile(
+    block: int, n: int, term: Callable[[int], Any], combine: Combine, neutral: Any
+) -> Any:
     """The fold of `term(i)` over this workgroup's tile of `range(n)`."""
-    start = BlockIdx.x * TILE + ThreadIdx.x * VECTOR
-    totals = local(type(neutral), VECTOR)
-    for j in range(VECTOR):
-        totals[j] = neutral
-    if (BlockIdx.x + 1) * TILE <= n:  # no test stands between the loads, so they overlap
-        for offset in tuple(range(0, TILE, BLOCK * VECTOR)):
-            for j in range(VECTOR):
-                totals[j] = combine(totals[j], term(start + offset + j))
-    else:
-        for first in range(start, n, TILE // 4):
-            for offset in tuple(range(0, TILE // 4, BLOCK * VECTOR)):
+
+    def leaf(k: int) -> Any:
+        start, totals = BlockIdx.x * TILE + k * VECTOR, local(type(neutral), VECTOR)
+        for j in range(VECTOR):
+            totals[j] = neutral
+        if (BlockIdx.x + 1) * TILE <= n:  # no test stands between the loads, so they overlap
+            for offset in tuple(range(0, TILE, LEAVES * VECTOR)):
                 for j in range(VECTOR):
-                    value = term(min(i := first + offset + j, n - 1))
-                    totals[j] = combine(totals[j], value if i < n else neutral)
-    own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
-    return fold_workgroup(own, combine)
+                    totals[j] = combine(totals[j], term(start + offset + j))
+        else:
+            for first in range(start, n, TILE // 4):
+                for offset in tuple(range(0, TILE // 4, LEAVES * VECTOR)):
+                    for j in range(VECTOR):
+                        value = term(min(i := first + offset + j, n - 1))
+                        totals[j] = combine(totals[j], value if i < n else neutral)
+        return combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
+
+    return fold_workgroup(block, leaf, combine)
 
 
 @cache
-def sums(dtype: type, term: Callable[[Any], Any] | None = None) -> Kernel:
+def sums(block: int, dtype: type, term: Callable[[Any], Any] | None = None) -> Kernel:
     """Each tile's sum in `dtype`, of the elements or of a function of them."""
     convert = term or dtype
 
-    @Gpu(block=BLOCK, checks=False)
+    @Gpu(block=block, checks=False)
     def sum_tiles(n: int, x: np.ndarray, out: np.ndarray) -> None:
-        total = fold_tile(n, lambda i: convert(element(x, i)), np.add, dtype(0))
+        total = fold_tile(block, n, lambda i: convert(element(x, i)), np.add, dtype(0))
         if ThreadIdx.x == 0:
             put(out, BlockIdx.x, total)
 
@@ -68,10 +76,10 @@ def sums(dtype: type, term: Callable[[Any], Any] | None = None) -> Kernel:
 
 
 @cache
-def dots(dtype: type) -> Kernel:
-    @Gpu(block=BLOCK, checks=False)
+def dots(block: int, dtype: type) -> Kernel:
+    @Gpu(block=block, checks=False)
     def dot_tiles(n: int, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
-        total = fold_tile(n, lambda i: dtype(x[i]) * dtype(y[i]), np.add, dtype(0))
+        total = fold_tile(block, n, lambda i: dtype(x[i]) * dtype(y[i]), np.add, dtype(0))
         if ThreadIdx.x == 0:
             put(out, BlockIdx.x, total)
 
@@ -89,13 +97,13 @@ def beats(a: Any, b: Any, least: bool) -> Any:
 
 
 @cache
-def extremes(least: bool) -> Kernel:
+def extremes(block: int, least: bool) -> Kernel:
     def better(a: Any, b: Any) -> Any:
         return b if beats(b, a, least) else a
 
-    @Gpu(block=BLOCK, checks=False)
+    @Gpu(block=block, checks=False)
     def extreme_of_tiles(n: int, x: np.ndarray, out: np.ndarray) -> None:
-        best = fold_tile(n, lambda i: element(x, i), better, element(x, BlockIdx.x * TILE))
+        best = fold_tile(block, n, lambda i: element(x, i), better, element(x, BlockIdx.x * TILE))
         if ThreadIdx.x == 0:
             put(out, BlockIdx.x, best)
 
@@ -103,21 +111,21 @@ def extremes(least: bool) -> Kernel:
 
 
 @cache
-def places_of_extremes(least: bool, is_first_level: bool) -> Kernel:
+def places_of_extremes(block: int, least: bool, is_first_level: bool) -> Kernel:
     """Each tile's extreme and its first place. Past the first level, `places` maps them back."""
 
-    @Gpu(block=BLOCK, checks=False)
+    @Gpu(block=block, checks=False)
     def place_in_tiles(
         n: int, x: np.ndarray, places: np.ndarray, out: np.ndarray, out_places: np.ndarray
     ) -> None:
         t, start = ThreadIdx.x, BlockIdx.x * TILE
         best, place = element(x, start), start
-        for i in range(start + t, min(start + TILE, n), BLOCK):
+        for i in range(start + t, min(start + TILE, n), block):
             if beats(value := element(x, i), best, least):
                 best, place = value, i
-        values, indices = shared(x.dtype, BLOCK), shared(int, BLOCK)
+        values, indices = shared(x.dtype, block), shared(int, block)
         values[t], indices[t] = best, place
-        half = BLOCK // 2
+        half = block // 2
         while half > 0:
             if t < half:
                 other, at = values[t + half], indices[t + half]

@@ -7,14 +7,12 @@ import numpy as np
 
 from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Kernel
+from cthreads.algorithms.kernels.workgroups import MAX_SIZE
 from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, atomic, shared
 
-BLOCK = 256
 ROWS = 4
 """Vectors that an invocation loads before it counts them, so that the loads overlap."""
-STEP = BLOCK * ROWS * VECTOR
-OFFSETS = tuple(row + j for row in range(0, STEP, BLOCK * VECTOR) for j in range(VECTOR))
-TILE = 8 * STEP
+TILE = 1 << 15
 SHARED_BINS = 4096
 """Up to so many bins, a workgroup counts in shared memory and adds each to the result once."""
 
@@ -26,16 +24,17 @@ def check_bin(value: Any, bins: int) -> None:
         raise ValueError(f"bincount() found {value}, but out has only {bins} bins")
 
 
-def count_tile(n: int, x: np.ndarray, bins: int, counts: np.ndarray) -> Any:
+def count_tile(block: int, n: int, x: np.ndarray, bins: int, counts: np.ndarray) -> Any:
     """Count this workgroup's tile, and give an element that has no bin, or else zero."""
-    stray = type(x[0])(0)
-    for start in range(BlockIdx.x * TILE, min((BlockIdx.x + 1) * TILE, n), STEP):
-        if start + STEP <= n:
+    stray, step = type(x[0])(0), block * ROWS * VECTOR
+    offsets = tuple(k // VECTOR * block * VECTOR + k % VECTOR for k in range(ROWS * VECTOR))
+    for start in range(BlockIdx.x * TILE, min((BlockIdx.x + 1) * TILE, n), step):
+        if start + step <= n:
             own = start + ThreadIdx.x * VECTOR
-            for value in tuple(x[own + offset] for offset in OFFSETS):
+            for value in tuple(x[own + offset] for offset in offsets):
                 stray = count(value, bins, counts, stray)
         else:
-            for i in range(start + ThreadIdx.x, n, BLOCK):
+            for i in range(start + ThreadIdx.x, n, block):
                 stray = count(x[i], bins, counts, stray)
     return stray
 
@@ -48,26 +47,26 @@ def count(value: Any, bins: int, counts: np.ndarray, stray: Any) -> Any:
 
 
 @cache
-def counter(in_shared: bool) -> Kernel:
-    @Gpu(block=BLOCK, checks=False)
+def counter(block: int, in_shared: bool) -> Kernel:
+    @Gpu(block=block, checks=False)
     def count_tiles(n: int, x: np.ndarray, counts: np.ndarray) -> None:
         bins = len(counts)
         if in_shared:
             own = shared(np.int32, SHARED_BINS)
-            stray = count_tile(n, x, bins, own)
-            for k in range(ThreadIdx.x, bins, BLOCK):
+            stray = count_tile(block, n, x, bins, own)
+            for k in range(ThreadIdx.x, bins, block):
                 if own[k] != 0:
                     atomic.add(counts, k, own[k])
         else:
-            stray = count_tile(n, x, bins, counts)
+            stray = count_tile(block, n, x, bins, counts)
         check_bin(stray, bins)
 
     return count_tiles
 
 
-@Gpu(block=BLOCK, checks=False)
+@Gpu(block=MAX_SIZE, checks=False)
 def weigh(n: int, x: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     i = GlobalIdx.x
     if i < n:
         check_bin(x[i], len(sums))
-        atomic.add(sums, int(x[i]), np.float64(weights[i]))
+        atomic.add(sums, int(x[i]), sums.dtype.type(weights[i]))

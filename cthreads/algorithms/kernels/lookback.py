@@ -1,8 +1,8 @@
 """Running sums that read their input once.
 
 Each workgroup posts its tile's total on a board, and later its prefix: the sum of all tiles before
-it. That is the prefix of the tile WINDOW places back, plus the WINDOW totals in between, so the
-order of the additions never depends on timing.
+it. That is the prefix of the tile one window back, plus the totals in between, so the order of the
+additions never depends on timing. A window has a tile for each invocation of a workgroup.
 
 Vulkan does not promise that an earlier workgroup is running. What is not posted in time is worked
 out again from the input, with the same additions: the decoupled fallback of single-pass scans.
@@ -17,19 +17,16 @@ import numpy as np
 from cthreads.algorithms.kernels.elements import VECTOR, element, put
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.prefixes import (
-    BLOCK,
-    MAX_SUBGROUPS,
     load_tile,
     position,
     scan_subgroup,
     scan_tile,
     store_tile,
 )
-from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, atomic, bitcast, local, shared, subgroup
+from cthreads.algorithms.kernels.workgroups import Workgroup
+from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, atomic, bitcast, local, shared
 
 ROWS = 8
-WINDOW = BLOCK
-"""Each invocation fetches one total."""
 POLLS = 64
 """Far longer than a running workgroup needs to load its tile."""
 UNPOSTED = 0xFFB5C3A7
@@ -60,27 +57,29 @@ def poll(entries: np.ndarray, tile: int, polls: int, dtype: Any) -> tuple[bool, 
     return bool(low != 0 and high != 0), value
 
 
-def workgroup_sum(value: Any) -> Any:
-    sums, through = shared(type(value), MAX_SUBGROUPS), scan_subgroup(value, np.add)
-    if subgroup.lane == subgroup.size - 1:
-        sums[subgroup.index] = through
+def workgroup_sum(group: Workgroup, value: Any) -> Any:
+    sums, through = shared(type(value), group.subgroups), scan_subgroup(group, value, np.add)
+    if group.lane() == group.lanes - 1:
+        sums[group.subgroup()] = through
     total = sums[0]
-    for k in range(1, subgroup.count):
+    for k in range(1, group.subgroups):
         total += sums[k]
     return total
 
 
-def tile_total(item: Callable[[int, int], Any], zero: Any) -> Any:
+def tile_total(group: Workgroup, rows: int, item: Callable[[int, int], Any], zero: Any) -> Any:
     total = zero
-    for row in range(ROWS):
+    for row in range(rows):
         for j in range(VECTOR):
             total += item(row, j)
-    return workgroup_sum(total)
+    return workgroup_sum(group, total)
 
 
-def window_sum(board: np.ndarray, end: int, recount: Callable[[int], Any], zero: Any) -> Any:
-    """The sum of the totals of the WINDOW tiles before `end`."""
-    tile, is_known, total = end - WINDOW + ThreadIdx.x, True, zero
+def window_sum(
+    group: Workgroup, board: np.ndarray, end: int, recount: Callable[[int], Any], zero: Any
+) -> Any:
+    """The sum of the totals of the window of tiles before `end`."""
+    tile, is_known, total = end - group.size + group.rank(), True, zero
     if tile >= 0:
         is_known, total = poll(board[TOTALS], tile, POLLS, type(zero))
     while True:
@@ -96,45 +95,59 @@ def window_sum(board: np.ndarray, end: int, recount: Callable[[int], Any], zero:
             is_known, total = True, recounted
         elif not is_known:
             is_known, total = poll(board[TOTALS], tile, 1, type(zero))
-    return workgroup_sum(total)
+    return workgroup_sum(group, total)
 
 
-def prefix_of_tile(board: np.ndarray, recount: Callable[[int], Any], zero: Any) -> Any:
+def prefix_of_tile(
+    group: Workgroup, board: np.ndarray, recount: Callable[[int], Any], zero: Any
+) -> Any:
     """Step back by windows to a posted prefix, normally once, and add the windows from there."""
     known_tile, known_prefix = shared(int, 1), shared(type(zero), 1)
     if ThreadIdx.x == 0:
-        tile, prefix = BlockIdx.x - WINDOW, zero
+        tile, prefix = BlockIdx.x - group.size, zero
         while tile > 0:
             is_known, posted = poll(board[PREFIXES], tile, POLLS, type(zero))
             if is_known:
                 prefix = posted
                 break
-            tile -= WINDOW
+            tile -= group.size
         known_tile[0], known_prefix[0] = tile, prefix
     prefix = known_prefix[0]
-    for end in range(known_tile[0] + WINDOW, BlockIdx.x + 1, WINDOW):
-        prefix += window_sum(board, end, recount, zero)
+    for end in range(known_tile[0] + group.size, BlockIdx.x + 1, group.size):
+        prefix += window_sum(group, board, end, recount, zero)
     if ThreadIdx.x == 0:
         post(board[PREFIXES], BlockIdx.x, prefix)
     return prefix
 
 
 @cache
-def running_sums(dtype: type, exclusive: bool) -> Kernel:
+def running_sums(group: Workgroup, rows: int, dtype: type, exclusive: bool) -> Kernel:
     """`board` is zeroed, and has the shape (2, words of a `dtype`, tiles). `out` is not `x`."""
     zero = dtype(0.0 if exclusive else -0.0)  # only -0.0 leaves the sign of every zero alone
 
-    @Gpu(block=BLOCK, checks=False)
+    @Gpu(block=group.size, checks=False)
     def sum_in_one_pass(n: int, x: np.ndarray, board: np.ndarray, out: np.ndarray) -> None:
         def recount(tile: int) -> Any:
-            return tile_total(lambda row, j: dtype(element(x, position(tile, ROWS, row, j))), zero)
+            return tile_total(
+                group,
+                rows,
+                lambda row, j: dtype(element(x, position(group, tile, rows, row, j))),
+                zero,
+            )
 
-        values = local(dtype, (ROWS, VECTOR))
-        load_tile(n, lambda i: dtype(element(x, i)), values)
-        total = tile_total(lambda row, j: values[row, j], zero)
+        values = local(dtype, (rows, VECTOR))
+        load_tile(group, n, lambda i: dtype(element(x, i)), values)
+        total = tile_total(group, rows, lambda row, j: values[row, j], zero)
         if ThreadIdx.x == 0:
             post(board[TOTALS], BlockIdx.x, total)
-        scan_tile(values, np.add, lambda: prefix_of_tile(board, recount, zero), True, exclusive)
-        store_tile(n, lambda i, value: put(out, i, value), values)
+        scan_tile(
+            group,
+            values,
+            np.add,
+            lambda: prefix_of_tile(group, board, recount, zero),
+            True,
+            exclusive,
+        )
+        store_tile(group, n, lambda i, value: put(out, i, value), values)
 
     return sum_in_one_pass

@@ -7,19 +7,17 @@ after every result that is kept.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from cthreads.algorithms.kernels.elements import VECTOR, element, put
 from cthreads.algorithms.kernels.folds import Combine, Kernel
-from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared, subgroup
+from cthreads.algorithms.kernels.workgroups import Workgroup
+from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared
 
-BLOCK = 256
 ROWS = 4
-TILE = BLOCK * ROWS * VECTOR
-MAX_SUBGROUPS = BLOCK // 8
 MAX_KERNELS = 128
 """Users' functions may be made afresh for every call, so kernels are not kept for ever."""
 
@@ -34,52 +32,59 @@ class Operation:
     """Applied to each element first, in place of the conversion to `dtype`."""
 
 
-def scan_subgroup(value: Any, combine: Combine) -> Any:
-    for distance in (1, 2, 4, 8, 16, 32):
-        if distance < subgroup.size:
-            earlier = subgroup.shuffle(value, subgroup.lane - distance)
-            if subgroup.lane >= distance:
+def tile_size(group: Workgroup, rows: int = ROWS) -> int:
+    return group.size * rows * VECTOR
+
+
+def scan_subgroup(group: Workgroup, value: Any, combine: Combine) -> Any:
+    for distance in (1, 2, 4, 8, 16, 32, 64):
+        if distance < group.lanes:
+            earlier = group.shuffle(value, group.lane() - distance)
+            if group.lane() >= distance:
                 value = type(value)(combine(earlier, value))
     return value
 
 
-def position(tile: int, rows: int, row: int, j: int) -> int:
-    vector = (subgroup.index * rows + row) * subgroup.size + subgroup.lane
-    return (tile * rows * BLOCK + vector) * VECTOR + j
+def position(group: Workgroup, tile: int, rows: int, row: int, j: int) -> int:
+    vector = (group.subgroup() * rows + row) * group.lanes + group.lane()
+    return (tile * rows * group.size + vector) * VECTOR + j
 
 
-def load_tile(n: int, term: Callable[[int], Any], values: np.ndarray) -> None:
+def load_tile(group: Workgroup, n: int, term: Callable[[int], Any], values: np.ndarray) -> None:
     rows = len(values)
-    if (BlockIdx.x + 1) * rows * BLOCK * VECTOR <= n:
+    if (BlockIdx.x + 1) * tile_size(group, rows) <= n:
         for row in range(rows):
             for j in range(VECTOR):
-                values[row, j] = term(position(BlockIdx.x, rows, row, j))
+                values[row, j] = term(position(group, BlockIdx.x, rows, row, j))
     else:
         # An element is read only by the invocation that may overwrite it in a scan in place.
         padding = shared(values.dtype, 1)
-        if subgroup.index == 0 and subgroup.lane == 0:
-            padding[0] = term(position(BlockIdx.x, rows, 0, 0))
+        if group.rank() == 0:
+            padding[0] = term(position(group, BlockIdx.x, rows, 0, 0))
         first = padding[0]
         for row in range(rows):
             for j in range(VECTOR):
-                i = position(BlockIdx.x, rows, row, j)
+                i = position(group, BlockIdx.x, rows, row, j)
                 values[row, j] = term(i) if i < n else first
 
 
-def store_tile(n: int, store: Callable[[int, Any], None], values: np.ndarray) -> None:
+def store_tile(
+    group: Workgroup, n: int, store: Callable[[int, Any], None], values: np.ndarray
+) -> None:
     rows = len(values)
-    if (BlockIdx.x + 1) * rows * BLOCK * VECTOR <= n:
+    if (BlockIdx.x + 1) * tile_size(group, rows) <= n:
         for row in range(rows):
             for j in range(VECTOR):
-                store(position(BlockIdx.x, rows, row, j), values[row, j])
+                store(position(group, BlockIdx.x, rows, row, j), values[row, j])
     else:
         for row in range(rows):
             for j in range(VECTOR):
-                if (i := position(BlockIdx.x, rows, row, j)) < n:
+                if (i := position(group, BlockIdx.x, rows, row, j)) < n:
                     store(i, values[row, j])
 
 
 def scan_tile(
+    group: Workgroup,
     values: np.ndarray,
     combine: Combine,
     get_carry: Callable[[], Any],
@@ -90,7 +95,7 @@ def scan_tile(
 
     The carry is asked for as late as possible, since other workgroups may be working on it.
     """
-    lane, rows = subgroup.lane, tuple(range(len(values)))
+    lane, rows = group.lane(), tuple(range(len(values)))
 
     def join(earlier: Any, later: Any, has_earlier: bool = True) -> Any:
         return type(later)(combine(earlier, later)) if has_earlier else later
@@ -99,16 +104,16 @@ def scan_tile(
     for row in rows:
         for j in range(1, VECTOR):
             values[row, j] = join(values[row, j - 1], values[row, j])
-        through = join(run, scan_subgroup(values[row, VECTOR - 1], combine), row > 0)
-        previous = subgroup.shuffle(through, lane - 1)
+        through = join(run, scan_subgroup(group, values[row, VECTOR - 1], combine), row > 0)
+        previous = group.shuffle(through, lane - 1)
         before[row] = previous if lane > 0 else run
-        run = subgroup.broadcast(through, subgroup.size - 1)
+        run = group.shuffle(through, group.lanes - 1)
 
-    runs = shared(values.dtype, MAX_SUBGROUPS)
+    runs = shared(values.dtype, group.subgroups)
     if lane == 0:
-        runs[subgroup.index] = run
+        runs[group.subgroup()] = run
     carry = get_carry()
-    for k in range(subgroup.index):
+    for k in range(group.subgroup()):
         carry, has_carry = join(carry, runs[k], has_carry), True
 
     for row in rows:
@@ -122,22 +127,22 @@ def scan_tile(
 
 
 @lru_cache(MAX_KERNELS)
-def totals(operation: Operation) -> Kernel:
+def totals(group: Workgroup, operation: Operation) -> Kernel:
     """Each tile's reduction. `initial` goes before the first."""
     combine, dtype = operation.combine, operation.dtype
     term = operation.term or dtype
 
-    @Gpu(block=BLOCK, checks=operation.checks)
+    @Gpu(block=group.size, checks=operation.checks)
     def reduce_tiles(
         n: int, has_initial: bool, initial: np.generic, x: np.ndarray, out: np.ndarray
     ) -> None:
         values = local(dtype, (ROWS, VECTOR))
-        load_tile(n, lambda i: term(element(x, i)), values)
-        scan_tile(values, combine, lambda: initial, has_initial and BlockIdx.x == 0, False)
-        last, total, is_mine = min((BlockIdx.x + 1) * TILE, n) - 1, initial, False
+        load_tile(group, n, lambda i: term(element(x, i)), values)
+        scan_tile(group, values, combine, lambda: initial, has_initial and BlockIdx.x == 0, False)
+        last, total, is_mine = min((BlockIdx.x + 1) * tile_size(group), n) - 1, initial, False
         for row in range(ROWS):
             for j in range(VECTOR):
-                if position(BlockIdx.x, ROWS, row, j) == last:
+                if position(group, BlockIdx.x, ROWS, row, j) == last:
                     total, is_mine = values[row, j], True
         if is_mine:
             put(out, BlockIdx.x, total)
@@ -146,11 +151,11 @@ def totals(operation: Operation) -> Kernel:
 
 
 @lru_cache(MAX_KERNELS)
-def scans(operation: Operation, exclusive: bool) -> Kernel:
+def scans(group: Workgroup, operation: Operation, exclusive: bool) -> Kernel:
     """Each tile's scan. `carries[k]` is the reduction of `initial` and the tiles up to k."""
     combine, dtype = operation.combine, operation.dtype
 
-    @Gpu(block=BLOCK, checks=operation.checks)
+    @Gpu(block=group.size, checks=operation.checks)
     def scan_tiles(
         n: int,
         has_initial: bool,
@@ -160,10 +165,10 @@ def scans(operation: Operation, exclusive: bool) -> Kernel:
         out: np.ndarray,
     ) -> None:
         values = local(dtype, (ROWS, VECTOR))
-        load_tile(n, lambda i: dtype(element(x, i)), values)
+        load_tile(group, n, lambda i: dtype(element(x, i)), values)
         carry = carries[BlockIdx.x - 1] if BlockIdx.x > 0 else initial
-        scan_tile(values, combine, lambda: carry, has_initial or BlockIdx.x > 0, exclusive)
-        store_tile(n, lambda i, value: put(out, i, value), values)
+        scan_tile(group, values, combine, lambda: carry, has_initial or BlockIdx.x > 0, exclusive)
+        store_tile(group, n, lambda i, value: put(out, i, value), values)
 
     return scan_tiles
 
@@ -172,24 +177,30 @@ def is_set(flag: Any) -> Any:
     return np.int32(flag != 0)
 
 
-@Gpu(block=BLOCK, checks=False)
-def compact(
-    n: int, condition: np.ndarray, x: np.ndarray, carries: np.ndarray, out: np.ndarray
-) -> None:
-    """Move each chosen element to the count of those before it."""
-    counts = local(np.int32, (ROWS, VECTOR))
-    load_tile(n, lambda i: is_set(condition[i]), counts)
-    carry = carries[BlockIdx.x - 1] if BlockIdx.x > 0 else np.int32(0)
-    scan_tile(counts, np.add, lambda: carry, True, True)
+@cache
+def compactor(group: Workgroup) -> Kernel:
+    @Gpu(block=group.size, checks=False)
+    def compact(
+        n: int, condition: np.ndarray, x: np.ndarray, carries: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Move each chosen element to the count of those before it."""
+        counts = local(np.int32, (ROWS, VECTOR))
+        load_tile(group, n, lambda i: is_set(condition[i]), counts)
+        carry = carries[BlockIdx.x - 1] if BlockIdx.x > 0 else np.int32(0)
+        scan_tile(group, counts, np.add, lambda: carry, True, True)
 
-    def move(i: int, place: Any) -> None:
-        if condition[i] != 0 and i < x.size and place < len(out):
-            out[place] = element(x, i)
+        def move(i: int, place: Any) -> None:
+            if condition[i] != 0 and i < x.size and place < len(out):
+                out[place] = element(x, i)
 
-    store_tile(n, move, counts)
-    if BlockIdx.x == 0 and ThreadIdx.x == 0 and (count := carries[len(carries) - 1]) > len(out):
-        raise ValueError(f"compress() chose {count} elements, but out holds {len(out)}")
-    start = BlockIdx.x * TILE
-    for i in range(max(start, x.size) + ThreadIdx.x, min(start + TILE, n), BLOCK):
-        if condition[i] != 0:
-            raise IndexError(f"compress() chose element {i} of an array of {x.size}")
+        store_tile(group, n, move, counts)
+        if BlockIdx.x == 0 and ThreadIdx.x == 0 and (count := carries[len(carries) - 1]) > len(out):
+            raise ValueError(f"compress() chose {count} elements, but out holds {len(out)}")
+        start = BlockIdx.x * tile_size(group)
+        for i in range(
+            max(start, x.size) + ThreadIdx.x, min(start + tile_size(group), n), group.size
+        ):
+            if condition[i] != 0:
+                raise IndexError(f"compress() chose element {i} of an array of {x.size}")
+
+    return compact

@@ -163,18 +163,22 @@ def copy_to_corner(n: int, x: np.ndarray, out: np.ndarray) -> None:
 
 
 @cache
-def with_vector(dtype: type) -> Kernel:
+def with_vector(block: int, dtype: type) -> Kernel:
     """A product in which one operand is 1-D. A workgroup sums for each element of the result."""
 
-    @Gpu(block=folds.BLOCK, checks=False)
+    @Gpu(block=block, checks=False)
     def matmul_vector(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
         at = coordinates(out.shape, BlockIdx.y)
         left = a if a.ndim == 1 else a[at]
         right = b if b.ndim == 1 else broadcast(b, at[:-1], b.ndim - 2).T[at[-1]]
-        total = dtype(0)
-        for k in range(ThreadIdx.x, len(left), folds.BLOCK):
-            total += dtype(left[k]) * dtype(right[k])
-        total = folds.fold_workgroup(total, np.add)
+
+        def leaf(first: int) -> Any:
+            part = dtype(0)
+            for k in range(first, len(left), folds.LEAVES):
+                part += dtype(left[k]) * dtype(right[k])
+            return part
+
+        total = folds.fold_workgroup(block, leaf, np.add)
         if ThreadIdx.x == 0:
             put(out, BlockIdx.y, total)
 

@@ -13,15 +13,16 @@ import numpy as np
 
 from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Kernel
+from cthreads.algorithms.kernels.workgroups import Workgroup
 from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, atomic, bitcast, local, shared, subgroup
+from cthreads.sync import __sync_threads
 
 BITS = 8
-RADIX = BLOCK = 1 << BITS
-"""Each invocation looks after one digit."""
+RADIX = 1 << BITS
 SEGMENT = 8
 """Tiles that one workgroup counts. Only the segments' counts need a scan."""
-MAX_SUBGROUPS = BLOCK // 8
-TILE_BYTES = 16 << 10
+KEY_BYTES = 64
+"""Of the keys that an invocation holds, where it has the registers."""
 
 _UNSIGNED: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
@@ -29,31 +30,44 @@ _UNSIGNED: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint
 @dataclass(frozen=True)
 class Tiling:
     dtype: np.dtype[Any]
-    lanes: int
+    group: Workgroup
     with_indices: bool
     items: int
     """Keys for each invocation."""
+    tallies: int
+    """Tables of each digit's count in shared memory. Subgroups that share one take turns."""
 
     @property
     def size(self) -> int:
-        return self.items * BLOCK
+        return self.items * self.group.size
+
+    @property
+    def pairs(self) -> int:
+        """Tallies have 16 bits a count, and two lie in the halves of the same words."""
+        return (self.tallies + 1) // 2
 
     @property
     def words(self) -> int:
-        """Each holds a digit's counts for two subgroups, and later an index."""
-        return max(BLOCK // self.lanes // 2 * RADIX, self.size * self.with_indices)
+        """They hold the tallies, and later the indices."""
+        return max(self.pairs * RADIX, self.size * self.with_indices)
 
     @property
     def shared_bytes(self) -> int:
-        return self.size * max(self.dtype.itemsize, 4) + 4 * (self.words + RADIX + MAX_SUBGROUPS)
+        staged = self.size * max(self.dtype.itemsize, 4)
+        return staged + 4 * (self.words + RADIX + self.group.subgroups)
 
 
 @cache
-def tiling_for(dtype: np.dtype[Any], lanes: int, with_indices: bool, shared_bytes: int) -> Tiling:
-    """The largest that fits. If none does, the launch reports the need and the limit."""
-    most = TILE_BYTES // max(dtype.itemsize, 4) // BLOCK
-    choices = [Tiling(dtype, lanes, with_indices, items) for items in range(most, 0, -1)]
-    return next((each for each in choices if each.shared_bytes <= shared_bytes), choices[-1])
+def tiling_for(
+    dtype: np.dtype[Any], group: Workgroup, with_indices: bool, key_bytes: int, shared_bytes: int
+) -> Tiling:
+    """The largest that fits in shared memory, of which the tallies may take a quarter."""
+    tallies = group.subgroups
+    while 2 * RADIX * tallies > shared_bytes // 4:
+        tallies //= 2
+    most = key_bytes // max(dtype.itemsize, 4)
+    choices = (Tiling(dtype, group, with_indices, items, tallies) for items in range(most, 0, -1))
+    return next(each for each in choices if each.shared_bytes <= shared_bytes)
 
 
 def passes_of(dtype: np.dtype[Any]) -> int:
@@ -95,77 +109,113 @@ def greatest(dtype: np.dtype[Any]) -> Any:
     return dtype.type({"b": True, "f": np.nan, "c": complex(np.nan, np.nan)}[dtype.kind])
 
 
-@cache
-def counter(items: int) -> Kernel:
-    """`within[tile, digit]` counts a segment's earlier tiles; `totals` is digit by segment."""
-    tile_size, width = items * BLOCK, gcd(items, VECTOR)
-    offsets = tuple(row + j for row in range(0, tile_size, BLOCK * width) for j in range(width))
+def own_digits(block: int, rank: int) -> tuple[int, ...]:
+    """The digits that one invocation of a workgroup looks after."""
+    return tuple(rank * (RADIX // block) + k for k in range(RADIX // block))
 
-    @Gpu(block=BLOCK, checks=False)
+
+@cache
+def counter(block: int, items: int) -> Kernel:
+    """`within[tile, digit]` counts a segment's earlier tiles; `totals` is digit by segment."""
+    tile_size, width = items * block, gcd(items, VECTOR)
+    offsets = tuple(row + j for row in range(0, tile_size, block * width) for j in range(width))
+
+    @Gpu(block=block, checks=False)
     def count_digits(
         n: int, step: int, keys: np.ndarray, within: np.ndarray, totals: np.ndarray
     ) -> None:
         t, counts = ThreadIdx.x, shared(np.int32, RADIX)
+
+        def note_counts(tile: int) -> None:
+            for digit in own_digits(block, t):
+                within[tile, digit] = counts[digit]
+
         for tile in range(BlockIdx.x * SEGMENT, min((BlockIdx.x + 1) * SEGMENT, len(within))):
             start = tile * tile_size
             if start + tile_size <= n:
                 own = tuple(keys[start + t * width + offset] for offset in offsets)
-                within[tile, t] = counts[t]
+                note_counts(tile)
                 for key in own:
                     atomic.add(counts, digit_of(key, step), 1)
             else:
-                within[tile, t] = counts[t]
-                for i in range(start + t, n, BLOCK):
+                note_counts(tile)
+                for i in range(start + t, n, block):
                     atomic.add(counts, digit_of(keys[i], step), 1)
-        totals[t * (len(totals) // RADIX) + BlockIdx.x] = counts[t]
+        for digit in own_digits(block, t):
+            totals[digit * (len(totals) // RADIX) + BlockIdx.x] = counts[digit]
 
     return count_digits
 
 
-def peers_of(digit: int) -> Any:
-    """The mask of the lanes that have the same digit."""
-    peers = subgroup.ballot(True)
+def peers_of(group: Workgroup, digit: int) -> tuple[Any, ...]:
+    """The mask of the lanes that have the same digit, in as many words as it needs."""
+    if group.lanes == 1:
+        return (np.uint32(1),)
+    count = (group.lanes + 31) // 32
+    peers: tuple[Any, ...] = subgroup.ballot_words(True)[:count]
     for bit in tuple(range(BITS)):
         is_set = digit & (1 << bit) != 0
-        mask = subgroup.ballot(is_set)
-        peers &= mask if is_set else ~mask
+        masks = subgroup.ballot_words(is_set)
+        peers = tuple(word & (masks[k] if is_set else ~masks[k]) for k, word in enumerate(peers))
     return peers
 
 
-def rank_tile(digits: tuple[int, ...], words: np.ndarray, ranks: np.ndarray) -> Any:
-    """Give each key its place in the sorted tile. Returns where digit `ThreadIdx.x` starts."""
-    t, lane = ThreadIdx.x, subgroup.lane
-    row, half = subgroup.index // 2 * RADIX, subgroup.index % 2 * 16
-    lower_lanes = (np.uint64(1) << np.uint64(lane)) - np.uint64(1)
+def count_in(group: Workgroup, words: np.ndarray, row: int, shift: int, digit: int) -> Any:
+    """Add each lane's digit to a tally. Gives how many equal digits came before this lane's."""
+    lane, leader, count, lower = group.lane(), 0, 0, 0
+    for k, word in enumerate(peers_of(group, digit)):
+        if k == 0 or word != 0:
+            leader = 32 * k + (word | 1).bit_length() - 1
+        lower_lanes = (np.uint32(1) << np.uint32(max(lane - 32 * k, 0))) - np.uint32(1)
+        count, lower = count + word.bit_count(), lower + (word & lower_lanes).bit_count()
+    seen = np.int32(0)
+    if lane == leader:
+        seen = atomic.add(words, row + digit, count << shift)
+    return (group.shuffle(seen, leader) >> shift & 0xFFFF) + lower
+
+
+def rank_tile(
+    tiling: Tiling, digits: tuple[int, ...], words: np.ndarray, ranks: np.ndarray
+) -> tuple[Any, ...]:
+    """Give each key its place in the sorted tile. Returns where each of `own_digits` starts."""
+    group, turns = tiling.group, tiling.group.subgroups // tiling.tallies
+    tally, own_turn = divmod(group.subgroup(), turns)
+    row, shift = tally // 2 * RADIX, tally % 2 * 16
+    for turn in range(turns):
+        if turns == 1 or turn == own_turn:
+            for k, digit in enumerate(digits):
+                ranks[k] = count_in(group, words, row, shift, digit)
+        if turns > 1:
+            __sync_threads()
+
+    def total_of(digit: int) -> Any:
+        both = sum(words[pair * RADIX + digit] for pair in range(tiling.pairs))
+        return (both & 0xFFFF) + (both >> 16)
+
+    own = own_digits(group.size, group.rank())
+    totals = tuple(total_of(digit) for digit in own)
+    before = exclusive_sum(group, sum(totals))
+    starts = tuple(before + sum(totals[:k]) for k in range(len(own)))
+    for digit, first in zip(own, starts, strict=True):
+        start = first
+        for pair in range(tiling.pairs):
+            word = words[pair * RADIX + digit]
+            middle = start + (word & 0xFFFF)
+            words[pair * RADIX + digit] = start | middle << 16
+            start = middle + (word >> 16)
+
     for k, digit in enumerate(digits):
-        peers, seen = peers_of(digit), np.int32(0)
-        leader = (peers | np.uint64(1)).bit_length() - 1
-        if lane == leader:
-            seen = atomic.add(words, row + digit, peers.bit_count() << half)
-        seen = subgroup.shuffle(seen, leader)
-        ranks[k] = (seen >> half & 0xFFFF) + (peers & lower_lanes).bit_count()
-
-    pairs, both = subgroup.count // 2, 0
-    for pair in range(pairs):
-        both += words[pair * RADIX + t]
-    first = start = exclusive_sum((both & 0xFFFF) + (both >> 16))
-    for pair in range(pairs):
-        word = words[pair * RADIX + t]
-        middle = start + (word & 0xFFFF)
-        words[pair * RADIX + t] = start | middle << 16
-        start = middle + (word >> 16)
-
-    for k, digit in enumerate(digits):
-        ranks[k] += words[row + digit] >> half & 0xFFFF
-    return first
+        ranks[k] += words[row + digit] >> shift & 0xFFFF
+    return starts
 
 
-def exclusive_sum(count: int) -> Any:
-    """Over the workgroup, in the order of `ThreadIdx.x`."""
-    sums, before = shared(np.int32, MAX_SUBGROUPS), subgroup.exclusive_sum(count)
-    if subgroup.lane == subgroup.size - 1:
-        sums[subgroup.index] = before + count
-    for k in range(subgroup.index):
+def exclusive_sum(group: Workgroup, count: int) -> Any:
+    """Over the workgroup, in the order of `group.rank`."""
+    sums = shared(np.int32, group.subgroups)
+    before = subgroup.exclusive_sum(count) if group.lanes > 1 else 0
+    if group.lane() == group.lanes - 1:
+        sums[group.subgroup()] = before + count
+    for k in range(group.subgroup()):
         before += sums[k]
     return before
 
@@ -173,10 +223,10 @@ def exclusive_sum(count: int) -> Any:
 @cache
 def scatterer(tiling: Tiling) -> Kernel:
     """A tile is sorted in shared memory first, so that neighbours write to neighbouring places."""
-    items, lanes, with_indices = tiling.items, tiling.lanes, tiling.with_indices
+    items, group, with_indices = tiling.items, tiling.group, tiling.with_indices
     tile_size, word_count, padding = tiling.size, tiling.words, greatest(tiling.dtype)
 
-    @Gpu(block=BLOCK, checks=False)
+    @Gpu(block=group.size, checks=False)
     def scatter(
         n: int,
         step: int,
@@ -187,18 +237,24 @@ def scatterer(tiling: Tiling) -> Kernel:
         indices: np.ndarray,
         out_indices: np.ndarray,
     ) -> None:
-        t, tile = ThreadIdx.x, BlockIdx.x
-        start = tile * tile_size + subgroup.index * lanes * items + subgroup.lane
+        tile, lanes = BlockIdx.x, group.lanes
+        start = tile * tile_size + group.subgroup() * lanes * items + group.lane()
         places, left = tuple(start + k * lanes for k in range(items)), n - tile * tile_size
         if left >= tile_size:
             own = tuple(keys[i] for i in places)
         else:
             own = tuple(keys[i] if i < n else padding for i in places)
-        target = totals[t * (len(totals) // RADIX) + tile // SEGMENT] + within[tile, t]
+        watched = own_digits(group.size, group.rank())
+        targets = tuple(
+            totals[digit * (len(totals) // RADIX) + tile // SEGMENT] + within[tile, digit]
+            for digit in watched
+        )
         digits = tuple(digit_of(key, step) for key in own)
         words, ranks = shared(np.int32, word_count), local(np.int32, items)
         staged, shifts = shared(keys.dtype, tile_size), shared(np.int32, RADIX)
-        shifts[t] = target - rank_tile(digits, words, ranks)
+        starts = rank_tile(tiling, digits, words, ranks)
+        for k, digit in enumerate(watched):
+            shifts[digit] = targets[k] - starts[k]
         origins = places
         if with_indices and step > 0:
             origins = tuple(indices[min(i, n - 1)] for i in places)
@@ -206,8 +262,8 @@ def scatterer(tiling: Tiling) -> Kernel:
             staged[ranks[k]] = key
             if with_indices:
                 words[ranks[k]] = origins[k]
-        for offset in tuple(range(0, tile_size, BLOCK)):
-            rank = offset + t
+        for offset in tuple(range(0, tile_size, group.size)):
+            rank = offset + ThreadIdx.x
             key = staged[rank]
             place = shifts[digit_of(key, step)] + rank
             if rank < left:
