@@ -12,6 +12,7 @@ from cthreads.lattice.fields import Array, as_links, checked_extents, require_fi
 from cthreads.lattice.kernels import links as measures
 from cthreads.lattice.kernels import updates
 from cthreads.lattice.kernels.geometry import Lattice
+from cthreads.lattice.kernels.words import Words
 from cthreads.lattice.options import complex_dtype, count, random_key, real
 
 _SU3_TOLERANCE = 1e-5
@@ -58,7 +59,7 @@ class _ResidentLinks:
 
     def sweep(self, is_heatbath: bool, beta: float, key: np.uint64, number: int) -> None:
         for mu, parity in np.ndindex(4, 2):
-            draws = is_heatbath, beta, key, (4 * number + mu) * updates.DRAWS
+            draws = is_heatbath, beta, Words.of(key), Words.of((4 * number + mu) * updates.DRAWS)
             gpu(
                 updates.update, self.lattice, mu, parity, *draws, *self.rows, grid=self.lattice.half
             )
@@ -87,7 +88,7 @@ def gauss_gauge(
     A `sigma` of 0 gives the unit field, and one of 2 or more all but uniformly random links.
     """
     extents, dtype = checked_extents(shape), complex_dtype(dtype)
-    sigma, key = real(sigma, "sigma", _MAX_SIGMA), random_key(seed, "gauss")
+    sigma, key = real(sigma, "sigma", _MAX_SIGMA), Words.of(random_key(seed, "gauss"))
     _require_room(extents, dtype)
     squarings = math.ceil(math.log2(max(1, sigma * _NORM_BOUND)))
     step, links = dtype.type(1j * sigma / 2**squarings), np.zeros((3, 3, 4, *extents), dtype)

@@ -9,6 +9,7 @@ from cthreads.gpu import GlobalIdx, Gpu, GpuArena, gpu
 from cthreads.lattice import check_su3, gauss_gauge, heatbath, load_gauge, plaquette
 from cthreads.lattice.files import averages
 from cthreads.lattice.kernels import updates
+from cthreads.lattice.kernels.words import Words
 from cthreads.lattice.options import random_key
 from tests.lattice.gauge_files import PUBLIC_PLAQUETTE, haar_links, numpy_plaquette, public
 
@@ -83,7 +84,19 @@ def test_a_gaussian_link_is_the_exponential_of_its_normal_numbers(dtype, toleran
 @Gpu
 def draw(weight: float, out: NDArray[np.complex64]) -> None:
     if GlobalIdx.x < len(out):
-        out[GlobalIdx.x] = updates.thermal_element(weight, np.uint64(1), GlobalIdx.x, np.int64(0))
+        out[GlobalIdx.x] = updates.thermal_element(weight, Words(1, 0), GlobalIdx.x, Words(0, 0))
+
+
+@Gpu
+def advance(stream: Words, out: NDArray[np.uint32]) -> None:
+    if GlobalIdx.x < len(out):
+        out[GlobalIdx.x] = stream.plus(GlobalIdx.x).pair()
+
+
+def test_a_stream_carries_into_its_high_word():
+    first, out = (6 << 32) - 2, np.zeros((4, 2), np.uint32)
+    gpu(advance, Words.of(first), out).join()
+    assert out.view("<u8").ravel().tolist() == [*range(first, first + 4)]
 
 
 @pytest.mark.parametrize("weight", [0, 0.5, 1.99, 2.01, 12, 400])

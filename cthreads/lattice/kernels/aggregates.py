@@ -16,6 +16,7 @@ from cthreads.lattice.kernels import su3
 from cthreads.lattice.kernels.layout import Field
 from cthreads.lattice.kernels.sums import BLOCK, WIDTH, workgroup_sums
 from cthreads.lattice.kernels.vectors import ROW, Elementwise, here
+from cthreads.lattice.kernels.words import Words
 
 DEPENDENT = 1e-10
 """A column is replaced by noise if its squared norm shrinks so far in Gram-Schmidt."""
@@ -31,13 +32,13 @@ def write(vector: Field, place: int, value: Any) -> None:
         vector[divmod(place, ROW)] = value
 
 
-def noise(key: np.uint64, index: Any, stream: Any) -> Any:
-    real, imaginary, _, _ = normal4(key, index, stream)
+def noise(key: Words, index: Any, stream: Any) -> Any:
+    real, imaginary, _, _ = normal4(key.pair(), index, stream)
     return complex(real, imaginary)
 
 
 @Gpu
-def randomise(key: np.uint64, stream: int, places: Field, vector: Field) -> None:
+def randomise(key: Words, stream: int, places: Field, vector: Field) -> None:
     """Fill the odd sites that `places` lists."""
     k, block = GlobalIdx.x, GlobalIdx.y
     if k < places.shape[2]:
@@ -126,7 +127,7 @@ def project(first: int, n: int, basis: Field) -> None:
 
 
 @Gpu(block=BLOCK)
-def normalise(key: np.uint64, n: int, least: float, places: Field, basis: Field) -> None:
+def normalise(key: Words, n: int, least: float, places: Field, basis: Field) -> None:
     """If its squared norm is not above `least`, the column becomes noise of about norm 1."""
     block, columns = BlockIdx.y, basis[BlockIdx.y]
     square = _overlaps(columns, n, n)[0].real

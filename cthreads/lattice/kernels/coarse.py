@@ -72,11 +72,14 @@ def _run_times(numbers: Field, v: Field) -> Any:
 
 
 @cache
-def stencil(size: int) -> Callable[..., None]:
-    """A workgroup takes a site. An invocation takes one row of the two links along one axis."""
+def stencil(size: int, height: int) -> Callable[..., None]:
+    """A workgroup takes a site. An invocation takes one row of the two links along an axis.
+
+    The workgroup has `size` by `height` invocations, so each takes `AXES // height` axes.
+    """
     count = runs(size)
 
-    @Gpu(block=(size, AXES))
+    @Gpu(block=(size, height))
     def coarse_stencil(
         lattice: Lattice,
         form: Form,
@@ -87,41 +90,45 @@ def stencil(size: int) -> Callable[..., None]:
         x: Field,
         y: Field,
     ) -> None:
-        index, i, mu, number = BlockIdx.x, ThreadIdx.x, ThreadIdx.y, y.dtype.type
+        index, i, number = BlockIdx.x, ThreadIdx.x, y.dtype.type
+        axes = tuple(ThreadIdx.y + first for first in range(0, AXES, height))
         near, own = shared(number, (AXES, 2, count, RUN)), shared(number, (count, RUN))
         parts, site = shared(number, (AXES, size)), lattice.site(index, form.parity)
-        hops = links[index].reshape(AXES, 2, count, size, 2 * RUN)[mu]
+        hops = links[index].reshape(AXES, 2, count, size, 2 * RUN)
         square = term[index].reshape(count, size, 2 * RUN)
 
-        def term_part() -> Any:
+        def term_part(mu: int) -> Any:
             part = number(0)
             for k in range(mu, count, AXES):
                 part += _run_times(square[k, i], own[k])
             return part
 
-        for side in range(2):
-            place = neighbour(lattice, site, 2 * mu + side) * size + i
-            near[mu, side, i // RUN, i % RUN] = read(psi, place)
-        if mu == 0:
+        for mu in axes:
+            for side in range(2):
+                place = neighbour(lattice, site, 2 * mu + side) * size + i
+                near[mu, side, i // RUN, i % RUN] = read(psi, place)
+        if ThreadIdx.y == 0:
             own[divmod(i, RUN)] = read(x, index * size + i) if form.has_x else 0
-        total, sides = number(0), 2 if factor else 0
-        if form.face != ALL:
-            sides = int(mu == form.face and (site[mu] + 1) % form.width == 0)
-        for side in 0, 1:
-            if side < sides:
-                for k in range(count):
-                    total += _run_times(hops[side, k, i], near[mu, side, k])
-        total *= factor
-        if form.term_on_x:
-            total += term_part()
-        elif mu == 0:
-            total += own[divmod(i, RUN)]
-        parts[mu, i] = total
+        for mu in axes:
+            total, sides, along = number(0), 2 if factor else 0, hops[mu]
+            if form.face != ALL:
+                sides = int(mu == form.face and (site[mu] + 1) % form.width == 0)
+            for side in 0, 1:
+                if side < sides:
+                    for k in range(count):
+                        total += _run_times(along[side, k, i], near[mu, side, k])
+            total *= factor
+            if form.term_on_x:
+                total += term_part(mu)
+            elif mu == 0:
+                total += own[divmod(i, RUN)]
+            parts[mu, i] = total
         if form.term_on_sum:
-            if mu == 0:
+            if ThreadIdx.y == 0:
                 own[divmod(i, RUN)] = su3.total(tuple(parts[:, i]))
-            parts[mu, i] = term_part()
-        if mu == 0:
+            for mu in axes:
+                parts[mu, i] = term_part(mu)
+        if ThreadIdx.y == 0:
             write(y, index * size + i, su3.total(tuple(parts[:, i])))
 
     return coarse_stencil

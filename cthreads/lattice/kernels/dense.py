@@ -63,28 +63,39 @@ def subtract_paths(
                 )
 
 
+def _own_rows() -> tuple[int, int]:
+    """Of a panel. Vulkan does not promise a workgroup with an invocation for each entry."""
+    return ThreadIdx.y, ThreadIdx.y + PANEL // 2
+
+
 def _inverse_of_pivots(block: Field) -> Field:
-    """Of `PANEL` by `PANEL` entries, by a workgroup with an invocation for each."""
-    i, j, d = ThreadIdx.y, ThreadIdx.x, shared(block.dtype.type, (PANEL, PANEL))
-    d[i, j] = block[i, j]
+    """Of `PANEL` by `PANEL` entries, by one workgroup."""
+    j, d = ThreadIdx.x, shared(block.dtype.type, (PANEL, PANEL))
+    for i in _own_rows():
+        d[i, j] = block[i, j]
     for k in range(PANEL):
         pivot = d[k, k] if su3.norm2((d[k, k],)) > LEAST_PIVOT**2 else LEAST_PIVOT
         row = (1 if j == k else d[k, j]) * (pivot.conjugate() / su3.norm2((pivot,)))
-        d[i, j] = row if i == k else (0 if j == k else d[i, j]) - d[i, k] * row
+        entries = tuple(
+            row if i == k else (0 if j == k else d[i, j]) - d[i, k] * row for i in _own_rows()
+        )
+        for i, value in zip(_own_rows(), entries, strict=True):
+            d[i, j] = value
     return d
 
 
-@Gpu(block=(PANEL, PANEL))
+@Gpu(block=(PANEL, PANEL // 2))
 def take_panels(first: int, a: Field, columns: Field, rows: Field) -> None:
     """The pivot columns, transposed, and the pivot rows as they will be after the step."""
-    j, r, matrix = GlobalIdx.x, ThreadIdx.y, BlockIdx.z
+    j, t, matrix = GlobalIdx.x, ThreadIdx.x, BlockIdx.z
     m = a[matrix]
     inverse = _inverse_of_pivots(m[first : first + PANEL, first : first + PANEL])
-    if first <= j < first + PANEL:
-        rows[matrix, r, j], columns[matrix, r, j] = inverse[r, ThreadIdx.x], -int(r == ThreadIdx.x)
-    else:
-        rows[matrix, r, j] = sum(inverse[r, k] * m[first + k, j] for k in range(PANEL))
-        columns[matrix, r, j] = m[j, first + r]
+    for r in _own_rows():
+        if first <= j < first + PANEL:
+            rows[matrix, r, j], columns[matrix, r, j] = inverse[r, t], -int(r == t)
+        else:
+            rows[matrix, r, j] = sum(inverse[r, k] * m[first + k, j] for k in range(PANEL))
+            columns[matrix, r, j] = m[j, first + r]
 
 
 @Gpu(block=(PANEL, PANEL // 2))

@@ -7,6 +7,8 @@ The order is fixed by the lattice's size, so results are reproducible.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cthreads.gpu import ThreadIdx, local, shared
 from cthreads.lattice.kernels import su3
 from cthreads.lattice.kernels.layout import Field
@@ -43,7 +45,9 @@ def products_of(x: Vector, y: Vector, probe: Vector) -> Vector:
 
 def workgroup_sums(values: Vector) -> Field:
     """Element [0, k] of the result is the sum of every invocation's k-th value."""
-    t, table = ThreadIdx.x, shared(type(values[0]), (BLOCK, WIDTH + 1))  # padded for the banks
+    # Rows are padded for the banks, unless that would pass the 16 KiB that Vulkan promises.
+    padding = 0 if isinstance(values[0], np.complex128) else 1
+    t, table = ThreadIdx.x, shared(type(values[0]), (BLOCK, WIDTH + padding))
     for k, value in enumerate(values):
         table[t, k] = value
     group, k = divmod(t, WIDTH)

@@ -24,6 +24,7 @@ from cthreads.lattice.kernels.links import (
     store,
     two_steps,
 )
+from cthreads.lattice.kernels.words import Words
 
 Pair = tuple[Any, ...]
 
@@ -48,13 +49,13 @@ def _gell_mann_sum(a: tuple[Any, ...]) -> su3.Matrix:
 
 @Gpu(block=BLOCK)
 def gaussian(
-    key: np.uint64, step: C, squarings: int, row0: NDArray[C], row1: NDArray[C], row2: NDArray[C]
+    key: Words, step: C, squarings: int, row0: NDArray[C], row1: NDArray[C], row2: NDArray[C]
 ) -> None:
     """exp(step * H) ** 2**squarings, where H has normal coefficients and step * H is small."""
     at: int = GlobalIdx.x
     mu: int = GlobalIdx.y
     if at < row0.shape[2]:
-        a = (*random.normal4(key, at, 2 * mu), *random.normal4(key, at, 2 * mu + 1))
+        a = (*random.normal4(key.pair(), at, 2 * mu), *random.normal4(key.pair(), at, 2 * mu + 1))
         real = type(step.real)
         exponent = su3.scale(step, _gell_mann_sum(tuple(map(real, a))))
         u = su3.scale(type(step)(1), _IDENTITY)
@@ -92,11 +93,11 @@ def _best_turn(u: su3.Matrix, staples: su3.Matrix) -> tuple[Pair, Any]:
     return ((a / length, b / length) if length > 1e-15 else (1 + 0j, 0j)), length
 
 
-def _depth(weight: Any, key: np.uint64, at: int, stream: np.int64) -> Any:
+def _depth(weight: Any, key: Words, at: int, stream: Words) -> Any:
     """1 - x, for x in [-1, 1] with the density sqrt(1 - x**2) exp(weight * x)."""
     depth = 0.0
     for attempt in range(_ATTEMPTS):
-        r, s, t, chance = random.uniform4(key, at, stream + attempt)
+        r, s, t, chance = random.uniform4(key.pair(), at, stream.plus(attempt).pair())
         if weight > _STRONG_WEIGHT:
             depth = -(math.log(1 - r) + math.log(1 - s) * math.cos(math.tau * t) ** 2) / weight
             bound = 1 - depth / 2
@@ -108,10 +109,10 @@ def _depth(weight: Any, key: np.uint64, at: int, stream: np.int64) -> Any:
     return depth
 
 
-def thermal_element(weight: Any, key: np.uint64, at: int, stream: np.int64) -> Pair:
+def thermal_element(weight: Any, key: Words, at: int, stream: Words) -> Pair:
     """An element X with the density exp(weight * tr X / 2)."""
-    depth = _depth(max(np.float32(weight), 1e-10), key, at, stream + 1)
-    r, s, _, _ = random.uniform4(key, at, stream)
+    depth = _depth(max(np.float32(weight), 1e-10), key, at, stream.plus(1))
+    r, s, _, _ = random.uniform4(key.pair(), at, stream.pair())
     radius, height, angle = math.sqrt(depth * (2 - depth)), 2 * r - 1, math.tau * s
     width = radius * math.sqrt(1 - height * height)
     b = complex(width * math.cos(angle), width * math.sin(angle))
@@ -125,8 +126,8 @@ def update(
     parity: int,
     is_heatbath: bool,
     beta: float,
-    key: np.uint64,
-    stream: np.int64,
+    key: Words,
+    stream: Words,
     row0: NDArray[C],
     row1: NDArray[C],
     row2: NDArray[C],
@@ -145,7 +146,7 @@ def update(
             extra = best
             if is_heatbath:
                 weight = 2 / 3 * beta * np.float32(length)
-                drawn = thermal_element(weight, key, at, stream + hit * (DRAWS // 3))
+                drawn = thermal_element(weight, key, at, stream.plus(hit * (DRAWS // 3)))
                 extra = tuple(row0.dtype.type(np.complex64(z)) for z in drawn)
             a, b = _times(extra, best)
             first = tuple(a * u[0][k] + b * u[1][k] for k in range(3))

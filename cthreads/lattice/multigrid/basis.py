@@ -13,6 +13,7 @@ from cthreads.lattice.kernels.geometry import EVEN, ODD, Lattice
 from cthreads.lattice.kernels.layout import SPINOR, TILE
 from cthreads.lattice.kernels.sums import BLOCK, WIDTH
 from cthreads.lattice.kernels.vectors import ROW
+from cthreads.lattice.kernels.words import Words
 from cthreads.lattice.memory import Memory
 from cthreads.lattice.multigrid.plan import Extents, Step
 from cthreads.lattice.space import Vector
@@ -127,7 +128,7 @@ class Basis:
 
     def randomise(self, key: np.uint64, stream: int, odd: Vector) -> None:
         for slab, grid in self._each():
-            gpu(kernels.randomise, key, stream, slab.places, odd, grid=grid)
+            gpu(kernels.randomise, Words.of(key), stream, slab.places, odd, grid=grid)
 
     def set_column(self, n: int, fine: Pair) -> None:
         for slab, grid in self._each():
@@ -142,5 +143,5 @@ class Basis:
                 for stage, least in enumerate((SMALLEST, kernels.DEPENDENT, 0.0)):
                     for first in range(0, n if stage else 0, WIDTH):
                         gpu(kernels.project, first, n, slab.basis, grid=grid)
-                    arguments = key ^ np.uint64(stage), n, least, slab.places, slab.basis
+                    arguments = Words.of(int(key) ^ stage), n, least, slab.places, slab.basis
                     gpu(kernels.normalise, *arguments, grid=grid)

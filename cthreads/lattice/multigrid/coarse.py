@@ -68,7 +68,9 @@ class Coarse(EvenOdd):
     def launch(self, form: Form, factor: float, psi: Vector, x: Vector, y: Vector) -> None:
         term = self.inverse if form.term_on_sum else self.term
         arrays = self.links[form.parity], term[form.parity], psi, self._no_x if x is None else x, y
-        kernel, grid = kernels.stencil(self.size), (self.lattice.half * self.size, AXES)
+        most = self.space.memory.device.max_workgroup_invocations // self.size
+        height = AXES if most >= AXES else min(most, AXES // 2)
+        kernel, grid = kernels.stencil(self.size, height), (self.lattice.half * self.size, height)
         gpu(kernel, self.lattice, form, self.space.real(factor), *arrays, grid=grid)
 
     def unit(self, cursor: Any, period: int, field: Pair) -> None:

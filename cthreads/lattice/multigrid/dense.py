@@ -24,5 +24,5 @@ def invert(memory: Memory, matrices: Any) -> None:
     count, side, _ = matrices.shape
     panels = [memory.zeros("panels", (count, PANEL, side), matrices.dtype) for _ in range(2)]
     for first in range(0, side, PANEL):
-        gpu(kernels.take_panels, first, matrices, *panels, grid=(side, PANEL, count))
+        gpu(kernels.take_panels, first, matrices, *panels, grid=(side, PANEL // 2, count))
         gpu(kernels.eliminate, first, *panels, matrices, grid=(side // PATCH, side // PATCH, count))
