@@ -7,7 +7,7 @@ import cthreads.gpu as runtime
 from cthreads.bench.catalog import CASES, COMMANDS
 from cthreads.bench.experiments import matmul
 from cthreads.bench.kernels import products, scans, sums
-from cthreads.bench.kernels.tiles import BLOCK, TILE
+from cthreads.bench.kernels.tiles import MAX_BLOCK, TILE
 from cthreads.gpu import GlobalIdx, Gpu, GpuArena, device_info, gpu
 
 BRIEFLY = "--iters 2 --warmup 1 --preheat-ms 0 --json"
@@ -22,7 +22,7 @@ SMALL = {
     "scan": "--n 5000",
     "transfer": "",
 }
-RAGGED = f"1,{TILE + 1},{TILE * (BLOCK + 1) + 3}"
+RAGGED = f"1,{TILE + 1},{TILE * (MAX_BLOCK + 1) + 3}"
 
 
 @pytest.mark.parametrize(

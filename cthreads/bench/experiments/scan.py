@@ -13,7 +13,6 @@ from cthreads.bench.cases import (
     Trial,
     require_feature,
     require_memory,
-    require_workgroup,
 )
 from cthreads.bench.options import VARIANTS, Option, listed, repetition
 
@@ -37,10 +36,9 @@ class Scan(Case):
     APPENDED = ("gelements_per_second",)
 
     def check(self, device: DeviceInfo) -> None:
-        from cthreads.bench.kernels.tiles import BLOCK, padded
+        from cthreads.bench.kernels.tiles import padded
 
         require_memory(device, [4 * padded(self.n)] * 2, "n")
-        require_workgroup(device, [BLOCK], 0, "variant")
         if self.variant != "tree":
             for feature in "subgroupArithmetic", "subgroupBallot", "subgroupShuffle":
                 require_feature(device, feature, "variant")

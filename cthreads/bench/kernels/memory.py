@@ -9,7 +9,7 @@ from cthreads.sync import __sync_threads
 Ints = NDArray[np.int32]
 
 
-@Gpu(block=256, checks=False)
+@Gpu(checks=False)
 def copy_row(row: int, source: Ints, target: Ints) -> None:
     """The compiler widens this to 16-byte accesses."""
     i = GlobalIdx.x

@@ -9,28 +9,19 @@ from typing import Any
 
 from cthreads.bench.kernels.sums import tile_total, totals_by
 from cthreads.bench.kernels.tiles import (
-    BLOCK,
-    ITEMS,
     METHODS,
     SUBGROUPS,
     TILE,
+    Body,
     Ints,
     Method,
+    block_size,
     clear,
     items_of,
+    launcher,
     padded,
 )
-from cthreads.gpu import (
-    BlockIdx,
-    Gpu,
-    GpuArena,
-    GpuKernel,
-    ThreadIdx,
-    atomic,
-    gpu,
-    shared,
-    subgroup,
-)
+from cthreads.gpu import BlockDim, BlockIdx, GpuArena, ThreadIdx, atomic, gpu, shared, subgroup
 
 POLLS = 1000
 """Far longer than a running workgroup needs to load its tile."""
@@ -41,34 +32,31 @@ def scan_tile(x: Ints, out: Ints, tile: int, method: Method, carry: Callable[[An
     items = items_of(x, tile, method.rank())
     running = carry(sum(items)) + method.offset(sum(items))
     for j, item in enumerate(items):
-        out[tile * TILE + method.rank() * ITEMS + j] = running
+        out[tile * TILE + method.rank() * len(items) + j] = running
         running += item
 
 
 @cache
-def scan_by(method: Method) -> GpuKernel[Ints, Ints, Ints]:
-    @Gpu(block=BLOCK, checks=False)
+def scan_by(method: Method) -> Body:
     def scan_tiles(x: Ints, carries: Ints, out: Ints) -> None:
         scan_tile(x, out, BlockIdx.x, method, lambda _: carries[BlockIdx.x])
 
     return scan_tiles
 
 
-@Gpu(block=BLOCK, checks=False)
 def count_tiles(x: Ints, totals: Ints, runs: Ints) -> None:
-    """A run is BLOCK tiles. Atomics add up each, so the totals need no scan of their own."""
+    """Atomics add up each run of `BlockDim.x` tiles, so the totals need no scan of their own."""
     total = tile_total(x, SUBGROUPS)
     if ThreadIdx.x == 0:
         totals[BlockIdx.x] = total
-        atomic.add(runs, BlockIdx.x // BLOCK, total)
+        atomic.add(runs, BlockIdx.x // BlockDim.x, total)
 
 
-@Gpu(block=BLOCK, checks=False)
 def scan_counted(x: Ints, totals: Ints, runs: Ints, out: Ints) -> None:
-    run, place = divmod(BlockIdx.x, BLOCK)
-    part = sum(runs[k] for k in range(ThreadIdx.x, run, BLOCK))
+    run, place = divmod(BlockIdx.x, BlockDim.x)
+    part = sum(runs[k] for k in range(ThreadIdx.x, run, BlockDim.x))
     if ThreadIdx.x < place:
-        part += totals[run * BLOCK + ThreadIdx.x]
+        part += totals[run * BlockDim.x + ThreadIdx.x]
     scan_tile(x, out, BlockIdx.x, SUBGROUPS, lambda _: SUBGROUPS.total(part))
 
 
@@ -95,7 +83,6 @@ def look_back(x: Ints, board: Ints, tile: int) -> Any:
         tile -= subgroup.size
 
 
-@Gpu(block=BLOCK, checks=False)
 def scan_in_one_pass(x: Ints, board: Ints, out: Ints) -> None:
     """Decoupled look-back. The last word of `board` hands out tiles in the order of starting."""
     ticket, earlier = shared(int, 1), shared(int, 1)
@@ -119,25 +106,20 @@ def scan_in_one_pass(x: Ints, board: Ints, out: Ints) -> None:
 
 def scan(variant: str, arena: GpuArena, x: Any, out: Any) -> Callable[[], object]:
     tiles = x.size // TILE
-    grid = tiles * BLOCK
     if variant == "single-pass":
         board = arena.scratch(tiles + 1, int)
-        return lambda: (gpu(clear, board), gpu(scan_in_one_pass, x, board, out, grid=grid))
+        scan_all = launcher(scan_in_one_pass, tiles, x, board, out)
+        return lambda: (gpu(clear, board), scan_all())
     totals = arena.scratch(padded(tiles), int)
     if variant == "atomic":
-        runs = arena.scratch(-(-tiles // BLOCK), int)
-        return lambda: (
-            gpu(clear, runs),
-            gpu(count_tiles, x, totals, runs, grid=grid),
-            gpu(scan_counted, x, totals, runs, out, grid=grid),
-        )
-    sum_tiles, scan_tiles = totals_by(METHODS[variant]), scan_by(METHODS[variant])
+        runs = arena.scratch(-(-tiles // block_size()), int)
+        count = launcher(count_tiles, tiles, x, totals, runs)
+        scan_all = launcher(scan_counted, tiles, x, totals, runs, out)
+        return lambda: (gpu(clear, runs), count(), scan_all())
+    scan_tiles = launcher(scan_by(METHODS[variant]), tiles, x, totals, out)
     if tiles == 1:
-        return lambda: gpu(scan_tiles, x, totals, out, grid=grid)
+        return scan_tiles
+    sum_tiles = launcher(totals_by(METHODS[variant]), tiles, x, totals)
     # In place, so that a graph cannot start the next scan while this one still needs its carries.
     scan_totals = scan(variant, arena, totals, totals)
-    return lambda: (
-        gpu(sum_tiles, x, totals, grid=grid),
-        scan_totals(),
-        gpu(scan_tiles, x, totals, out, grid=grid),
-    )
+    return lambda: (sum_tiles(), scan_totals(), scan_tiles())

@@ -5,27 +5,18 @@ from functools import cache
 from typing import Any
 
 from cthreads.bench.kernels.tiles import (
-    BLOCK,
     METHODS,
     SUBGROUPS,
     TILE,
+    Body,
     Ints,
     Method,
     clear,
     items_of,
+    launcher,
     padded,
 )
-from cthreads.gpu import (
-    BlockIdx,
-    Gpu,
-    GpuArena,
-    GpuKernel,
-    GridDim,
-    ThreadIdx,
-    atomic,
-    gpu,
-    shared,
-)
+from cthreads.gpu import BlockDim, BlockIdx, GpuArena, GridDim, ThreadIdx, atomic, gpu, shared
 
 MAX_WORKGROUPS = 2048
 """Of the single pass: enough to fill a device, and few enough for the last to sum quickly."""
@@ -36,8 +27,7 @@ def tile_total(x: Ints, method: Method) -> Any:
 
 
 @cache
-def totals_by(method: Method) -> GpuKernel[Ints, Ints]:
-    @Gpu(block=BLOCK, checks=False)
+def totals_by(method: Method) -> Body:
     def sum_tiles(x: Ints, totals: Ints) -> None:
         total = tile_total(x, method)
         if ThreadIdx.x == 0:
@@ -46,14 +36,12 @@ def totals_by(method: Method) -> GpuKernel[Ints, Ints]:
     return sum_tiles
 
 
-@Gpu(block=BLOCK, checks=False)
 def sum_atomically(x: Ints, out: Ints) -> None:
     total = tile_total(x, SUBGROUPS)
     if ThreadIdx.x == 0:
         atomic.add(out, 0, total)
 
 
-@Gpu(block=BLOCK, checks=False)
 def sum_in_one_pass(x: Ints, board: Ints, finished: Ints, out: Ints) -> None:
     """The workgroup that finishes last sums what all have posted, and leaves the board empty."""
     part = 0
@@ -65,7 +53,7 @@ def sum_in_one_pass(x: Ints, board: Ints, finished: Ints, out: Ints) -> None:
         before[0] = atomic.add(finished, 0, 1)
     if before[0] == GridDim.x - 1:
         part = 0
-        for k in range(ThreadIdx.x, GridDim.x, BLOCK):
+        for k in range(ThreadIdx.x, GridDim.x, BlockDim.x):
             posted = 0
             while posted == 0:  # it has been sent, so this waits for no workgroup to run
                 posted = atomic.exchange(board, k, 0)
@@ -81,12 +69,13 @@ def reduction(variant: str, arena: GpuArena, x: Any, out: Any) -> Callable[[], o
     if variant == "single-pass":
         groups = min(tiles, MAX_WORKGROUPS)
         board, finished = arena.scratch(groups, int), arena.scratch(1, int)
-        return lambda: gpu(sum_in_one_pass, x, board, finished, out, grid=groups * BLOCK)
+        return launcher(sum_in_one_pass, groups, x, board, finished, out)
     if variant == "atomic":
-        return lambda: (gpu(clear, out), gpu(sum_atomically, x, out, grid=tiles * BLOCK))
-    kernel = totals_by(METHODS[variant])
+        add_tiles = launcher(sum_atomically, tiles, x, out)
+        return lambda: (gpu(clear, out), add_tiles())
+    body = totals_by(METHODS[variant])
     if tiles == 1:
-        return lambda: gpu(kernel, x, out, grid=BLOCK)
+        return launcher(body, 1, x, out)
     totals = arena.scratch(padded(tiles), int)
-    sum_totals = reduction(variant, arena, totals, out)
-    return lambda: (gpu(kernel, x, totals, grid=tiles * BLOCK), sum_totals())
+    sum_tiles, sum_totals = launcher(body, tiles, x, totals), reduction(variant, arena, totals, out)
+    return lambda: (sum_tiles(), sum_totals())

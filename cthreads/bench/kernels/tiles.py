@@ -3,21 +3,40 @@
 Arrays are padded with zeros to whole tiles, so no kernel tests an index.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cthreads.gpu import GlobalIdx, Gpu, ThreadIdx, shared, subgroup
+from cthreads.gpu import BlockDim, GlobalIdx, Gpu, ThreadIdx, device_info, gpu, shared, subgroup
 
 Ints = NDArray[np.int32]
+Body = Callable[..., None]
+"""A kernel's function, which gets its workgroup size when it is launched."""
 
-BLOCK = 256
-LEVELS = BLOCK.bit_length() - 1
-ITEMS = 8
-"""Neighbours that one invocation takes."""
-TILE = BLOCK * ITEMS
-MAX_SUBGROUPS = BLOCK // 8
+TILE = 2048
+MAX_BLOCK = 256
+MIN_LANES = 4
+
+
+def block_size() -> int:
+    """Vulkan promises workgroups of only half of `MAX_BLOCK`."""
+    device = device_info()
+    is_large = min(device.max_workgroup_invocations, device.max_workgroup_size[0]) >= MAX_BLOCK
+    return MAX_BLOCK if is_large else MAX_BLOCK // 2
+
+
+@cache
+def _kernel(body: Body, block: int) -> Body:
+    return Gpu(block=block, checks=False)(body)
+
+
+def launcher(body: Body, workgroups: int, *args: object) -> Callable[[], object]:
+    """A function that launches so many workgroups of `body`."""
+    kernel, grid = _kernel(body, block_size()), workgroups * block_size()
+    return lambda: gpu(kernel, *args, grid=grid)
 
 
 def tiles_in(n: int) -> int:
@@ -29,7 +48,9 @@ def padded(n: int) -> int:
 
 
 def items_of(x: Ints, tile: int, rank: int) -> tuple[Any, ...]:
-    return tuple(x[tile * TILE + rank * ITEMS + j] for j in range(ITEMS))
+    """The neighbours that one invocation takes."""
+    count = TILE // BlockDim.x
+    return tuple(x[tile * TILE + rank * count + j] for j in range(count))
 
 
 class Tree:
@@ -39,9 +60,9 @@ class Tree:
         return ThreadIdx.x
 
     def total(self, value: Any) -> Any:
-        t, parts = ThreadIdx.x, shared(np.int32, BLOCK)
+        t, parts = ThreadIdx.x, shared(np.int32, BlockDim.x)
         parts[t] = value
-        half = BLOCK // 2
+        half = BlockDim.x // 2
         while half > 0:
             if t < half:
                 parts[t] += parts[t + half]
@@ -50,17 +71,17 @@ class Tree:
 
     def offset(self, value: Any) -> Any:
         """The sum of the values of lower rank, by Blelloch's sweeps up and down."""
-        t, parts = ThreadIdx.x, shared(np.int32, BLOCK)
-        parts[t] = value
-        for level in range(LEVELS):
+        t, parts = ThreadIdx.x, shared(np.int32, BlockDim.x)
+        parts[t], levels = value, BlockDim.x.bit_length() - 1
+        for level in range(levels):
             right = ((t + 1) << level + 1) - 1
-            if right < BLOCK:
+            if right < BlockDim.x:
                 parts[right] += parts[right - (1 << level)]
         if t == 0:
-            parts[BLOCK - 1] = 0
-        for level in range(LEVELS - 1, -1, -1):
+            parts[BlockDim.x - 1] = 0
+        for level in range(levels - 1, -1, -1):
             right = ((t + 1) << level + 1) - 1
-            if right < BLOCK:
+            if right < BlockDim.x:
                 left = right - (1 << level)
                 parts[left], parts[right] = parts[right], parts[left] + parts[right]
         return parts[t]
@@ -79,7 +100,7 @@ class Subgroups:
         return subgroup.exclusive_sum(value) + self._first_sums(value, subgroup.index)
 
     def _first_sums(self, value: Any, count: int) -> Any:
-        sums, own = shared(np.int32, MAX_SUBGROUPS), subgroup.sum(value)
+        sums, own = shared(np.int32, BlockDim.x // MIN_LANES), subgroup.sum(value)
         if subgroup.lane == 0:
             sums[subgroup.index] = own
         return subgroup.sum(sum(sums[k] for k in range(subgroup.lane, count, subgroup.size)))
@@ -90,7 +111,7 @@ TREE, SUBGROUPS = Tree(), Subgroups()
 METHODS: dict[str, Method] = {"tree": TREE, "subgroup": SUBGROUPS}
 
 
-@Gpu(block=BLOCK, checks=False)
+@Gpu(checks=False)
 def clear(counters: Ints) -> None:
     if GlobalIdx.x < len(counters):
         counters[GlobalIdx.x] = 0
