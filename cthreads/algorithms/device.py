@@ -21,6 +21,11 @@ def shared_bytes() -> int:
     return device_info().max_shared_bytes
 
 
+def has_few_registers() -> bool:
+    """Intel's GPUs have 64 words for each of 16 lanes, a quarter of what NVIDIA's and AMD's do."""
+    return "Intel" in device_info().name
+
+
 def index_dtype() -> np.dtype[Any]:
     """What the device writes indices and counts as. They fit in 32 bits, where it has no more."""
     return np.dtype(np.intp if "shaderInt64" in device_info().features else np.int32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cthreads.algorithms.call import Call
 from cthreads.algorithms.device import (
+    has_few_registers,
     has_matrix_units,
     largest_array_bytes,
     shared_bytes,
@@ -91,15 +92,17 @@ def _tiling(dtype: type, a: Array, b: Array, out: Array) -> Tiling:
     *stack, rows, columns = out.shape
     large_tiles, itemsize = prod(stack) * (rows // 128) * (columns // 128), np.dtype(dtype).itemsize
     depth = 16 if itemsize <= 8 else 8
-    if workgroup().size < 256 or shared_bytes() < 32 << 10:
+    if workgroup().size < 256 or shared_bytes() < 32 << 10:  # near the least that Vulkan allows
         return Tiling(dtype, 64, 32, depth, 128)
     are_halves = dtype is np.float32 and dtype_of(a) == dtype_of(b) == np.float16
     if are_halves and has_matrix_units():
+        if has_few_registers():
+            return Tiling(np.float16, 32, 64, 32, 256)
         side = 128 if large_tiles >= MIN_LARGE_TILES else 64
         return Tiling(np.float16, side, side, 4096 // side, 128)
     # Wider numbers would overflow the registers with large tiles, and shared memory with deep ones.
     if itemsize <= 4 and large_tiles >= MIN_LARGE_TILES // 4:
-        side = 128 if large_tiles >= MIN_LARGE_TILES else 64
+        side = 128 if large_tiles >= MIN_LARGE_TILES and not has_few_registers() else 64
         return Tiling(dtype, side, side, 16, 2 * side)
     return Tiling(dtype, 64, 64, depth, 256)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import starts_workgroups_in_order, workgroup
+from cthreads.algorithms.device import has_few_registers, starts_workgroups_in_order, workgroup
 from cthreads.algorithms.kernels import lookback, prefixes
 from cthreads.algorithms.kernels.folds import Combine
 from cthreads.algorithms.kernels.prefixes import Operation, tile_size
@@ -121,9 +121,10 @@ def _scan_input(call: Call, operation: Operation, x: Array, initial: Any, exclus
 
 
 def _sum_in_one_pass(call: Call, dtype: type, x: Array, exclusive: bool) -> None:
-    group, rows = workgroup(), lookback.ROWS
+    group, itemsize = workgroup(), np.dtype(dtype).itemsize
+    rows = lookback.FEW_ROW_BYTES // itemsize if has_few_registers() else lookback.ROWS
     count = tiles(x.size, tile_size(group, rows))
-    board = call.zeros((2, np.dtype(dtype).itemsize // 4, count), np.uint32)
+    board = call.zeros((2, itemsize // 4, count), np.uint32)
     kernel = lookback.running_sums(group, rows, dtype, exclusive)
     call.launch(kernel, x.size, x, board, call.target, grid=(count * group.size,))
 

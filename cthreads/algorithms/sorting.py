@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import index_dtype, shared_bytes, workgroup
+from cthreads.algorithms.device import has_few_registers, index_dtype, shared_bytes, workgroup
 from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
@@ -58,14 +58,14 @@ class _Passes:
 
     def __init__(self, call: Call, x: Array, *, with_indices: bool = False) -> None:
         dtype, group = dtype_of(x), workgroup()
-        tiling = radix.tiling_for(dtype, group, with_indices, radix.KEY_BYTES, shared_bytes())
+        tiling = radix.tiling_for(dtype, group, with_indices, shared_bytes(), has_few_registers())
         self._kernels = radix.counter(group.size, tiling.items), radix.scatterer(tiling)
         self._block = group.size
         self.count = radix.passes_of(dtype)
         self._call, self._tiles = call, tiles(x.size, tiling.size)
         self._segments = tiles(self._tiles, radix.SEGMENT)
-        # Beside narrow keys, 32-bit counts would add over a tenth to the memory.
-        counts = np.uint16 if dtype.itemsize < 4 else np.int32
+        # Beside a small tile of keys, 32-bit counts would add over a tenth to the memory.
+        counts = np.uint16 if tiling.size * dtype.itemsize < 12 << 10 else np.int32
         self._within = call.scratch((self._tiles, radix.RADIX), counts)
         self._totals = call.scratch(self._segments * radix.RADIX, np.int32)
 

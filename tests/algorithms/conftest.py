@@ -25,6 +25,7 @@ def simulated(monkeypatch):
             return SimpleNamespace(join=lambda download: None)
 
         full = {
+            "name": "simulator",
             "features": frozenset({*abi.FEATURES, *abi.SUBGROUP_FEATURES}),
             "max_workgroup_invocations": 1024,
             "max_workgroup_size": (1024, 1024, 64),

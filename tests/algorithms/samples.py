@@ -5,6 +5,10 @@ import numpy as np
 DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 
 
+TILE = 4096
+"""Of scans and sorts in workgroups of 256. Smaller workgroups have tiles that divide it."""
+
+
 def sample(dtype, shape, seed=0):
     """Values over all of an integer type's range, or floats of both signs."""
     dtype, rng = np.dtype(dtype), np.random.default_rng(seed)

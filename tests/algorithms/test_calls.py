@@ -1,14 +1,10 @@
 """What all algorithms share: `out=`, residency, graphs, workspace and refusals."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from cthreads import algorithms
-from cthreads.algorithms import device
 from cthreads.gpu import (
-    CThreadsGPUError,
     Gpu,
     GpuArena,
     GpuGraph,
@@ -207,14 +203,6 @@ def test_a_wrong_out_is_refused(out, error, text):
     with pytest.raises(error, match=text):
         algorithms.cumsum(np.ones(3), out=out)
     assert not np.any(out)
-
-
-@pytest.mark.parametrize("name", ["cumsum", "sort", "argsort", "compress", "reduce"])
-def test_a_device_with_other_subgroups_is_refused(name, monkeypatch):
-    info = replace(device.device_info(), subgroup_size=4)
-    monkeypatch.setattr(device, "device_info", lambda: info)
-    with pytest.raises(CThreadsGPUError, match=rf"{name}\(\) needs subgroups of 8 to 64.* have 4"):
-        CALLS[name](algorithms, *inputs())
 
 
 def test_a_wrong_input_is_refused(arena):

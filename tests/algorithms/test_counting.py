@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cthreads import algorithms
-from cthreads.algorithms.kernels import histograms, prefixes
+from cthreads.algorithms.kernels import histograms
 
-from .samples import assert_same, assert_same_bits, sample, whole
+from .samples import TILE, assert_same, assert_same_bits, sample, whole
 
 
 def below(limit, n, dtype=np.int32):
@@ -14,8 +14,9 @@ def below(limit, n, dtype=np.int32):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.uint64])
-def test_bincount_of_each_kind(dtype):
-    x = below(256 if dtype == np.uint8 else 128, histograms.STEP + 100, dtype)
+def test_bincount_of_each_kind(dtype, needs):
+    needs(dtype)
+    x = below(256 if dtype == np.uint8 else 128, TILE + 100, dtype)
     assert_same(algorithms.bincount(x), np.bincount(x.astype(np.intp)))
 
 
@@ -58,8 +59,9 @@ def test_bincount_misuse():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-def test_compress(dtype):
-    for n in (0, 1, prefixes.TILE, 3 * prefixes.TILE + 5):
+def test_compress(dtype, needs):
+    needs(dtype)
+    for n in (0, 1, TILE, 3 * TILE + 5):
         x, some = sample(dtype, n), sample(bool, n, 1)
         for condition in (some, some & False, some | True):
             assert_same_bits(algorithms.compress(condition, x), np.compress(condition, x))

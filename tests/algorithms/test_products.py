@@ -16,13 +16,15 @@ def agrees(a_shape, b_shape, dtype=np.float32):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_dot_of_every_dtype(dtype):
+def test_dot_of_every_dtype(dtype, needs):
+    needs(dtype)
     a, b = summable(dtype, TILE + 9), summable(dtype, TILE + 9, 1)
     assert_same(algorithms.dot(a, b), np.dot(a, b))
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.float16, np.complex128])
-def test_matrices_of_each_kind(dtype):
+def test_matrices_of_each_kind(dtype, needs):
+    needs(dtype)
     inner = 5 if dtype is bool else 35  # more would make every result true
     agrees((67, inner), (inner, 70), dtype)
 

@@ -4,20 +4,69 @@ import numpy as np
 import pytest
 
 from cthreads import algorithms
-from cthreads.algorithms import products
-from cthreads.algorithms.kernels import folds, histograms, prefixes
+from cthreads.algorithms import device, products, scans
+from cthreads.algorithms.kernels import folds, histograms
+from cthreads.algorithms.kernels.workgroups import Workgroup
+from cthreads.gpu import subgroup
 
-from .samples import assert_same, sample, whole
+from .samples import TILE, assert_same, sample, whole
+
+LEAST = {"max_workgroup_invocations": 128, "max_shared_bytes": 16 << 10}
+DEVICES = {
+    "4 lanes": {"subgroup_size": 4},
+    "4 lanes and least limits": {"subgroup_size": 4, **LEAST},
+    "no subgroups": {"features": frozenset(), **LEAST},
+    "16 lanes and few registers": {"subgroup_size": 16, "name": "Intel"},
+    "32 lanes": {"subgroup_size": 32},
+    "64 lanes": {"subgroup_size": 64},
+    "128 lanes": {"subgroup_size": 128},
+    "128 lanes and least limits": {"subgroup_size": 128, **LEAST},
+}
 
 
-@pytest.mark.parametrize("size", [8, 16, 32, 64])
-def test_what_depends_on_the_subgroup(simulated, size):
-    simulated(size)
-    x = whole(np.float32, prefixes.TILE + 70)
+@pytest.mark.parametrize("name", DEVICES)
+def test_what_depends_on_the_subgroup(simulated, name):
+    simulated(**DEVICES[name])
+    x = whole(np.float32, TILE + 70)
     assert_same(algorithms.cumsum(x), np.cumsum(x))
     assert_same(algorithms.compress(x, x), np.compress(x, x))
     keys = sample(np.uint8, 3700) | 0xC3
     assert_same(algorithms.argsort(keys), np.argsort(keys, kind="stable"))
+
+
+class Reversed(Workgroup):
+    """As on a device that gives the highest `ThreadIdx` to the first subgroup."""
+
+    def subgroup(self):
+        return self.subgroups - 1 - subgroup.index
+
+
+@pytest.mark.needs("subgroupArithmetic", "subgroupBallot", "subgroupShuffle")
+def test_subgroups_need_not_follow_thread_indices(monkeypatch):
+    monkeypatch.setattr(device, "Workgroup", Reversed)
+    monkeypatch.setattr(scans, "starts_workgroups_in_order", lambda: True)
+    x = whole(np.float32, 5 * TILE + 70)
+    assert_same(algorithms.cumsum(x), np.cumsum(x))
+    keys = sample(np.uint32, TILE + 70)
+    assert_same(algorithms.sort(keys), np.sort(keys))
+
+
+def test_a_sum_has_the_same_bits_in_a_smaller_workgroup(simulated):
+    x, totals = sample(np.float32, folds.TILE + 70), []
+    for limits in ({}, LEAST):
+        simulated(**limits)
+        totals.append(algorithms.sum(x))
+    assert totals[0] == totals[1] == pytest.approx(x.sum(dtype=float), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("4 lanes and least limits", "f4"), ("16 lanes and few registers", "f2")]
+)
+def test_matmul_in_small_tiles(simulated, monkeypatch, name, dtype):
+    simulated(**DEVICES[name])
+    monkeypatch.setattr(products, "has_matrix_units", lambda: True)
+    a, b = whole(dtype, (65, 35)), whole(dtype, (35, 67))
+    assert_same(algorithms.matmul(a, b), a @ b)
 
 
 def test_sort(simulated):

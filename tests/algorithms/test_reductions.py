@@ -19,12 +19,14 @@ def agrees(name, x):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_sum_of_every_dtype(dtype):
+def test_sum_of_every_dtype(dtype, needs):
+    needs(np.zeros(1, dtype).sum().dtype)
     agrees("sum", summable(dtype, TILE))
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16])
-def test_extremes_of_each_kind(dtype):
+def test_extremes_of_each_kind(dtype, needs):
+    needs(dtype)
     for name in ("min", "argmax"):
         agrees(name, sample(dtype, 1000))
 

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from cthreads import algorithms
-from cthreads.algorithms.kernels.prefixes import TILE
 
-from .samples import assert_same, assert_same_bits, sample, summable, whole
+from .samples import TILE, assert_same, assert_same_bits, sample, summable, whole
 
 LENGTHS = [0, 1, 5, 257, TILE - 1, TILE, TILE + 1, 3 * TILE + 9]
 
@@ -25,8 +24,9 @@ def maps(n):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint32, np.float16, np.complex128])
-def test_cumsum_of_each_kind(dtype):
+def test_cumsum_of_each_kind(dtype, needs):
     x = summable(dtype, 1000)
+    needs(np.cumsum(x).dtype)
     assert_same(algorithms.cumsum(x), np.cumsum(x))
 
 

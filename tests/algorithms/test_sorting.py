@@ -7,9 +7,7 @@ from cthreads import algorithms
 from cthreads.algorithms.kernels import radix
 from cthreads.gpu import GlobalIdx, Gpu, gpu
 
-from .samples import DTYPES, assert_same, assert_same_bits, sample, whole
-
-TILE = radix.TILE_BYTES // 4
+from .samples import DTYPES, TILE, assert_same, assert_same_bits, sample, whole
 
 
 def with_special_values(x):
@@ -30,7 +28,8 @@ def split_into_digits(x: np.ndarray, digits: np.ndarray) -> None:
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_the_digits_of_every_dtype_give_numpys_order(dtype):
+def test_the_digits_of_every_dtype_give_numpys_order(dtype, needs):
+    needs(dtype)
     x = with_special_values(sample(dtype, 2000))
     digits = np.zeros((radix.passes_of(dtype), x.size), np.int32)
     gpu(split_into_digits, x, digits).join()
@@ -38,7 +37,8 @@ def test_the_digits_of_every_dtype_give_numpys_order(dtype):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.float16, np.complex64, np.complex128])
-def test_sort_is_stable_and_keeps_bits(dtype):
+def test_sort_is_stable_and_keeps_bits(dtype, needs):
+    needs(dtype)
     x = with_special_values(sample(dtype, TILE + 100))
     assert_same_bits(algorithms.sort(x), np.sort(x, kind="stable"))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.kernels.elements import VECTOR, element, put
-from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared
+from cthreads.gpu import BlockDim, BlockIdx, Gpu, ThreadIdx, local, shared
 
 LEAVES = 256
 """Partial results that meet in a workgroup's tree. A smaller workgroup makes several each."""
@@ -22,9 +22,9 @@ Kernel = Callable[..., None]
 Combine = Callable[[Any, Any], Any]
 
 
-def fold_workgroup(block: int, leaf: Callable[[int], Any], combine: Combine) -> Any:
+def fold_workgroup(leaf: Callable[[int], Any], combine: Combine) -> Any:
     """A tree over `leaf(k)` for k in `range(LEAVES)`. The first invocation gets the result."""
-    t = ThreadIdx.x
+    t, block = ThreadIdx.x, BlockDim.x
     values = tuple(leaf(first + t) for first in range(0, LEAVES, block))
     tree = shared(type(values[0]), LEAVES)
     for k, value in enumerate(values):
@@ -37,9 +37,7 @@ def fold_workgroup(block: int, leaf: Callable[[int], Any], combine: Combine) -> 
     return tree[0]
 
 
-def fold_tile(
-    block: int, n: int, term: Callable[[int], Any], combine: Combine, neutral: Any
-) -> Any:
+def fold_tile(n: int, term: Callable[[int], Any], combine: Combine, neutral: Any) -> Any:
     """The fold of `term(i)` over this workgroup's tile of `range(n)`."""
 
     def leaf(k: int) -> Any:
@@ -58,7 +56,7 @@ def fold_tile(
                         totals[j] = combine(totals[j], value if i < n else neutral)
         return combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]))
 
-    return fold_workgroup(block, leaf, combine)
+    return fold_workgroup(leaf, combine)
 
 
 @cache
@@ -68,7 +66,7 @@ def sums(block: int, dtype: type, term: Callable[[Any], Any] | None = None) -> K
 
     @Gpu(block=block, checks=False)
     def sum_tiles(n: int, x: np.ndarray, out: np.ndarray) -> None:
-        total = fold_tile(block, n, lambda i: convert(element(x, i)), np.add, dtype(0))
+        total = fold_tile(n, lambda i: convert(element(x, i)), np.add, dtype(0))
         if ThreadIdx.x == 0:
             put(out, BlockIdx.x, total)
 
@@ -79,7 +77,7 @@ def sums(block: int, dtype: type, term: Callable[[Any], Any] | None = None) -> K
 def dots(block: int, dtype: type) -> Kernel:
     @Gpu(block=block, checks=False)
     def dot_tiles(n: int, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
-        total = fold_tile(block, n, lambda i: dtype(x[i]) * dtype(y[i]), np.add, dtype(0))
+        total = fold_tile(n, lambda i: dtype(x[i]) * dtype(y[i]), np.add, dtype(0))
         if ThreadIdx.x == 0:
             put(out, BlockIdx.x, total)
 
@@ -103,7 +101,7 @@ def extremes(block: int, least: bool) -> Kernel:
 
     @Gpu(block=block, checks=False)
     def extreme_of_tiles(n: int, x: np.ndarray, out: np.ndarray) -> None:
-        best = fold_tile(block, n, lambda i: element(x, i), better, element(x, BlockIdx.x * TILE))
+        best = fold_tile(n, lambda i: element(x, i), better, element(x, BlockIdx.x * TILE))
         if ThreadIdx.x == 0:
             put(out, BlockIdx.x, best)
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Kernel
-from cthreads.algorithms.kernels.workgroups import MAX_SIZE
-from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, atomic, shared
+from cthreads.gpu import BlockDim, BlockIdx, GlobalIdx, Gpu, ThreadIdx, atomic, shared
 
 ROWS = 4
 """Vectors that an invocation loads before it counts them, so that the loads overlap."""
@@ -24,9 +23,9 @@ def check_bin(value: Any, bins: int) -> None:
         raise ValueError(f"bincount() found {value}, but out has only {bins} bins")
 
 
-def count_tile(block: int, n: int, x: np.ndarray, bins: int, counts: np.ndarray) -> Any:
+def count_tile(n: int, x: np.ndarray, bins: int, counts: np.ndarray) -> Any:
     """Count this workgroup's tile, and give an element that has no bin, or else zero."""
-    stray, step = type(x[0])(0), block * ROWS * VECTOR
+    stray, block, step = type(x[0])(0), BlockDim.x, BlockDim.x * ROWS * VECTOR
     offsets = tuple(k // VECTOR * block * VECTOR + k % VECTOR for k in range(ROWS * VECTOR))
     for start in range(BlockIdx.x * TILE, min((BlockIdx.x + 1) * TILE, n), step):
         if start + step <= n:
@@ -53,18 +52,18 @@ def counter(block: int, in_shared: bool) -> Kernel:
         bins = len(counts)
         if in_shared:
             own = shared(np.int32, SHARED_BINS)
-            stray = count_tile(block, n, x, bins, own)
+            stray = count_tile(n, x, bins, own)
             for k in range(ThreadIdx.x, bins, block):
                 if own[k] != 0:
                     atomic.add(counts, k, own[k])
         else:
-            stray = count_tile(block, n, x, bins, counts)
+            stray = count_tile(n, x, bins, counts)
         check_bin(stray, bins)
 
     return count_tiles
 
 
-@Gpu(block=MAX_SIZE, checks=False)
+@Gpu(checks=False)
 def weigh(n: int, x: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     i = GlobalIdx.x
     if i < n:

@@ -27,6 +27,8 @@ from cthreads.algorithms.kernels.workgroups import Workgroup
 from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, atomic, bitcast, local, shared
 
 ROWS = 8
+FEW_ROW_BYTES = 16
+"""On a device with few registers, an element of each row takes so many in all: more would spill."""
 POLLS = 64
 """Far longer than a running workgroup needs to load its tile."""
 UNPOSTED = 0xFFB5C3A7

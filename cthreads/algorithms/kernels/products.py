@@ -178,7 +178,7 @@ def with_vector(block: int, dtype: type) -> Kernel:
                 part += dtype(left[k]) * dtype(right[k])
             return part
 
-        total = folds.fold_workgroup(block, leaf, np.add)
+        total = folds.fold_workgroup(leaf, np.add)
         if ThreadIdx.x == 0:
             put(out, BlockIdx.y, total)
 

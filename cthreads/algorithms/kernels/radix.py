@@ -22,7 +22,9 @@ RADIX = 1 << BITS
 SEGMENT = 8
 """Tiles that one workgroup counts. Only the segments' counts need a scan."""
 KEY_BYTES = 64
-"""Of the keys that an invocation holds, where it has the registers."""
+"""Of the keys that an invocation holds."""
+FEW_KEY_BYTES, FEW_INDEXED_KEY_BYTES = 32, 24
+"""The same on a device with few registers, without and with indices: more would spill."""
 
 _UNSIGNED: dict[int, Any] = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
@@ -59,13 +61,18 @@ class Tiling:
 
 @cache
 def tiling_for(
-    dtype: np.dtype[Any], group: Workgroup, with_indices: bool, key_bytes: int, shared_bytes: int
+    dtype: np.dtype[Any],
+    group: Workgroup,
+    with_indices: bool,
+    shared_bytes: int,
+    has_few_registers: bool,
 ) -> Tiling:
     """The largest that fits in shared memory, of which the tallies may take a quarter."""
     tallies = group.subgroups
     while 2 * RADIX * tallies > shared_bytes // 4:
         tallies //= 2
-    most = key_bytes // max(dtype.itemsize, 4)
+    few = FEW_INDEXED_KEY_BYTES if with_indices else FEW_KEY_BYTES
+    most = (few if has_few_registers else KEY_BYTES) // max(dtype.itemsize, 4)
     choices = (Tiling(dtype, group, with_indices, items, tallies) for items in range(most, 0, -1))
     return next(each for each in choices if each.shared_bytes <= shared_bytes)
 
