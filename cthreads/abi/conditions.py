@@ -8,7 +8,7 @@ holds when its value is at least zero. So `min` means "and", and `max` means "or
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from math import prod
+from math import comb, perm, prod
 from typing import TypeAlias
 
 Expr: TypeAlias = "int | str | tuple[Expr, ...]"
@@ -16,8 +16,13 @@ Expr: TypeAlias = "int | str | tuple[Expr, ...]"
 GRID_GIVEN = "grid="
 """The name of the launch value that is 1 if the caller passed `grid=`, and otherwise 0."""
 
-_MAX_SHIFT = 64
-"""A longer shift leaves every kernel integer behind just as surely, and would only cost memory."""
+_MAX_FACTORS = 64
+"""A product of more leaves every kernel integer behind just as surely, and only costs memory."""
+
+
+def _factors(*counts: int) -> int:
+    return max(min(*counts, _MAX_FACTORS), 0)
+
 
 _OPERATORS: dict[Expr, Callable[[Sequence[int]], int]] = {
     "+": sum,
@@ -26,7 +31,11 @@ _OPERATORS: dict[Expr, Callable[[Sequence[int]], int]] = {
     "max": max,
     "//": lambda pair: pair[0] // pair[1] if pair[1] else 0,
     "%": lambda pair: pair[0] % pair[1] if pair[1] else 0,
-    "<<": lambda pair: pair[0] << min(max(pair[1], 0), _MAX_SHIFT),
+    "<<": lambda pair: pair[0] << _factors(pair[1]),
+    "**": lambda pair: pair[0] ** _factors(pair[1]),
+    # These two give the greatest result for any operands up to the pair.
+    "perm": lambda pair: perm(max(pair[0], 0), _factors(*pair)),
+    "comb": lambda pair: comb(max(pair[0], 0), _factors(pair[0] // 2, pair[1])),
 }
 
 

@@ -18,7 +18,7 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads.abi import MatrixUnit, Notice, Scalar
 from cthreads.errors import GpuCompileError
-from cthreads.frontend.values import Value
+from cthreads.frontend.values import IntegerCall, Value
 from cthreads.frontend.webs import Webs
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
@@ -151,6 +151,8 @@ class Context(ABC):
         self.notices: dict[Notice, None] = {}
         self.deliberate: set[SSAValue] = set()
         """Numbers that deserve no warning about their width, such as `np.uint8(a + b)`."""
+        self.integer_calls: dict[SSAValue, IntegerCall] = {}
+        """Results of library functions that can wrap, such as `math.comb` and `**`."""
         self.doubles_in_python: set[SSAValue] = set()
         """Results that are float32 here and float64 in Python, such as a quotient of two int32."""
         self.annotation_scope: Mapping[str, Any] = {}

@@ -9,7 +9,16 @@ from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Scalar
 from cthreads.errors import GpuCompileError
 from cthreads.frontend.context import Context
 from cthreads.frontend.promotion import is_double_in_numpy, strong
-from cthreads.frontend.values import Const, Index, Num, Pick, Value, describe, member_of
+from cthreads.frontend.values import (
+    Const,
+    Index,
+    IntegerCall,
+    Num,
+    Pick,
+    Value,
+    describe,
+    member_of,
+)
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import F32, type_of
 
@@ -134,6 +143,13 @@ def deliberately(cx: Context, value: Value) -> Value:
     if isinstance(value, Num):
         cx.deliberate.update(value.parts)
     return value
+
+
+def note_integer_call(cx: Context, name: str, result: Value, x: Num, y: Num) -> Value:
+    """Note what a library function has computed, so that a warning need not look inside it."""
+    if isinstance(result, Num) and result.value not in (x.value, y.value):
+        cx.integer_calls[result.value] = IntegerCall(name, (x.value, y.value))
+    return result
 
 
 def note_precision(cx: Context, result: Value, *operands: Value) -> Value:

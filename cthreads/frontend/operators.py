@@ -17,6 +17,7 @@ from cthreads.frontend.numbers import (
     convert,
     expect_number,
     may_be_pythons,
+    note_integer_call,
     note_precision,
     settle,
     static_number,
@@ -239,7 +240,8 @@ def _power(cx: Context, base: Value, exponent: Value, type_: Scalar) -> Value:
         product = _multiplied(cx, x, abs(int(known)))
         return product if known >= 0 else binary(cx, "truediv", Const(1), product)
     if type_.kind in "iu":
-        return cx.call(Const(prelude.integer_power), x, convert(cx, exponent, type_))
+        y = convert(cx, exponent, type_)
+        return note_integer_call(cx, "pow", cx.call(Const(prelude.integer_power), x, y), x, y)
     if type_.kind == "c":
         return in_library(cx, mathlib.complex_power, type_, x, exponent)
     function = mathlib.HALF_POWERS.get(known.real) if isinstance(known, float) else None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
@@ -50,6 +50,13 @@ class Num:
     @property
     def value(self) -> SSAValue:
         return self.parts[0]
+
+
+class IntegerCall(NamedTuple):
+    """How a library function made an integer, in the form of `ir.primitives.definition`."""
+
+    name: str
+    operands: tuple[SSAValue, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Warnings about arithmetic that has fewer bits than its result is given."""
 
 import inspect
+import math
 import subprocess
 import sys
 import warnings
@@ -49,12 +50,16 @@ def warnings_of(kernel_from):
         ("i64[0] = i32[0] + i32[1]", "np.int64(a) + b"),
         ("f64[0] = i32[0] * i32[1]", "np.int64(a) * b"),
         ("i64[0] = i32[0] ** 2", "np.int64(a) * b"),
-        ("u64[0] |= 1 << int(i32[0])", "np.int64(a) << b"),
+        ("u64[0] |= 1 << int(i32[0])", "np.uint64(a) << np.uint64(b)"),
+        ("i64[0] |= 1 << int(i32[0])", "np.int64(a) << b"),
+        ("i64[0] = 3 ** i32[0]", "np.int64(a) ** b"),
+        ("i64[0] = math.lcm(i32[0], i32[1])", "math.lcm(np.int64(a), b)"),
+        ("i32[0] = -(u8[0] // 2)", "-int(a)"),
         ("u64[0] = u32[0] << 32 | u32[1]", "np.uint64(a) << b"),
         ("u64[0] = u32[0] * u32[1]", "np.uint64(a) * b"),
         ("t = i32[0] * i32[1]\ni64[0] = t + 1", "becomes int64 on line"),
         ("i64[0] = sum(i32)", "np.int64(a) + b"),
-        ("i64[0] = math.factorial(i32[0])", "np.int64(a) * b"),
+        ("i64[0] = math.factorial(i32[0])", "math.factorial(np.int64(a))"),
         ("if i32[0] * i32[1] > i64[0]:\n    i64[0] = 2", "np.int64(a) * b"),
         ("i32[0] = u8[0] - u8[1]", "int(a) - b"),
         ("i32[0] = abs(u8[0] - u8[1])", "int(a) - b"),
@@ -111,6 +116,17 @@ def test_a_total_that_takes_a_narrow_type(warnings_of, body, line, fate):
     ("body", "safe", "unsafe"),
     [
         ("u64[0] |= 1 << n", 30, 40),
+        ("i64[0] = 2**n", 30, 31),
+        ("i64[0] = (-3) ** n + 1", 19, 20),
+        ("i64[0] = math.factorial(n)", 12, 13),
+        ("i64[0] = math.perm(n, 3)", 1291, 1292),
+        ("i64[0] = math.comb(2 * n, n)", 16, 17),
+        ("i64[0] = math.lcm(n, 65537)", 32767, 32768),
+        ("f32[0] = 1 / (n * n)", 46340, 46341),
+        ("f32[0] = 1 << n", 30, 31),
+        ("for k in range(64):\n    if k < n:\n        i64[0] |= 1 << k", 31, 32),
+        ("for k in range(64):\n    if k > n or k == 2:\n        break\n    f32[0] = 2**k", 30, 31),
+        ("k = 0\nwhile k < n and i64[0]:\n    i64[1] = k**5\n    k += 1", 74, 75),
         ("i64[0] = n * n", 46340, 46341),
         ("i64[0] = len(i64) * n + 7", 1000, 2**28),
         ("f64[0] = n * 1000", 2 * 10**6, 3 * 10**6),
@@ -137,6 +153,9 @@ def test_arithmetic_on_arguments_warns_when_they_are_large(warnings_of, body, sa
         "    if f32[mid] < 2:\n        lo = mid + 1\n    else:\n        hi = mid\ni64[0] = lo",
         "rest, z = divmod(GlobalIdx.x, n)\nrest, y = divmod(rest, n)\nw, x = divmod(rest, n)\n"
         "i64[0] = 2 * ((((w + 1) % n * n + x) * n + y) * n + z) + ((x + y + z) & 1)",
+        "f32[0] = i32[0] * i32[1]",
+        "k = 0\nwhile f32[1] < 2:\n    f32[1] += 1 / (2 * k + 1)\n    k += 1",
+        "i64[0] = -i32[0]\ni32[0] = -i8[0]\ni64[1] = (-1) ** i32[1]\ni64[2] = math.comb(n, 2)",
         "h = u32[0] * 2654435761\nh ^= h >> 15\nu64[0] = h",
         "s = 0\nfor v in u8:\n    s += int(v)\ni64[0] = s",
         "s = 0\nfor v in u8:\n    s ^= v\nu8[0] = s",
@@ -159,6 +178,30 @@ def test_a_launch_warns_as_the_simulator_does(warnings_of):
     found = warnings_of(body, launch=lambda *args, grid: gpu(*args, grid=grid).join())
     assert [line for line, _ in found] == [2, 4]
     assert found == warnings_of(body)
+
+
+@pytest.mark.parametrize("term", ["1 << i", "2**i", "i**7", "math.factorial(i)"])
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+def test_invocations_past_the_end_raise_no_alarm(module_from, term, dtype):
+    source = f"""
+        @Gpu
+        def kernel(out: NDArray[np.{dtype}]) -> None:
+            i = GlobalIdx.x
+            if i < len(out):
+                out[i] = {term}
+        """
+    out = np.zeros(12, dtype)
+    simulate(module_from(source).kernel, out)
+    assert (out == np.array([eval(term, {"i": i, "math": math}) for i in range(12)], dtype)).all()
+
+
+def test_the_fix_for_a_mask_of_64_bits_works(warnings_of):
+    assert warnings_of("u64[0] |= np.uint64(1) << np.uint64(n + i32[0] % 2)", 40) == []
+
+
+def test_the_simulator_shows_a_negation_that_wraps(kernel_from):
+    with pytest.warns(GpuWarning, match=r"-\(3\) wraps to 253"):
+        simulate(kernel_from("a: NDArray[np.uint8]", "a[0] = -a[0]"), np.array([3], np.uint8))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

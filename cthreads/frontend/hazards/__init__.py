@@ -24,7 +24,7 @@ def notices_of(cx: Context, entry: ops.EntryOp) -> tuple[Notice, ...]:
     for notice in (
         *cx.notices,
         *precision_notices(everything, cx.doubles_in_python, cx.deliberate),
-        *width_notices(entry, everything, cx.deliberate),
+        *width_notices(entry, everything, cx.deliberate, cx.integer_calls),
     ):
         line = (notice.frames[-1].file, notice.frames[-1].line) if notice.frames else notice
         by_line.setdefault(line, notice)  # one fix usually mends the whole line

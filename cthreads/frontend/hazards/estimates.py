@@ -1,7 +1,7 @@
 """How large a kernel's integers can become, in terms of what the host knows at a launch.
 
-These are estimates for warnings, and not proofs like those of `ir.analysis`: they ignore branches,
-and make an assumption about data. With `i = GlobalIdx.x` and a parameter `w`:
+These are estimates for warnings, and not proofs like those of `ir.analysis`: they know only the
+simplest guards, and make an assumption about data. With `i = GlobalIdx.x` and a parameter `w`:
 
     i * w          between min(0, (grid[0] - 1) * w) and max(0, (grid[0] - 1) * w)
     int(u8[i])     between 0 and 255
@@ -10,15 +10,17 @@ and make an assumption about data. With `i = GlobalIdx.x` and a parameter `w`:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from cthreads.abi import GRID_NAMES, Expr, Scalar
 from cthreads.abi.conditions import evaluate
 from cthreads.frontend.hazards.dataflow import Cell, assignments_to, cell_read_by, loops_around
+from cthreads.frontend.hazards.guards import Guard, guards_of
+from cthreads.frontend.values import IntegerCall
 from cthreads.ir import ops
 from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.syntax import KernelOp
@@ -65,6 +67,10 @@ class Interval:
 
     def combine(self, operator: str, other: Interval) -> Interval:
         """The results of an operator that is monotonic in each operand."""
+        is_natural = all(isinstance(low, int) and low >= 0 for low in (self.low, other.low))
+        if operator in ("min", "max") or (operator in ("*", "<<") and is_natural):
+            lows, highs = (self.low, other.low), (self.high, other.high)
+            return Interval(formula(operator, *lows), formula(operator, *highs))
         ends = (self.low, self.high), (other.low, other.high)
         corners = [formula(operator, x, y) for x in ends[0] for y in ends[1]]
         return Interval(formula("min", *corners), formula("max", *corners))
@@ -95,12 +101,22 @@ def _masked(x: Interval, mask: Interval) -> Interval:
     return (x | ZERO).combine("min", mask) | ZERO
 
 
+def _size(x: Interval) -> Expr:
+    return (x | -x).high
+
+
+def _power(x: Interval, y: Interval) -> Interval:
+    high = formula("**", _size(x), y.high)
+    sign = formula("min", formula("max", x.low, -1), 0)
+    return Interval(formula("*", sign, high), high)
+
+
 _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "add": lambda x, y: x + y,
     "sub": lambda x, y: x + -y,
     "neg": lambda x: -x,
     "not": lambda x: -x + exactly(-1),
-    "abs": lambda x: Interval(0, (x | -x).high),
+    "abs": lambda x: Interval(0, _size(x)),
     "mul": lambda x, y: x.combine("*", y),
     "shl": lambda x, y: x.combine("<<", y),
     "shr": lambda x, y: x.combine("//", exactly(1).combine("<<", y)),
@@ -117,12 +133,14 @@ _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "wrap": lambda index, length: index | length,
     "popcount": lambda x: Interval(0, 32),
     "top_bit": lambda x: Interval(0, 31),
+    "pow": _power,
+    "factorial": lambda n, _: Interval(0, formula("perm", n.high, n.high)),
+    "perm": lambda n, k: Interval(0, formula("perm", n.high, k.high)),
+    "comb": lambda n, k: Interval(0, formula("comb", n.high, k.high)),
+    "gcd": lambda x, y: Interval(0, _size(x | y)),
+    "lcm": lambda x, y: Interval(0, formula("*", _size(x), _size(y))),
 }
-"""The result of each primitive, from the intervals of its integer operands."""
-
-
-def unknown(type_: Scalar) -> Interval:
-    return Interval(*type_.limits) if type_.size < 4 else DATA
+"""The result of each primitive and `IntegerCall`, from the intervals of its integer operands."""
 
 
 def _overflows(interval: Interval, type_: Scalar) -> bool:
@@ -131,10 +149,15 @@ def _overflows(interval: Interval, type_: Scalar) -> bool:
 
 
 class Estimates:
-    """The intervals of one kernel's integers, worked out on demand."""
+    """The intervals of one kernel's integers, worked out on demand.
 
-    def __init__(self, entry: ops.EntryOp) -> None:
-        self._block = entry.block_size
+    `data` is the interval of a 32-bit integer of which nothing is known.
+    """
+
+    def __init__(
+        self, entry: ops.EntryOp, calls: Mapping[SSAValue, IntegerCall], data: Interval
+    ) -> None:
+        self._entry, self._calls, self._data = entry, calls, data
         self._values: dict[SSAValue, Interval] = {}
         self._cells: dict[Cell, Interval] = {}
         self._open_cells: list[Cell] = []
@@ -153,23 +176,23 @@ class Estimates:
             self._depth -= 1
             if _terms(found.low) + _terms(found.high) > MAX_TERMS:
                 found = UNTRACED
-            elif definition(value)[0] and _overflows(found, type_):
-                found = unknown(type_)
+            elif (value in self._calls or definition(value)[0]) and _overflows(found, type_):
+                found = self._unknown(type_)
             self._values[value] = found
         return self._values[value]
 
     def unwrapped(self, value: SSAValue) -> Interval:
         """The interval that a value would have if its own operation were exact."""
         op, type_ = defining_op(value), type_of(value)
-        name, operands = definition(value)
+        name, operands = self._calls.get(value) or definition(value)
         if (number := constant_of(value)) is not None:
             return exactly(int(number))
         if name == "mul" and self._is_row_start(operands):
             return FLAT_INDEX
         if name in _ARITHMETIC:
-            return _ARITHMETIC[name](*(self(x) for x in operands if is_integer(x)))
+            return _ARITHMETIC[name](*(self._guarded(x, op) for x in operands if is_integer(x)))
         if name == "convert" and is_integer(operands[0]):
-            return self(operands[0])
+            return self._guarded(operands[0], op)
         if cell := cell_read_by(value):
             return self._of_cell(cell, type_)
         if isinstance(value, BlockArgument) and isinstance(op, ops.ForOp):
@@ -180,7 +203,23 @@ class Estimates:
             return self._of_id(op.kind.data, op.axis.data)
         if isinstance(op, ops.LoadOp) and isinstance(table := memory_of(op.array), ops.TableOp):
             return Interval(int(min(table.values.data)), int(max(table.values.data)))
-        return unknown(type_)
+        return self._unknown(type_)
+
+    def _unknown(self, type_: Scalar) -> Interval:
+        return Interval(*type_.limits) if type_.size < 4 else self._data
+
+    @cached_property
+    def _guards(self) -> dict[Operation, tuple[Guard, ...]]:
+        return guards_of(self._entry)
+
+    def _guarded(self, value: SSAValue, user: Operation) -> Interval:
+        """The interval of an operand, given the branches that lead to its user."""
+        found = self(value)
+        for guard in self._guards.get(user, ()) if constant_of(value) is None else ():
+            if guard.value is value and (limit := self(guard.limit)) is not UNTRACED:
+                high = formula("+", limit.high, -1) if guard.is_strict else limit.high
+                found = Interval(found.low, formula("min", found.high, high))
+        return found
 
     def _is_row_start(self, factors: Sequence[SSAValue]) -> bool:
         makers = map(defining_op, factors)
@@ -189,7 +228,7 @@ class Estimates:
         return has_length and any(isinstance(high, int) and high >= 2**29 for high in bounds)
 
     def _of_id(self, kind: str, axis: int) -> Interval:
-        extent, block = GRID_NAMES[axis], self._block[axis]
+        extent, block = GRID_NAMES[axis], self._entry.block_size[axis]
         if kind == "grid":
             return exactly(extent)
         if kind in ops.SUBGROUP_IDS:
@@ -199,7 +238,8 @@ class Estimates:
         return Interval(0, formula("+", counts[kind], -1))
 
     def _of_counter(self, loop: ops.ForOp) -> Interval:
-        start, stop, step = self(loop.start), self(loop.stop), constant_of(loop.step)
+        start, stop = self._guarded(loop.start, loop), self._guarded(loop.stop, loop)
+        step = constant_of(loop.step)
         if step is None:
             return start | stop
         if step > 0:
@@ -209,13 +249,13 @@ class Estimates:
     def _of_cell(self, cell: Cell, type_: Scalar) -> Interval:
         if cell in self._open_cells:
             self._recurrent.update(self._open_cells[self._open_cells.index(cell) :])
-            return unknown(type_)
+            return self._unknown(type_)
         if cell not in self._cells:
             self._open_cells.append(cell)
             found = self._assigned(cell)
             self._open_cells.pop()
             if cell in self._recurrent:  # one more round tells nothing of how far it goes
-                limit = unknown(type_)
+                limit = self._unknown(type_)
                 least = (limit | -limit).low if type_.kind == "i" else 0
                 found = found.combine("min", exactly(limit.high)).combine("max", exactly(least))
             self._cells[cell] = found
@@ -225,7 +265,7 @@ class Estimates:
         """All that a cell starts from, plus what each `+=` adds in all the rounds of its loops."""
         steps = {op: self._step(op, cell) for op in assignments_to(cell)}
         starts = [op for op, step in steps.items() if step is None]
-        total = reduce(Interval.__or__, [self(op.args[-1]) for op in starts] or [ZERO])
+        total = reduce(Interval.__or__, [self._guarded(op.args[-1], op) for op in starts] or [ZERO])
         restarting = {loop for op in starts for loop in loops_around(op)}
         for op, step in steps.items():
             if step is not None:
@@ -255,5 +295,5 @@ class Estimates:
     def _trips(self, loop: ops.AnyLoopOp) -> Expr:
         assert isinstance(loop, ops.ForOp)
         counter = self._of_counter(loop)
-        stride = _ARITHMETIC["abs"](self(loop.step)).high
+        stride = _size(self(loop.step))
         return formula("+", formula("//", (counter + -counter).high, stride), 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
 
 import numpy as np
 
@@ -11,15 +10,15 @@ from cthreads.abi import INT
 from cthreads.frontend.context import Context
 from cthreads.frontend.intrinsics.operands import Function, common_type, folding, is_numpy
 from cthreads.frontend.mathlib import integers
-from cthreads.frontend.numbers import convert, deliberately
+from cthreads.frontend.numbers import convert, deliberately, note_integer_call
 from cthreads.frontend.registry import intrinsic
-from cthreads.frontend.values import NONE, Const, Value, describe
+from cthreads.frontend.values import NONE, Const, Num, Value, describe
 
 MAX_FOLDED_FACTORS = 1000
 """Python would take long over products of more, which no type could hold anyway."""
 
 
-def _integers(cx: Context, function: Function, *args: Value) -> list[Value]:
+def _integers(cx: Context, function: Function, *args: Value) -> list[Num]:
     """Python's functions work in `int`, or in their operands' type if that holds more."""
     type_ = common_type(cx, function, *args)
     if type_.kind in "fc":
@@ -34,7 +33,11 @@ def _register_divisors(function: Function, pair: Function) -> None:
     @folding(function, arity=2 if is_numpy(function) else None)
     def handler(cx: Context, *args: Value) -> Value:
         first, *rest = _integers(cx, function, *args)
-        return reduce(lambda a, b: cx.call(Const(pair), a, b), rest or [first], first)
+        result: Value = first
+        for y in rest or [first]:
+            x = convert(cx, result, first.type)
+            result = note_integer_call(cx, function.__name__, cx.call(Const(pair), x, y), x, y)
+        return result
 
 
 for _module in (math, np):
@@ -51,7 +54,8 @@ def _count(cx: Context, function: Function, written: Function, n: Value, k: Valu
     known = [v.obj for v in (n, k) if isinstance(v, Const) and isinstance(v.obj, int)]
     if len(known) == 2 and 0 <= min(known) <= MAX_FOLDED_FACTORS:
         return Const((math.comb if function is math.comb else math.perm)(*known))
-    return cx.call(Const(written), *_integers(cx, function, n, k))
+    x, y = _integers(cx, function, n, k)
+    return note_integer_call(cx, function.__name__, cx.call(Const(written), x, y), x, y)
 
 
 @intrinsic(math.factorial)

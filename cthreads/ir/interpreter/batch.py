@@ -89,9 +89,9 @@ class Batch(FragmentOps):
         exact = op.PRIMITIVE.meaning(*(operand.astype(np.int64) for operand in operands))
         lanes = self.active & (exact != result)
         if lanes.any() and (frames := frames_of(op.location)) not in self.launch.wraps:
-            *_, x, y, wrapped = self._rows_of(lanes, (*operands, result))[0]
+            *shown, wrapped = self._rows_of(lanes, (*operands, result))[0][-len(operands) - 1 :]
             message = (
-                f"overflow: {_SIGNS[op.PRIMITIVE.name].format(x, y)} wraps to {wrapped} in "
+                f"overflow: {_SIGNS[op.PRIMITIVE.name].format(*shown)} wraps to {wrapped} in "
                 f"{result.dtype}; if that is not meant, widen an operand first with int(...)"
             )
             # `unless` never holds, and marks the warning as one about this launch.
@@ -234,7 +234,7 @@ class Batch(FragmentOps):
         self.launch.print(op, self._rows_of(self.active, values))
 
 
-_WARNED = ("add", "sub", "mul")
+_WARNED = ("add", "sub", "mul", "neg")
 """The operators of whose overflow NumPy warns."""
 _SIGNS = {
     "add": "{} + {}",
