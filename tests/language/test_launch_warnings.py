@@ -51,6 +51,8 @@ def test_striding_over_an_axis_needs_no_grid(kernel_of, run):
     "body",
     [
         "for i in range(n):\n    y[i] += x[i]",
+        "i = GlobalIdx.x\nfor i in range(n):\n    y[i] += x[i]",
+        "i = GlobalIdx.x\nfor j in range(n):\n    y[j] += x[j]",
         "for i in range(len(x)):\n    y[i] = 2 * x[i]",
         "for i in range(3):\n    y[i] *= 2",
         "i = 0\nwhile i < n:\n    y[i] = 1\n    i += 1",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from cthreads.abi import GRID_GIVEN, GRID_NAMES, Expr, Notice
 from cthreads.frontend.hazards.dataflow import (
@@ -36,6 +36,7 @@ _FIX = (
 
 
 def launch_notices(everything: Sequence[KernelOp]) -> Iterator[Notice]:
+    everything = [op for op in everything if not _is_unused_index(op)]
     ids = [op for op in everything if isinstance(op, ops.IdOp)]
     # A kernel that asks for the grid's extent along an axis can stride over what it lacks.
     strided = {op.axis.data for op in ids if op.kind.data == "grid"}
@@ -58,6 +59,19 @@ def launch_notices(everything: Sequence[KernelOp]) -> Iterator[Notice]:
             f"and repeats this write to {memory_of(write.args[0]).label.data}; {_FIX}"
         )
         yield Notice(message, frames_of(write.location), _IS_ALONE)
+
+
+def _is_unused_index(op: KernelOp) -> bool:
+    """Whether it is an index that is at most assigned, as when a loop then takes its name."""
+    if not isinstance(op, ops.IdOp) or op.kind.data not in _INDEXES:
+        return False
+    return not any(_is_read(use.operation) for use in op.results[0].uses)
+
+
+def _is_read(user: Operation) -> bool:
+    if not isinstance(user, ops.SetOp):
+        return True
+    return any(isinstance(use.operation, ops.GetOp) for use in user.variable.uses)
 
 
 def _tells_invocations_apart(op: KernelOp) -> bool:
