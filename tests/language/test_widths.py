@@ -1,5 +1,6 @@
 """Warnings about arithmetic that has fewer bits than its result is given."""
 
+import contextlib
 import inspect
 import math
 import subprocess
@@ -193,6 +194,30 @@ def test_invocations_past_the_end_raise_no_alarm(module_from, term, dtype):
     out = np.zeros(12, dtype)
     simulate(module_from(source).kernel, out)
     assert (out == np.array([eval(term, {"i": i, "math": math}) for i in range(12)], dtype)).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "blamed"),
+    [
+        ("r = i // w\nc = i - r * w\nout[i] = math.sqrt(r * r + c * c)", None),
+        ("for k in range(i - 3, i + 4):\n    out[i] += math.exp(-((k - i) ** 2))", None),
+        ("s = 0\nfor k in range(i, min(i + 8, len(out))):\n    s += k\nout[i] = s", None),
+        ("out[i] = (i - BlockIdx.x * BlockDim.x) ** 2", None),
+        ("d = i - w\nif abs(d) < 9:\n    out[i] = d * d", None),
+        ("d = w - i\nif -9 < d < 9:\n    out[i] = d * d", None),
+        ("if i >= len(out) - w:\n    out[i] = (i - len(out)) ** 2", None),
+        ("out[i] = (i - w) * (i + 1) // 2", "this product"),
+        ("out[i] = 1 / (i + 1) ** 2", r"this product.*float\(a\) \* b"),
+        ("out[i] = i * 100003 % 1000", r"this product.*np.int64\(a\) \* b"),
+    ],
+)
+def test_index_arithmetic_in_a_large_launch(module_from, body, blamed):
+    lines = "\n    ".join(["i = GlobalIdx.x", *body.split("\n")])
+    source = f"@Gpu\ndef kernel(w: int, out: NDArray[np.float32]) -> None:\n    {lines}"
+    out = np.zeros(64_000, np.float32)
+    with pytest.warns(GpuWarning, match=blamed) if blamed else contextlib.nullcontext():
+        gpu(module_from(source).kernel, 512, out).join()
+    assert out.any()
 
 
 def test_the_fix_for_a_mask_of_64_bits_works(warnings_of):

@@ -18,7 +18,13 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from cthreads.abi import GRID_NAMES, Expr, Scalar
 from cthreads.abi.conditions import evaluate
-from cthreads.frontend.hazards.dataflow import Cell, assignments_to, cell_read_by, loops_around
+from cthreads.frontend.hazards.dataflow import (
+    Cell,
+    assignments_to,
+    cell_read_by,
+    loops_around,
+    sources_of,
+)
 from cthreads.frontend.hazards.guards import Guard, guards_of
 from cthreads.frontend.values import IntegerCall
 from cthreads.ir import ops
@@ -90,7 +96,7 @@ ZERO = exactly(0)
 DATA = Interval(0, 2**30)
 """An unknown 32-bit integer. An offset can be added to it, but twice as much would overflow."""
 UNTRACED = Interval(0, 1)
-"""The result of index arithmetic that is too long to follow. It gets the benefit of the doubt."""
+"""The result of index arithmetic that intervals cannot follow. It gets the benefit of the doubt."""
 FLAT_INDEX = Interval(0, 2**30 - 1)
 """Data times an array's length. It is the start of a row, and leaves room for data as a column."""
 
@@ -143,6 +149,24 @@ _ARITHMETIC: dict[str, Callable[..., Interval]] = {
 """The result of each primitive and `IntegerCall`, from the intervals of its integer operands."""
 
 
+def _indexes_behind(value: SSAValue) -> set[object]:
+    """The axes of the indexes, and the loop counters, that a value is computed from."""
+    found: set[object] = set()
+    for source in sources_of([value], lambda x: not isinstance(defining_op(x), ops.LoadOp)):
+        op = defining_op(source)
+        if isinstance(op, ops.IdOp) and op.kind.data in ("global", "group", "local"):
+            found.add(op.axis.data)
+        elif isinstance(op, ops.ForOp):
+            found.add(op)
+    return found
+
+
+def _move_together(x: SSAValue, y: SSAValue) -> bool:
+    """Whether two indexes may stay close however large they get, as `i` and `i + 8` do."""
+    behind = _indexes_behind(y) if type_of(y).size == 4 else set()
+    return bool(behind) and not behind.isdisjoint(_indexes_behind(x))
+
+
 def _overflows(interval: Interval, type_: Scalar) -> bool:
     room = interval.room_in(type_)
     return isinstance(room, int) and room < 0
@@ -189,6 +213,8 @@ class Estimates:
             return exactly(int(number))
         if name == "mul" and self._is_row_start(operands):
             return FLAT_INDEX
+        if name == "sub" and _move_together(*operands):
+            return UNTRACED
         if name in _ARITHMETIC:
             return _ARITHMETIC[name](*(self._guarded(x, op) for x in operands if is_integer(x)))
         if name == "convert" and is_integer(operands[0]):
@@ -216,9 +242,19 @@ class Estimates:
         """The interval of an operand, given the branches that lead to its user."""
         found = self(value)
         for guard in self._guards.get(user, ()) if constant_of(value) is None else ():
-            if guard.value is value and (limit := self(guard.limit)) is not UNTRACED:
-                high = formula("+", limit.high, -1) if guard.is_strict else limit.high
-                found = Interval(found.low, formula("min", found.high, high))
+            gap = int(guard.is_strict)
+            name, operands = definition(guard.value)
+            bounds_size = name == "abs" and operands[0] is value
+            if guard.limit is value and (floor := self(guard.value)) is not UNTRACED:
+                found = Interval(
+                    formula("max", found.low, formula("+", floor.low, gap)), found.high
+                )
+            elif (guard.value is value or bounds_size) and self(guard.limit) is not UNTRACED:
+                high = formula("+", self(guard.limit).high, -gap)
+                low = (
+                    formula("max", found.low, formula("*", -1, high)) if bounds_size else found.low
+                )
+                found = Interval(low, formula("min", found.high, high))
         return found
 
     def _is_row_start(self, factors: Sequence[SSAValue]) -> bool:
@@ -294,6 +330,8 @@ class Estimates:
 
     def _trips(self, loop: ops.AnyLoopOp) -> Expr:
         assert isinstance(loop, ops.ForOp)
+        if _move_together(loop.start, loop.stop):
+            return UNTRACED.high
         counter = self._of_counter(loop)
         stride = _size(self(loop.step))
         return formula("+", formula("//", (counter + -counter).high, stride), 1)

@@ -1,4 +1,4 @@
-"""The upper bounds that branches put on integers, in IR that still has `return` and `break`.
+"""The bounds that branches put on integers, in IR that still has `return` and `break`.
 
 if i >= n:
     return

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
@@ -49,6 +50,17 @@ _NEED_TRUE_VALUES = {
 """Uses that show an 8- or 16-bit number to be a quantity, and not bits that are meant to wrap."""
 
 
+@dataclass(frozen=True)
+class _Suspect:
+    """An operation that can wrap before its result is widened."""
+
+    name: str
+    message: str
+    frames: tuple[Frame, ...]
+    room: Expr
+    """The condition under which it does not wrap."""
+
+
 def width_notices(
     entry: ops.EntryOp,
     everything: Sequence[KernelOp],
@@ -59,8 +71,7 @@ def width_notices(
     # The two kinds of use, each with its estimates and the values that it has already checked.
     with_data = Estimates(entry, calls, DATA), set[SSAValue]()
     without_data = Estimates(entry, calls, UNTRACED), set[SSAValue]()
-    notices: dict[tuple[str, int], tuple[str, tuple[Frame, ...]]] = {}
-    conditions: dict[tuple[str, int], list[Expr]] = defaultdict(list)
+    by_line: dict[tuple[str, int], list[_Suspect]] = defaultdict(list)
     for use, operand, event in _late_uses(everything):
         gains_only_range = (type_of(operand), type_of(use.result)) == (I32, F32)
         estimates, visited = without_data if gains_only_range else with_data
@@ -69,15 +80,17 @@ def width_notices(
             if (isinstance(room, int) and room >= 0) or _is_idiom(value, use):
                 continue
             frames = frames_of(defining_op(value).location)
-            line = frames[-1].file, frames[-1].line
-            notices.setdefault(line, (_message(value, name, use, event), frames))
-            conditions[line].append(room)
-    found = []
-    for line, (message, frames) in notices.items():
-        is_certain = any(isinstance(room, int) for room in conditions[line])
-        unless = None if is_certain else formula("min", *conditions[line])
-        found.append(Notice(message, frames, unless))
-    return found
+            suspect = _Suspect(name, _message(value, name, use, event), frames, room)
+            by_line[frames[-1].file, frames[-1].line].append(suspect)
+    return list(map(_notice, by_line.values()))
+
+
+def _notice(suspects: Sequence[_Suspect]) -> Notice:
+    """One warning for a line. Of several that depend on the launch, a product wraps soonest."""
+    if certain := [suspect for suspect in suspects if isinstance(suspect.room, int)]:
+        return Notice(certain[0].message, certain[0].frames)
+    blamed = min(suspects, key=lambda suspect: suspect.name in ("add", "sub"))
+    return Notice(blamed.message, blamed.frames, formula("min", *(s.room for s in suspects)))
 
 
 def _late_uses(everything: Sequence[KernelOp]) -> Iterator[tuple[PrimitiveOp, SSAValue, str]]:
@@ -155,7 +168,7 @@ def _message(value: SSAValue, name: str, use: PrimitiveOp, event: str) -> str:
     a, b = f"{widening(type_)}(a)", "b"
     if (type_, target) == (I32, U64):  # NumPy has no integer type for uint64 with a signed one
         a, b = "np.uint64(a)", "np.uint64(b)"
-    elif (type_, target) == (I32, F32) and name in ("add", "sub", "mul", "pow"):
+    elif (type_, target) == (I32, F32) and value is use.args[0] and name in ("mul", "pow"):
         a = "float(a)"
     event += where_else(use, defining_op(value))
     width = "32 bits" if type_.size == 4 else str(type_)
