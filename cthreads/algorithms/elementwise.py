@@ -1,46 +1,24 @@
-"""`@vectorize`: a function of numbers, applied to arrays that broadcast."""
+"""`@vectorize`: a function of numbers, applied to arrays that broadcast.
+
+Python's numbers are weak, as in NumPy: they take the type of the array that they meet.
+"""
 
 import functools
-import linecache
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.kernels.elements import broadcast, coordinates
+from cthreads.algorithms.kernels import maps
+from cthreads.algorithms.kernels.maps import Argument
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand
-from cthreads.gpu import GlobalIdx, Gpu, GpuCompileError
+from cthreads.gpu import GpuCompileError, result_type
 
-_RESULT_TYPES: dict[type, type] = {
-    bool: np.bool_,
-    int: np.int32,
-    float: np.float32,
-    complex: np.complex64,
-    **{np.dtype(code).type: np.dtype(code).type for code in "?bhilBHILefdFD"},
-}
-_CLASSES = tuple(_RESULT_TYPES)
-
-# A kernel's parameters are fixed, so its source is written out for each kind of call.
-_APPLY = """\
-def vectorized(n: int, out: np.ndarray, {parameters}) -> None:
-    if GlobalIdx.x < n:
-        at = coordinates(out.shape, GlobalIdx.x)
-        out[at] = function({arguments})
-"""
-_PROBE = """\
-def vectorized(n: int, out: np.ndarray, {parameters}) -> None:
-    if GlobalIdx.x == 0:
-        out[0] = class_index(function({arguments}) if n == 0 else False)
-"""
-
-
-def class_index(value: Any) -> int:
-    found = -1
-    for index, class_ in enumerate(_CLASSES):
-        if isinstance(value, class_):
-            found = index
-    return found
+_MAX_KERNELS = 128
+"""Of one function. Each large Python int makes another."""
 
 
 class Vectorized:
@@ -49,73 +27,99 @@ class Vectorized:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self._name = getattr(function, "__name__", "function")
-        self._kernels: dict[tuple[str, tuple[str, ...]], Callable[..., None]] = {}
         functools.update_wrapper(self, function, updated=())
+        cached = functools.lru_cache(_MAX_KERNELS)
+        self._on_numbers = cached(functools.partial(maps.on_numbers, function))
+        self._kernel = cached(functools.partial(maps.elementwise, function))
 
     def __call__(self, *args: Array, out: Array = None) -> Any:
-        values = [self._argument(k, value) for k, value in enumerate(args, 1)]
-        if any(hasattr(value, "dtype") and _is_wide(value.dtype) for value in values):
-            values = [_at_full_width(value) for value in values]
-        shapes = [value.shape for value in (*values, out) if hasattr(value, "shape")]
+        values = [self._operand(k, value) for k, value in enumerate(args, 1)]
         try:
-            shape = np.broadcast_shapes(*shapes)
-        except ValueError:
-            raise ValueError(f"{self._name}() cannot broadcast the shapes {shapes}") from None
-        # Every dtype can hold a bool: the kernel converts to that of `out`, as an assignment does.
-        dtype = self._result_dtype(values) if out is None else np.dtype(bool)
-        with Call(self._name, out, shape, dtype) as call:
-            if call.target.size:
-                self._launch(call, values)
-        return call.result
+            return self._apply(values, out)
+        except GpuCompileError as error:
+            refusal = error
+        if any(map(_is_large_int, values)) and _suit_int64(values):
+            # The large int has met no array's type, so it needs one of its own.
+            return self(*(np.int64(v) if _is_large_int(v) else v for v in values), out=out)
+        raise self._on_users_lines(refusal, values)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickled by name if it has taken its function's place, and else with the function."""
+        name = getattr(self, "__qualname__", "")
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Vectorized, (self.function,))
 
     def __repr__(self) -> str:
         return f"<@vectorize function {self._name}>"
 
-    def _argument(self, number: int, value: Array) -> Array:
+    def _operand(self, number: int, value: Array) -> Array:
         if isinstance(value, int | float | complex | np.number | np.bool_):
             return value
         return operand(value, f"{self._name}()'s argument {number}")
 
-    def _launch(self, call: Call, values: list[Any]) -> None:
-        out = call.target
-        values = [call.apart(v) if _is_array(v) and v is not out else v for v in values]
-        arrays = [out, *filter(_is_array, values)]
-        is_flat = all(x.shape == out.shape and len(flattened(x).shape) == 1 for x in arrays)
-        forms = []
-        for k, value in enumerate(values):
-            if not _is_array(value):
-                forms.append(_scalar_form(value))
-            elif is_flat or not value.shape:
-                values[k] = flattened(value)
-                forms.append("flat" if is_flat else "broadcast")
-            else:
-                forms.append("broadcast")
-        kernel = self._kernel(_APPLY, tuple(forms))
-        call.launch(kernel, out.size, flattened(out) if is_flat else out, *values)
+    def _apply(self, values: list[Any], out: Array) -> Any:
+        given = out if isinstance(out, tuple) else (out,)
+        shapes = [value.shape for value in (*values, *given) if hasattr(value, "shape")]
+        try:
+            shape = np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise ValueError(f"{self._name}() cannot broadcast the shapes {shapes}") from None
+        keeps_64_bits = any(map(_is_wide, (*values, *given)))
+        arguments = tuple(_argument_for(value, keeps_64_bits) for value in values)
+        returned = result_type(self._on_numbers(arguments), *(a.type for a in arguments))
+        dtypes = returned if isinstance(returned, tuple) else (returned,)
+        outs = (None,) * len(dtypes) if out is None else given
+        self._check_results(dtypes, outs)
+        with ExitStack() as stack:
+            calls = [
+                stack.enter_context(Call(self._name, array, shape, _least_dtype(dtype, array)))
+                for dtype, array in zip(dtypes, outs, strict=True)
+            ]
+            if calls[0].target.size:
+                self._launch(calls, arguments, values)
+        results = tuple(call.result for call in calls)
+        return results if isinstance(returned, tuple) else results[0]
 
-    def _result_dtype(self, values: list[Any]) -> np.dtype[Any]:
-        """Ask the compiler, through a kernel that names the function but never runs it."""
-        samples = [dtype_of(value).type(0) if _is_array(value) else value for value in values]
-        kernel = self._kernel(_PROBE, tuple(map(_scalar_form, samples)))
-        with Call(self._name, None, (), np.dtype(np.int32)) as call:
-            try:
-                call.launch(kernel, 1, call.target, *samples)
-            except GpuCompileError as error:
-                types = ", ".join(type(sample).__name__ for sample in samples)
-                error.add_note(f"@vectorize needs {self._name}({types}) to return one number")
-                raise
-        return np.dtype(_RESULT_TYPES[_CLASSES[call.result]])
+    def _check_results(self, dtypes: tuple[Any, ...], outs: tuple[Array, ...]) -> None:
+        if not dtypes or any(isinstance(dtype, tuple) for dtype in dtypes):
+            raise TypeError(
+                f"{self._name}() returns {'a nested' if dtypes else 'an empty'} tuple; "
+                "@vectorize needs a number, or a flat tuple of numbers"
+            )
+        if len(outs) != len(dtypes):
+            wanted = f"a tuple of {len(dtypes)} arrays" if len(dtypes) > 1 else "one array"
+            raise TypeError(f"{self._name}()'s out must be {wanted}: one for each number returned")
 
-    def _kernel(self, template: str, forms: tuple[str, ...]) -> Callable[..., None]:
-        if (template, forms) not in self._kernels:
-            self._kernels[template, forms] = _write_kernel(self.function, template, forms)
-        return self._kernels[template, forms]
+    def _launch(
+        self, calls: list[Call], arguments: tuple[Argument, ...], values: list[Any]
+    ) -> None:
+        targets = [call.target for call in calls]
+        for call in calls:
+            values = [call.apart(v) if _is_array(v) and v is not call.target else v for v in values]
+        arrays = [*targets, *filter(_is_array, values)]
+        is_flat = all(x.shape == targets[0].shape and len(flattened(x).shape) == 1 for x in arrays)
+        sent = [_as_sent(a, value, is_flat) for a, value in zip(arguments, values, strict=True)]
+        kernel = self._kernel(arguments, len(calls), is_flat)
+        calls[-1].launch(
+            kernel, targets[0].size, *(map(flattened, targets) if is_flat else targets), *sent
+        )
+
+    def _on_users_lines(self, error: GpuCompileError, values: list[Any]) -> GpuCompileError:
+        """The error without the lines of our kernel, and with the types of the call."""
+        frames = tuple(frame for frame in error.frames if frame.file != maps.__file__)
+        shown = GpuCompileError(error.reason, frames, error.fix, error.notes)
+        types = (str(dtype_of(v)) if _is_array(v) else type(v).__name__ for v in values)
+        shown.add_note(f"@vectorize was compiling {self._name}({', '.join(types)})")
+        return shown
 
 
 def vectorize(function: Callable[..., Any]) -> Vectorized:
     """Make a function of numbers apply to each element of arrays that broadcast, on the device.
 
     The result has the dtype that the function returns in a kernel, for these arguments' types.
+    A function that returns a tuple gives a tuple of arrays.
     """
     if not callable(function):
         raise TypeError(f"@vectorize decorates a function, not {type(function).__name__}")
@@ -126,42 +130,41 @@ def _is_array(value: object) -> bool:
     return hasattr(value, "shape") and not isinstance(value, np.generic)
 
 
-def _is_wide(dtype: np.dtype[Any]) -> bool:
-    return dtype.itemsize == (16 if dtype.kind == "c" else 8)
+def _is_wide(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.itemsize == (16 if dtype.kind == "c" else 8)
 
 
-def _at_full_width(value: Any) -> Any:
-    """A kernel's `int` and `float` have 32 bits, which would spoil arithmetic with 64."""
-    if type(value) is int:
-        return value if value.bit_length() < 32 else np.asarray(value)[()]
-    return np.asarray(value)[()] if type(value) in (float, complex) else value
+def _is_large_int(value: object) -> bool:
+    """Whether it is a Python int that a kernel's `int` cannot hold."""
+    return isinstance(value, int) and not -(1 << 31) <= value < 1 << 31
 
 
-def _scalar_form(value: object) -> str:
-    if isinstance(value, np.generic):
-        return "np.generic"
-    return next(kind.__name__ for kind in (bool, int, float, complex) if isinstance(value, kind))
+def _suit_int64(values: list[Any]) -> bool:
+    """Whether the large ints can be int64: beside a uint64, that would make floats of them."""
+    kinds = {value.dtype.kind for value in values if _is_wide(value)}
+    fit = all(-(1 << 63) <= value < 1 << 63 for value in filter(_is_large_int, values))
+    return fit and bool(kinds) and "u" not in kinds
 
 
-def _write_kernel(
-    function: Callable[..., Any], template: str, forms: tuple[str, ...]
-) -> Callable[..., None]:
-    reads = {"flat": "{0}[at]", "broadcast": "broadcast({0}, at, {0}.ndim)"}
-    named = {f"argument_{k}": form for k, form in enumerate(forms, 1)}
-    source = template.format(
-        parameters=", ".join(f"{a}: {'np.ndarray' if f in reads else f}" for a, f in named.items()),
-        arguments=", ".join(reads.get(form, "{0}").format(name) for name, form in named.items()),
-    )
-    file = f"<vectorize{' probe' * (template is _PROBE)}({', '.join(forms)})>"
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    scope: dict[str, Any] = {
-        "__name__": __name__,
-        "np": np,
-        "GlobalIdx": GlobalIdx,
-        "broadcast": broadcast,
-        "class_index": class_index,
-        "coordinates": coordinates,
-        "function": function,
-    }
-    exec(compile(source, file, "exec"), scope)
-    return Gpu(scope["vectorized"])
+def _argument_for(value: Any, keeps_64_bits: bool) -> Argument:
+    if hasattr(value, "dtype"):
+        return Argument(dtype_of(value).type, is_array=_is_array(value))
+    if _is_large_int(value):
+        return Argument(int, literal=int(value))
+    kind = next(kind for kind in (bool, int, float, complex) if isinstance(value, kind))
+    if keeps_64_bits and kind in (float, complex):
+        return Argument(np.dtype(kind).type, is_weak=kind is float)
+    return Argument(kind)
+
+
+def _as_sent(argument: Argument, value: Any, is_flat: bool) -> Any:
+    """What the kernel is launched with for this value."""
+    if argument.is_array:
+        return flattened(value) if is_flat or not value.shape else value
+    return argument.type(value) if argument.literal is None else 0
+
+
+def _least_dtype(result: np.dtype[Any], out: Array) -> np.dtype[Any]:
+    """What `out` must be able to hold. As in an assignment, any real number converts to any."""
+    return result if out is None or result.kind == "c" else np.dtype(bool)
