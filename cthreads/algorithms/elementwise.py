@@ -22,7 +22,7 @@ _MAX_KERNELS = 128
 
 
 class Vectorized:
-    """What `@vectorize` gives. `function` is the original, which kernels can call."""
+    """What `@vectorize` gives. `function` is the original. Kernels can call either on numbers."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -42,6 +42,10 @@ class Vectorized:
             # The large int has met no array's type, so it needs one of its own.
             return self(*(np.int64(v) if _is_large_int(v) else v for v in values), out=out)
         raise self._on_users_lines(refusal, values)
+
+    def _call_in_kernel(self, *numbers: Any) -> Any:
+        """What the compiler takes in place of `__call__`."""
+        return self.function(*numbers)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickled by name if it has taken its function's place, and else with the function."""

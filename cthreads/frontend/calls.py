@@ -106,6 +106,10 @@ def _function_behind(
         return reads.attribute(obj, "__wrapped__"), [], {}
     if isinstance(obj, MethodType):
         return reads.attribute(obj, "__func__"), [reads.attribute(obj, "__self__")], {}
+    # A class whose `__call__` launches kernels, as `@vectorize`'s does, names a stand-in.
+    stand_in = reads.member(reads.class_of(obj), "_call_in_kernel")
+    if isinstance(stand_in, FunctionType):
+        return stand_in, [obj], {}
     method = reads.member(reads.class_of(obj), "__call__")
     is_users = isinstance(method, FunctionType) and not is_library(home_of(method))
     return (method, [obj], {}) if is_users else None

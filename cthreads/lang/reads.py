@@ -244,7 +244,7 @@ class Reader:
                 self._numbers[id(obj)] = len(self._objects)
                 self._objects.append(obj)
                 texts.append(f"{summary(obj)} with {self._met(summaries.parts(obj))}")
-                if not is_library(type(obj).__module__) and not isinstance(obj, Enum):
+                if not is_library(str(type(obj).__module__)) and not isinstance(obj, Enum):
                     self.conditions.append(("type({0}) is {1}", (obj, type(obj))))
         return f"({', '.join(texts)})"
 

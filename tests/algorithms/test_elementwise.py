@@ -186,6 +186,11 @@ def test_a_call_launches_one_kernel():
     assert [event.name for event in taken.events if event.kind == "kernel"] == ["vectorized"]
 
 
+def test_one_can_call_another():
+    x = whole(np.float32, 9)
+    assert_same(vectorize(lambda v: axpy(2, v, v) + 1)(x), 3 * x + 1)
+
+
 def test_it_can_be_pickled_and_copied():
     assert pickle.loads(pickle.dumps(axpy)) is copy.deepcopy(axpy) is axpy
     x = whole(np.float32, 9)
@@ -210,6 +215,7 @@ def forgetful(v):
         (lambda v: (v, v), np.ones(2), "out must be a tuple of 2 arrays"),
         (lambda v: v, (np.ones(2), np.ones(2)), "out must be one array"),
         (lambda v: v * 1j, np.ones(2), "float64, which cannot hold results of complex64"),
+        (lambda v: v * np.random.random(), None, "algorithms.random"),
         (lambda v, w: v, None, "missing a required argument: 'w'"),
         (lambda v: v.imaginary, None, r"(?s)v\.imaginary.*compiling <lambda>\(float32\)"),
     ],
