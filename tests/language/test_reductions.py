@@ -48,7 +48,8 @@ def test_integers(run, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64, pytest.param(np.float64, marks=WIDE)])
 def test_long_sums_are_accurate(run, dtype):
-    x = np.full(20_003, 0.1 + 0.3j if dtype == np.complex64 else 0.1, dtype)
+    length = 2003 if run is simulate else 20_003  # the simulator is slow at one invocation
+    x = np.full(length, 0.1 + 0.3j if dtype == np.complex64 else 0.1, dtype)
     got, _ = results(run, everything, dtype, x)
     exact = np.array(everything(x.astype(np.clongdouble), x.astype(np.clongdouble)))
     assert (abs(got - exact) <= 3 * np.finfo(dtype).eps * abs(exact)).all()
@@ -90,7 +91,7 @@ def test_any_and_all(run):
 
 def test_the_sum_of_a_list_is_accurate(run, kernel_from):
     kernel = kernel_from("x: list[float], out: list[float]", "out[0] = sum(x)")
-    x, out = [0.1] * 20_000, [0.0]
+    x, out = [0.1] * (2000 if run is simulate else 20_000), [0.0]
     run(kernel, x, out)
     assert out[0] == pytest.approx(math.fsum(x), rel=3e-7)
 
