@@ -40,9 +40,9 @@ def run(request, monkeypatch):
         return simulate
     unit = request.param
 
-    def lower(definition, signature):
+    def lower(definition, signature, reader):
         with pipeline.compiling():
-            lowered = pipeline.lower_kernel(definition, signature, unit)
+            lowered = pipeline.lower_kernel(definition, signature, unit, reader)
             pipeline.run_passes(lowered.module, default_pipeline(assume=False))
         return lowered
 
