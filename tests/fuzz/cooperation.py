@@ -95,7 +95,7 @@ def atomic(s: Scope) -> Lines:
         array = s.rng.choice(tallies)
         return _defined(s, array.type, f"{array.name}[{indices.key(s, array)}]")
 
-    return s.pick((4, accumulate), (1, tickets), (2.5, on_own_element), (2, read_tally))
+    return s.pick((4, accumulate), (1, tickets), (4, on_own_element), (2, read_tally))
 
 
 def subgroup(s: Scope) -> Lines:

@@ -246,7 +246,7 @@ def _complex(s: Scope, type_: str, depth: int) -> str:
         (1, lambda: f"({same()} / {rng.choice(('2', '-0.5', '3', number(s, part, 0)))})"),
         (2, lambda: f"{spelled(type_)}({number(s, part, depth)}, {number(s, part, 0)})"),
         (1, lambda: f"({number(s, part, depth)} * 1j)"),
-        (1.5, lambda: f"{same()}.conjugate()"),
+        (3, lambda: f"{same()}.conjugate()"),
         (1, lambda: f"(-{same()})"),
     )
 

@@ -17,6 +17,12 @@ FAMILIES = (
     *("complex", "struct", "atomic", "subgroup", "rounding"),
 )
 """Seeds take turns."""
+_SPECIALITIES = {
+    "struct": structs.statement,
+    "atomic": cooperation.atomic,
+    "subgroup": cooperation.subgroup,
+}
+"""Each kernel of these families ends with statements of its own kind."""
 
 
 def family_of(seed: int) -> str:
@@ -61,7 +67,8 @@ def _types(rng: random.Random, family: str, machine: Machine) -> list[str]:
         case "indexing":
             return ["int"] * 3 + some(INTEGERS, 1, 4)
         case "rounding":
-            return some(FLOATS, 2, 3) * 2 + some((*INTEGERS, *COMPLEXES[1:]), 1, 2)
+            long = some(("int32", "uint32", "int64", "uint64"), 1, 1)  # these round too
+            return (some(FLOATS, 2, 3) + long) * 2 + some((*INTEGERS, *COMPLEXES[1:]), 0, 2)
         case "complex":
             return some(COMPLEXES, 1, 2) * 3 + some(FLOATS, 1, 1) + some(REALS, 0, 1)
         case "atomic":
@@ -101,7 +108,7 @@ def _struct(plan: Plan) -> Lines:
     name, fields = plan.name("Struct"), tuple((f"f{k}", type_) for k, type_ in enumerate(types))
     lines = [f"{k}: {spelled(t) if isinstance(t, str) else t.name}" for k, t in fields]
     method = None
-    if rng.random() < 0.5:
+    if rng.random() < 0.7:
         s.results, parameter = (s.any_type(TYPES),), Variable(plan.name("q"), "int")
         method = Helper("method", (parameter,), s.results)
         own = structs.fields_of(StructValue("self", StructType(name, fields), True, True))
@@ -169,8 +176,8 @@ def _body(plan: Plan) -> Lines:
     is_deep = plan.family in ("general", "indexing", "cooperative")
     depth = rng.choice((1, 2, 2, 3) if is_deep else (1,) if plan.streams else (1, 1, 2))
     lines += statements.block(s, depth, rng.randint(1, 3))
-    if plan.family in ("atomic", "subgroup"):
-        lines += cooperation.atomic(s) if plan.family == "atomic" else cooperation.subgroup(s)
+    for _ in range(2 if plan.family in _SPECIALITIES else 0):
+        lines += _SPECIALITIES[plan.family](s) or []
     lines += _observed(s)
     if not s.is_guarded:
         return opening + lines

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from cthreads.codegen import emitter
 from cthreads.codegen.function import Function
 from cthreads.gpu import device_name
 from cthreads.ir.analysis import prover
@@ -85,15 +86,25 @@ def let_conversions_contract(monkeypatch):
     monkeypatch.setattr(Function, "precise", careless)
 
 
+def leave_halves_in_sight(monkeypatch):
+    """NVIDIA's driver drops the narrowing unless it cannot tell where a float16 came from."""
+    monkeypatch.setattr(emitter._Emitter, "hidden_half", lambda self, f, half: half)
+
+
 def test_a_dropped_narrowing_is_caught_on_the_device(monkeypatch):
-    if "llvmpipe" not in device_name():
-        pytest.skip("only Mesa is known to drop the narrowing")
-    checks = Checks(Machine.current(), every_pass=False, on_device=("checked",))
+    machine = Machine.current()
+    if machine.target.drops_narrowings:
+        remove_the_fix = leave_halves_in_sight
+    elif "llvmpipe" in device_name():
+        remove_the_fix = let_conversions_contract
+    else:
+        pytest.skip("this driver is not known to drop a narrowing")
+    checks = Checks(machine, every_pass=False, on_device=("checked",))
     with monkeypatch.context() as patch:
-        let_conversions_contract(patch)
+        remove_the_fix(patch)
         case, mismatch = first_mismatch("rounding", checks)
     assert (mismatch.stage, mismatch.kind) == ("device, checked", "wrong value")
-    assert "on device" in check(case, expect(case), checks)
+    assert "on device" in check(case, expect(case, machine.lanes), checks)
 
 
 def test_shrinking_leaves_only_what_matters():
