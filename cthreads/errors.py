@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from types import TracebackType
 from typing import TypeVar
@@ -165,6 +166,12 @@ class GpuCompileError(CThreadsGPUError, TypeError):
             parts += [f"note: {note}", excerpts(places)]
         parts.append(f"fix: {fix}" if fix else "")
         super().__init__("\n".join(part for part in parts if part))
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython calls this to show the error. Only the user's frames help to mend a kernel."""
+        frames = without_our_frames(self).__traceback__
+        shell = sys.modules["IPython"].get_ipython()
+        return list(shell.InteractiveTB.structured_traceback(type(self), self, frames))
 
 
 class GpuRaceError(CThreadsGPUError):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, SSAValue
@@ -31,6 +31,7 @@ from cthreads.lang.reads import Reader, ReadError
 
 T = TypeVar("T")
 MAX_ROUNDS = 100
+_APPLY = cast(FunctionType, prelude.apply)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def lower_result(function: object, types: Sequence[abi.Scalar], reader: Reader) 
             lambda inference: _Lowering(Options(), inference, library, reader).result(
                 function, types
             ),
-            prelude.apply,
+            _APPLY,
         )
     except GpuCompileError as error:  # its first frame is our own caller
         raise GpuCompileError(error.reason, error.frames[1:], error.fix, error.notes) from None
@@ -195,10 +196,10 @@ class _Lowering(Context):
         return numbers
 
     def result(self, function: object, types: Sequence[abi.Scalar]) -> object:
-        self._root(prelude.apply).is_hidden = True
+        self._root(_APPLY).is_hidden = True
         try:
             callee = constants.lift(self, function)
-            return self._dtype_names(self.call(Const(prelude.apply), callee, *self._numbers(types)))
+            return self._dtype_names(self.call(Const(_APPLY), callee, *self._numbers(types)))
         except Unreachable:
             raise self.error("the function always raises, so it has no result") from None
 

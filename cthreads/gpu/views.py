@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ def as_array(value: Any, wanted: str) -> NDArray[Any]:
     """A new ndarray over the value's own memory."""
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray:
-            _check_subclass(type(value))
+            _check_subclass(cast(type, type(value)))
         return value.view(np.ndarray)
     if isinstance(value, np.generic):
         raise wrong_type(wanted, value)

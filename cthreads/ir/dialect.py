@@ -7,8 +7,9 @@ from io import StringIO
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.ir import Dialect
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from cthreads.ir import ops
 from cthreads.ir.primitives import PRIMITIVE_OPS
@@ -33,8 +34,24 @@ def new_context() -> Context:
     return context
 
 
+class _Utf8Lexer(MLIRLexer):
+    """xDSL prints text that is not ASCII with escapes, which its own lexer then takes for bytes."""
+
+    def lex(self) -> MLIRToken:
+        token = super().lex()
+        if token.kind is not MLIRTokenKind.BYTES_LIT:
+            return token
+        try:
+            StringLiteral.from_span(token.span).bytes_contents.decode()
+        except UnicodeDecodeError:
+            return token
+        return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
+
+
 def parse_module(text: str, name: str = "<ir>") -> ModuleOp:
-    return Parser(new_context(), text, name).parse_module()
+    parser = Parser(new_context(), text, name)
+    parser._parser_state = ParserState(_Utf8Lexer(parser.lexer.input))
+    return parser.parse_module()
 
 
 def module_text(module: ModuleOp, *, locations: bool = False) -> str:

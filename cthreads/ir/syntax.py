@@ -147,14 +147,7 @@ def _parse_argument(parser: Parser) -> Parser.Argument:
 
 def _parse_property(parser: Parser, kind: type[Attribute]) -> Attribute:
     if kind is StringAttr:
-        return _parse_text(parser)
+        return StringAttr(parser.parse_str_literal())
     if kind is NumbersAttr:
         return NumbersAttr(NumbersAttr.parse_list(parser))
     return IntAttr(parser.parse_integer()) if kind is IntAttr else NumberAttr(parse_number(parser))
-
-
-def _parse_text(parser: Parser) -> StringAttr:
-    """A string literal. The lexer reads one that holds escaped UTF-8 as bytes."""
-    if (text := parser.parse_optional_str_literal()) is not None:
-        return StringAttr(text)
-    return StringAttr(parser.parse_bytes_literal().decode(errors="replace"))

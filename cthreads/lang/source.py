@@ -206,7 +206,7 @@ def _contents_of(cell: object) -> object:
         return MISSING
 
 
-def is_library(module: str | None) -> bool:
+def is_library(module: object) -> bool:
     """Whether the compiler knows this module's names by heart, and never reads their source."""
-    name = module or ""
+    name = module if isinstance(module, str) else ""  # in some C classes it is a descriptor
     return name == "cthreads" or name.partition(".")[0] in _LIBRARIES or name.startswith(_OURS)

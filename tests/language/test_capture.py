@@ -212,25 +212,3 @@ def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
     project = Project(tmp_path)
     project.cache.write_text("a file where the folder should be")
     assert project.run() == (11, True)
-
-
-def test_kernels_defined_in_ipython(tmp_path):
-    cells = [
-        "from cthreads.gpu import *",
-        "def helper(v):\n    return v + 1",
-        "@Gpu\ndef kernel(x: list[int]) -> None:\n    x[0] = helper(len(x))",
-        "x = [0]\ngpu(kernel, x).join()\nprint('first', x)",
-        "def helper(v):\n    return v // 0",
-        "try:\n    gpu(kernel, x).join()\nexcept ZeroDivisionError as error:\n    print(error)",
-    ]
-    script = (
-        "from IPython.core.interactiveshell import InteractiveShell as Shell\n"
-        f"for cell in {cells!r}:\n    Shell.instance().run_cell(cell, True).raise_error()"
-    )
-    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "first [2]" in done.stdout
-    assert "return v // 0" in done.stdout

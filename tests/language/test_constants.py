@@ -1,0 +1,176 @@
+"""Constants that are large, or of a class that behaves in its own way."""
+
+import time
+
+import numpy as np
+import pytest
+
+from cthreads.gpu import GpuCompileError, GpuWarning, simulate
+
+KEYS = "keys: list[int], out: list[float]"
+LOOK_UP = "for k in range(len(keys)):\n    out[k] = {}"
+
+
+def looking_up(kernel_from, expression, table):
+    before = f"import collections, types\nTABLE = {table}"
+    return kernel_from(KEYS, LOOK_UP.format(expression), before)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "table",
+    [
+        "collections.Counter([1, 1, 3])",
+        "collections.Counter(list(range(0, 90, 3)) * 2)",
+        "collections.defaultdict(float, {1: 2.5})",
+        "collections.OrderedDict({3: 1, 2: 4, 1: 5, 0: 6})",
+        "types.MappingProxyType({3: 1, 2: 4, 1: 5, 0: 6})",
+        "np.ma.array([4, 5, 6, 7], np.float32)",
+    ],
+)
+def test_classes_whose_meaning_a_kernel_keeps(agrees, kernel_from, table):
+    kernel = looking_up(kernel_from, "TABLE[keys[k]] + TABLE[2]", table)
+    agrees(kernel, [0, 1, 2, 3], [0.0] * 4)
+
+
+def test_masked_elements_are_refused_until_they_are_unmasked(run, module_from):
+    module = module_from(
+        """
+        TABLE = np.ma.masked_invalid(np.float32([1, np.nan]))
+
+        @Gpu
+        def kernel(out: list[float]) -> None:
+            if GlobalIdx.x == 0:
+                out[0] = TABLE.sum()
+        """
+    )
+    out = [0.0]
+    with pytest.raises(GpuCompileError, match=r"(?s)masked elements.*TABLE\.sum.*\.filled\(\)"):
+        run(module.kernel, out)
+    module.TABLE[1] = 2
+    run(module.kernel, out)
+    assert out == [3]
+    module.TABLE[0] = np.ma.masked
+    with pytest.raises(GpuCompileError, match="masked elements"):
+        run(module.kernel, out)
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "making", "expression"),
+    [
+        ("dict", "__missing__", "Own({0: 1})", "TABLE[keys[k]]"),
+        ("dict", "__getitem__", "Own({0: 1})", "TABLE[keys[k]]"),
+        ("set", "__contains__", "Own({0})", "keys[k] in TABLE"),
+        ("np.ndarray", "__getitem__", "np.ones(1, np.float32).view(Own)", "TABLE[keys[k]]"),
+        ("int", "__mul__", "Own(2)", "TABLE * keys[k]"),
+    ],
+)
+def test_a_method_that_a_kernel_ignores_is_warned_of(kernel_from, base, method, making, expression):
+    before = f"class Own({base}):\n    def {method}(self, key): return 7\nTABLE = {making}"
+    kernel = kernel_from(KEYS, LOOK_UP.format(expression), before)
+    with pytest.warns(GpuWarning, match=f"Own overrides `{method}`") as given:
+        simulate(kernel, [0], [0.0])
+    assert given[0].filename.endswith("kernels_0.py")
+
+
+def test_a_dict_of_16000_keys(kernel_from):
+    table = {k * 7919 % 100_003 - 50_000: k / 4 for k in range(16_000)}
+    keys = [*list(table)[::997], min(table), max(table), min(table) - 1, max(table) + 1, 1, 2]
+    kernel = looking_up(kernel_from, "TABLE[keys[k]] if keys[k] in TABLE else -1.0", table)
+    out, start = [0.0] * len(keys), time.thread_time()
+    simulate(kernel, keys, out)
+    assert out == [table.get(key, -1) for key in keys]
+    assert time.thread_time() - start < 30  # it takes about a second
+
+
+def test_a_missing_key_of_a_large_dict_raises(run, kernel_from):
+    kernel = looking_up(kernel_from, "TABLE[keys[k]]", "{2 * k: k for k in range(100)}")
+    with pytest.raises(KeyError, match="51"):
+        run(kernel, [50, 51], [0.0, 0.0])
+
+
+@pytest.mark.parametrize(
+    ("table", "reason"),
+    [
+        ("[[i + j for j in range(1000)] for i in range(1000)]", "limit of 131072 items in all"),
+        ("[[[[0] * 100] * 100] * 100] * 100", "limit of 131072 items in all"),
+        ("dict.fromkeys(range(20_000), [0])", "limit of 16384"),
+        ("[]; TABLE.append(TABLE)", "holds itself"),
+    ],
+)
+def test_a_huge_constant_is_refused(kernel_from, table, reason):
+    kernel = looking_up(kernel_from, "TABLE[keys[k]][0]", table)
+    with pytest.raises(GpuCompileError, match=f"(?s){reason}.*TABLE"):
+        simulate(kernel, [0], [0.0])
+
+
+def test_one_constant_key_of_a_huge_dict_is_all_that_is_read(agrees, kernel_from):
+    kernel = looking_up(kernel_from, "TABLE[777]", "{k: k / 2 for k in range(100_000)}")
+    agrees(kernel, [0], [0.0])
+
+
+COLOUR = "class Colour(enum.Enum):\n    red = 3\n    green = 5\n"
+
+
+def test_an_enums_member_is_found_by_name(agrees, kernel_from):
+    body = 'out[0] = Colour["red"].value * (Colour["red"] is Colour(out[0])) + len(Colour)'
+    agrees(kernel_from("out: list[int]", body, COLOUR), [3])
+
+
+@pytest.mark.parametrize(
+    ("expression", "reason", "fix"),
+    [
+        ('Colour["blue"].value', "no member named 'blue'", "its members are red, green"),
+        ("Colour[n].value", "needs a name that is known", "Colour(number)"),
+        ("np.random.random()", "cannot be called", "cthreads.algorithms.random"),
+        ("np.random.randint(n)", "cannot be called", "cthreads.algorithms.random"),
+        ("RNG.normal()", "cannot be called", "cthreads.algorithms.random"),
+        ("random.random()", "cannot be called", "cthreads.algorithms.random"),
+        ("random.gauss(0, 1)", "cannot be called", "cthreads.algorithms.random"),
+    ],
+)
+def test_refusals_give_the_users_line_and_a_fix(kernel_from, expression, reason, fix):
+    before = f"{COLOUR}import random\nRNG = np.random.default_rng()"
+    kernel = kernel_from("n: int, out: list[float]", f"out[0] = {expression}", before)
+    with pytest.raises(GpuCompileError) as caught:
+        simulate(kernel, 1, [0.0])
+    assert reason in caught.value.reason
+    assert fix in caught.value.fix
+    assert expression in caught.value.frames[-1].text
+
+
+TOTAL = """
+def total(f, n):
+    s = 0
+    for k in range(n):
+        s += f(k)
+    return s
+
+def twice(f, v): return f(f(v))
+def apply(f, v): return f(v)
+def triangle(n): return total(abs, n)
+def forever(f): return forever(lambda: f())
+def itself(f, n): return f(f, n)
+"""
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "total(lambda i: total(lambda j: i * j, 3), 4)",
+        "total(lambda i: total(lambda j: total(lambda k: i + j * k, j), i), out[0])",
+        "total(triangle, out[0])",
+        "twice(lambda v: twice(lambda w: 2 * w + 1, v), out[0])",
+        "apply(lambda v: apply(lambda w: w * v, v + 1), out[0])",
+    ],
+)
+def test_a_function_inside_itself_with_another_callable_is_no_recursion(
+    agrees, kernel_from, expression
+):
+    agrees(kernel_from("out: list[int]", f"out[0] = {expression}", TOTAL), [6])
+
+
+@pytest.mark.parametrize("expression", ["forever(lambda: 1)", "itself(itself, out[0])"])
+def test_recursion_through_callables_is_still_refused(kernel_from, expression):
+    with pytest.raises(GpuCompileError, match="recursion is not supported"):
+        simulate(kernel_from("out: list[int]", f"out[0] = {expression}", TOTAL), [1])
