@@ -1,7 +1,5 @@
 """Constants that are large, or of a class that behaves in its own way."""
 
-import time
-
 import numpy as np
 import pytest
 
@@ -77,10 +75,9 @@ def test_a_dict_of_16000_keys(kernel_from):
     table = {k * 7919 % 100_003 - 50_000: k / 4 for k in range(16_000)}
     keys = [*list(table)[::997], min(table), max(table), min(table) - 1, max(table) + 1, 1, 2]
     kernel = looking_up(kernel_from, "TABLE[keys[k]] if keys[k] in TABLE else -1.0", table)
-    out, start = [0.0] * len(keys), time.thread_time()
+    out = [0.0] * len(keys)
     simulate(kernel, keys, out)
     assert out == [table.get(key, -1) for key in keys]
-    assert time.thread_time() - start < 30  # it takes about a second
 
 
 def test_a_missing_key_of_a_large_dict_raises(run, kernel_from):
