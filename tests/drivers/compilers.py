@@ -2,7 +2,7 @@
 
 pytest collects this file only when it is named. $KEPT_KERNELS is the folder that the run filled:
 
-    scripts/drivers.py run radv pytest tests/drivers/compilers.py -k the_driver
+    scripts/drivers.py run radv pytest tests/drivers/compilers.py::test_the_driver_compiles
 
 A kernel that needs what the device lacks counts as skipped.
 """
@@ -54,7 +54,7 @@ def test_the_driver_compiles(kernel_file, device):
     device.load(program)
 
 
-def test_spirv_cross_translates_to_metal(kernel_file):
+def test_spirv_cross_translates(kernel_file):
     program = program_in(kernel_file, abi.PROFILES["metal"])
     skip_without({need.feature for need in program.requirements} & NOT_IN_METAL)
     done = subprocess.run(

@@ -38,7 +38,7 @@ class KeptKernel:
 
     def save(self, folder):
         digest = hashlib.sha256(repr(replace(self, test="", program="")).encode()).hexdigest()
-        draft = folder / f"{digest[:12]}.{os.getpid()}"
+        draft = folder / f"{digest[:12]}.{os.getpid()}-{threading.get_ident()}"
         draft.write_text(json.dumps(asdict(self)), encoding="utf-8")
         draft.replace(draft.with_suffix(".json"))
 
