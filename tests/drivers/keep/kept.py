@@ -66,20 +66,26 @@ def keep_kernels(folder: Path, patch=setattr):
     lower_kernel, compile_program = pipeline.lower_kernel, pipeline.compile_program
     current = threading.local()
 
-    def lower_and_note(definition, signature, *unit):
-        lowered = lower_kernel(definition, signature, *unit)
-        if not unit:  # it is for the simulator
+    def lower_and_note(definition, signature, unit=None, reader=None):
+        lowered = lower_kernel(definition, signature, unit, reader)
+        if not getattr(current, "compiling", False):  # it is for the simulator
             return lowered
         current.ir = {"any": module_text(lowered.module)}
         if "kernel.fragment" in current.ir["any"]:
             current.ir = {
                 repr(other): module_text(lower_kernel(definition, signature, other).module)
-                for other in (*MATRIX_UNITS, *unit)
+                for other in dict.fromkeys([*MATRIX_UNITS, unit])
             }
         return lowered
 
-    def compile_and_keep(*args, assume=True, denied=(), max_lanes=4):
-        program = compile_program(*args, assume=assume, denied=denied, max_lanes=max_lanes)
+    def compile_and_keep(*args, assume=True, denied=(), max_lanes=4, reader=None):
+        current.compiling = True
+        try:
+            program = compile_program(
+                *args, assume=assume, denied=denied, max_lanes=max_lanes, reader=reader
+            )
+        finally:
+            current.compiling = False
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
         conditions = sorted(map(abi.describe, denied))
         description = abi.description_of(program)
