@@ -37,7 +37,10 @@ class KeptKernel:
     max_lanes: int
 
     def save(self, folder):
-        digest = hashlib.sha256(repr(replace(self, test="", program="")).encode()).hexdigest()
+        """Name the file by all that decides the code, so that each distinct kernel is kept once."""
+        addressed = sorted(abi.addressed_arrays(abi.program_from(self.program, b"").signature))
+        identity = replace(self, test="", program=""), addressed
+        digest = hashlib.sha256(repr(identity).encode()).hexdigest()
         draft = folder / f"{digest[:12]}.{os.getpid()}-{threading.get_ident()}"
         draft.write_text(json.dumps(asdict(self)), encoding="utf-8")
         draft.replace(draft.with_suffix(".json"))
