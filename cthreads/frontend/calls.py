@@ -37,6 +37,7 @@ from cthreads.ir.primitives import PRIMITIVES
 from cthreads.ir.rewrite import detach
 from cthreads.ir.traversal import ops_in
 from cthreads.lang.source import FunctionNode, is_library
+from cthreads.lang.subclasses import is_written
 from cthreads.lang.summaries import FRONT_END, fields_of, home_of
 from cthreads.lang.types import element_of
 
@@ -76,6 +77,11 @@ def call(
         return _construct_struct(cx, record, args, keywords)
     if isinstance(obj, type) and fields_of(obj) is not None:
         constructor = cx.reads.attribute(obj, "__new__")
+        if is_written(constructor):
+            cx.warn(
+                f"{obj.__name__} overrides `__new__`, but a kernel only stores the arguments as "
+                "its fields; do that work in a function"
+            )
         return Tup(tuple(_bind_signature(cx, obj, constructor, args, keywords).values()), obj)
     if isinstance(obj, type) and issubclass(obj, Enum):
         return _intrinsic(cx, obj.__name__, partial(member_by_value, obj), args, keywords)
@@ -86,12 +92,7 @@ def call(
         fixed = {key: lift(cx, value) for key, value in named.items()}
         given = [*(lift(cx, value) for value in first), *args]
         return call(cx, lift(cx, target), given, {**fixed, **keywords})
-    raise cx.error(
-        f"{describe(function)} cannot be called in a kernel",
-        _RANDOM_FIX
-        if _is_random(cx, obj)
-        else "call plain Python functions, or the builtins and math that docs/kernels.md lists",
-    )
+    raise cx.error(f"{describe(function)} cannot be called in a kernel", _fix_for_call(cx, obj))
 
 
 def _function_behind(
@@ -99,6 +100,11 @@ def _function_behind(
 ) -> tuple[object, list[object], dict[str, object]] | None:
     """For a callable that is no function: what calling it calls, and the arguments that it adds."""
     reads = cx.reads
+    # A class whose `__call__` launches kernels, as `@vectorize`'s does, names a stand-in.
+    for name in "_call_in_kernel", "__call__":
+        method = reads.member(reads.class_of(obj), name)
+        if isinstance(method, FunctionType) and not is_library(home_of(method)):
+            return method, [obj], {}
     if isinstance(obj, partial):
         target, args, named = (reads.attribute(obj, name) for name in ("func", "args", "keywords"))
         return target, reads.items(args), _as_dict(cx, named)
@@ -106,25 +112,25 @@ def _function_behind(
         return reads.attribute(obj, "__wrapped__"), [], {}
     if isinstance(obj, MethodType):
         return reads.attribute(obj, "__func__"), [reads.attribute(obj, "__self__")], {}
-    # A class whose `__call__` launches kernels, as `@vectorize`'s does, names a stand-in.
-    stand_in = reads.member(reads.class_of(obj), "_call_in_kernel")
-    if isinstance(stand_in, FunctionType):
-        return stand_in, [obj], {}
-    method = reads.member(reads.class_of(obj), "__call__")
-    is_users = isinstance(method, FunctionType) and not is_library(home_of(method))
-    return (method, [obj], {}) if is_users else None
+    return None
 
 
 def _as_dict(cx: Context, mapping: object) -> dict[str, object]:
     return dict(zip(cx.reads.items(mapping), cx.reads.values(mapping), strict=True))
 
 
-def _is_random(cx: Context, obj: object) -> bool:
-    """Whether it belongs to a generator of random numbers, whose state is on the host."""
+def _fix_for_call(cx: Context, obj: object) -> str:
+    """What to do in place of calling something that a kernel cannot call."""
+    if isinstance(obj, type) and not is_library(home_of(obj)):
+        return "make it a @Threadable class or a named tuple, or make the object outside the kernel"
     if isinstance(obj, BuiltinMethodType):
         obj = cx.reads.attribute(obj, "__self__")
+    if isinstance(obj, dict):
+        return "use d[key] and `key in d`, or make a tuple of its items outside the kernel"
     home = cx.reads.attribute(obj, "__module__")
-    return isinstance(home, str) and f"{home}.".startswith(("random.", "numpy.random."))
+    if isinstance(home, str) and f"{home}.".startswith(("random.", "numpy.random.")):
+        return _RANDOM_FIX
+    return "call plain Python functions, or the builtins and math that docs/kernels.md lists"
 
 
 def _intrinsic(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Collection, Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from cthreads.ir import ops
 from cthreads.ir.limits import MAX_NESTING
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import U32
+from cthreads.lang.source import MISSING
 from cthreads.lang.subclasses import overrides_message
 from cthreads.lang.summaries import fields_of, is_plain
 from cthreads.lang.types import element_of
@@ -61,11 +62,23 @@ def warn_of_overrides(cx: Context, cls: type, base: type, fix: str) -> None:
         cx.warn(f"{overrides_message(cls.__name__, base, names)}; {fix}")
 
 
+def _warn_of_own_attributes(cx: Context, obj: object, fields: Collection[str]) -> None:
+    """A struct or a named tuple is held as its fields. All else comes from its class."""
+    cls, own = cx.reads.class_of(obj), cx.reads.attribute(obj, "__dict__")
+    for name in () if own is MISSING else cx.reads.items(own):
+        member = MISSING if name in fields else cx.reads.member(cls, name)
+        if member is not MISSING and not isinstance(member, cached_property):
+            subject = f"this {cls.__name__} object"
+            cx.warn(f"{overrides_message(subject, cls, [name])}; make a field of what varies")
+
+
 def _lift_numpys(cx: Context, obj: Any) -> Value:
     dtype = obj.dtype if isinstance(obj, np.generic) else cx.reads.attribute(obj, "dtype")
     if not isinstance(element := element_of(dtype), Scalar):
         raise cx.error(f"a constant of dtype {dtype} is not supported", "pass it as an argument")
     if isinstance(obj, np.generic):
+        fix = f"convert it with np.{dtype}() if that is meant"
+        warn_of_overrides(cx, cx.reads.class_of(obj), np.dtype(dtype.char).type, fix)
         return constant(cx, obj.item(), element)
     storage.check_constant_size(cx, cx.reads.attribute(obj, "size"))
     if (array := cx.reads.contents(obj)) is None:
@@ -103,6 +116,8 @@ def _check_nested_size(cx: Context, outermost: object) -> None:
 
 def _lift_sequence(cx: Context, sequence: object) -> Tup:
     cls = cx.reads.class_of(sequence)
+    if fields := fields_of(cls):
+        _warn_of_own_attributes(cx, sequence, fields)
     items = [
         lift(cx, item)
         if is_plain(item) or not _is_sequence(type(item))
@@ -119,6 +134,7 @@ def _initialise(cx: Context, view: View, obj: object) -> None:
         return
     assert record.cls is not None
     warn_of_overrides(cx, cx.reads.class_of(obj), record.cls, "declare the field with its own type")
+    _warn_of_own_attributes(cx, obj, [member.name for member in record.fields])
     for member in record.fields:
         inner = storage.field_of(cx, view, member.name)
         assert inner is not None

@@ -163,6 +163,8 @@ def subscript(cx: Context, base: Value, keys: Sequence[Key]) -> Value:
         return lookups.item(cx, base, key)
     if not isinstance(base, Tup | Range | Items) or keys[1:]:
         fix = "check the number of dimensions of the array that it came from"
+        if isinstance(base, Const) and not number_type(base):
+            fix = lookups.CONVERT_FIX
         raise cx.error(f"{describe(base)} cannot be indexed this way", fix)
     if isinstance(key, Slice):
         if not isinstance(base, Tup):
@@ -203,6 +205,8 @@ def iterate(cx: Context, value: Value, *, may_skip: bool = False) -> Items:
             return Items(len(items), lambda k: _item(cx, items, k), unrolls=True)
         case View(shape=(count, *_)):
             return Items(count, lambda k: storage.read(cx, row_of(cx, value, k)))
+        case Const(obj) if obj is not None and not number_type(value):
+            raise cx.error(f"{describe(value)} is not a sequence", lookups.CONVERT_FIX)
     raise cx.error(f"{describe(value)} is not a sequence", "loop over a range, an array or a tuple")
 
 

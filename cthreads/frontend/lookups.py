@@ -23,6 +23,7 @@ Equal = Callable[[Context, Value, Value], SSAValue]
 
 MAX_COMPARED = 16
 """Among more numbers than this, one is found by binary search."""
+CONVERT_FIX = "make a tuple or a NumPy array of it outside the kernel"
 
 
 def is_table(value: Const) -> bool:
@@ -32,7 +33,7 @@ def is_table(value: Const) -> bool:
 
 def length(cx: Context, collection: Const) -> Value:
     if not isinstance(collection.obj, str | set | frozenset) and not is_table(collection):
-        raise cx.error(f"{describe(collection)} is not a sequence")
+        raise cx.error(f"{describe(collection)} is not a sequence", CONVERT_FIX)
     return Const(cx.reads.length(collection.obj))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+from collections import namedtuple
 from dataclasses import replace
 from difflib import get_close_matches
 from enum import Enum
@@ -47,6 +48,8 @@ UNIMPORTED: dict[str, object] = {
     **{name: obj for name, obj in vars(indices).items() if isinstance(obj, indices.IndexBuiltin)},
 }
 """cthreads-gpu knew these by their spelling, so its kernels need not have imported them."""
+_FieldGetter = type(vars(namedtuple("_", "field"))["field"])
+"""What a named tuple's class holds for a field, unless a subclass has overridden it."""
 
 
 def look_up(cx: Context, name: str) -> Value:
@@ -100,10 +103,9 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
         if name == "_replace":
             return Method(Const(replace_fields), owner)
         fields = fields_of(owner.cls) or ()
+        is_field = name in fields and isinstance(cx.reads.member(owner.cls, name), _FieldGetter)
         found = (
-            owner.items[fields.index(name)]
-            if name in fields
-            else of_class(cx, owner, owner.cls, name)
+            owner.items[fields.index(name)] if is_field else of_class(cx, owner, owner.cls, name)
         )
     elif isinstance(owner, Matrix):
         found = Tup(tuple(map(Const, owner.shape))) if name == "shape" else None

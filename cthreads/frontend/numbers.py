@@ -46,12 +46,15 @@ def may_be_pythons(value: Value) -> bool:
 
 def expect_number(cx: Context, value: Value, what: str = "this") -> Scalar:
     if (type_ := number_type(value)) is None:
-        is_enum = member_of(value) is not None
-        fix = (
-            "use its .value"
-            if is_enum
-            else _FIXES.get(describe(value), "work on one element at a time")
-        )
+        if member_of(value) is not None:
+            fix = "use its .value"
+        elif isinstance(value, Const) and callable(value.obj):
+            fix = "call it"
+        elif isinstance(value, Const):
+            fix = "make a number of it outside the kernel"
+        else:
+            fix = "work on one element at a time"
+        fix = _FIXES.get(describe(value), fix)
         raise cx.error(f"{what} needs a number, not {describe(value)}", fix)
     return type_
 

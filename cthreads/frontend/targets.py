@@ -91,6 +91,11 @@ def resolve(cx: Context, node: ast.expr) -> Target:
     is_struct = isinstance(record, Record) and record.cls and not base.shape
     if not is_struct or (field := storage.field_of(cx, base, node.attr)) is None:
         raise cx.error(f"{describe(base)} has no field `{node.attr}` to assign")
+    if names.user_method(cx, base, "setattr"):
+        cx.warn(
+            f"{record} overrides `__setattr__`, but a kernel assigns the field directly; "
+            "do that work in a method"
+        )
 
     def write(value: Value) -> None:
         structs.note_change(cx, base)

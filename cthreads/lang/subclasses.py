@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable
+from numbers import Number
 from types import FunctionType
 
 from cthreads.abi import Record
@@ -13,6 +14,10 @@ from cthreads.lang.source import is_library
 from cthreads.lang.types import element_of
 
 _ITEM_METHODS = ("__getitem__", "__setitem__", "__len__", "__iter__", "__contains__")
+_ARRAY_MEMBERS = (
+    *("shape", "size", "ndim", "T", "reshape"),
+    *("sum", "prod", "mean", "min", "max", "any", "all", "dot"),
+)
 _LOOKUP_METHODS = ("__getitem__", "__contains__", "__missing__")
 _BINARY = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow"),
@@ -43,16 +48,18 @@ def is_written(member: object) -> bool:
 def overrides(cls: type, base: type) -> list[str]:
     """The members of `cls` that a kernel misses, if it takes an instance for one of `base`.
 
-    `base` is a struct's class, a Python number type, a builtin collection or `ndarray`.
+    `base` is a struct's class, a number type, a builtin collection or `ndarray`.
     """
     added = [each for each in cls.__mro__ if each not in base.__mro__]
     names: Iterable[str]
     if isinstance(record := element_of(base), Record):
         names = _struct_members(cls, base) - {field.name for field in record.fields}
-    elif issubclass(base, int | float | complex):
+    elif issubclass(base, Number):
         names, added = _NUMBER_METHODS, [each for each in added if not is_library(each.__module__)]
     else:
         names = _LOOKUP_METHODS if base in (dict, set, frozenset) else _ITEM_METHODS
+        if base.__name__ == "ndarray":
+            names = (*names, *_ARRAY_MEMBERS)
         added = [each for each in added if f"{each.__module__}.{each.__name__}" not in _FAITHFUL]
     return sorted(name for name in names if any(name in vars(each) for each in added))
 

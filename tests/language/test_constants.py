@@ -60,7 +60,9 @@ def test_masked_elements_are_refused_until_they_are_unmasked(run, module_from):
         ("dict", "__getitem__", "Own({0: 1})", "TABLE[keys[k]]"),
         ("set", "__contains__", "Own({0})", "keys[k] in TABLE"),
         ("np.ndarray", "__getitem__", "np.ones(1, np.float32).view(Own)", "TABLE[keys[k]]"),
+        ("np.ndarray", "sum", "np.ones(1, np.float32).view(Own)", "TABLE.sum()"),
         ("int", "__mul__", "Own(2)", "TABLE * keys[k]"),
+        ("np.float32", "__mul__", "Own(2)", "TABLE * keys[k]"),
     ],
 )
 def test_a_method_that_a_kernel_ignores_is_warned_of(kernel_from, base, method, making, expression):
@@ -69,6 +71,56 @@ def test_a_method_that_a_kernel_ignores_is_warned_of(kernel_from, base, method, 
     with pytest.warns(GpuWarning, match=f"Own overrides `{method}`") as given:
         simulate(kernel, [0], [0.0])
     assert given[0].filename.endswith("kernels_0.py")
+
+
+RECORDS = """
+import collections, functools
+
+class Pair(collections.namedtuple("Pair", "a b")):
+    scale = 1
+
+    @property
+    def a(self): return 7 * self[0]
+
+class Checked(Pair):
+    def __new__(cls, a, b): return super().__new__(cls, abs(a), b)
+
+class Doubling(functools.partial):
+    def __call__(self, v): return 2 * self.func(v)
+
+class Level(enum.IntEnum):
+    low = 1
+    def __mul__(self, other): return 7
+
+@Threadable
+class Clamped:
+    x: int
+    scale = 1
+    def __setattr__(self, name, value): object.__setattr__(self, name, min(value, 9))
+
+PAIR, CLAMPED, doubled = Pair(1, 2), Clamped(1), Doubling(abs)
+PAIR.scale = CLAMPED.scale = 2
+"""
+
+
+@pytest.mark.parametrize("expression", ["Pair(out[0], 2).a", "doubled(-out[0])"])
+def test_a_subclass_that_a_kernel_follows(agrees, kernel_from, expression):
+    agrees(kernel_from("out: list[int]", f"out[0] = {expression}", RECORDS), [1])
+
+
+@pytest.mark.parametrize(
+    ("body", "warning"),
+    [
+        ("out[0] = Checked(out[0], 2).b", "Checked overrides `__new__`"),
+        ("out[0] = Level(out[0]) * 2", "Level overrides `__mul__`"),
+        ("Clamped(1).x = out[0]", "Clamped overrides `__setattr__`"),
+        ("out[0] = PAIR.scale", "this Pair object overrides `scale`"),
+        ("out[0] = CLAMPED.scale", "this Clamped object overrides `scale`"),
+    ],
+)
+def test_what_a_kernel_misses_of_a_record_is_warned_of(kernel_from, body, warning):
+    with pytest.warns(GpuWarning, match=warning):
+        simulate(kernel_from("out: list[int]", body, RECORDS), [1])
 
 
 def test_a_dict_of_16000_keys(kernel_from):
@@ -119,6 +171,12 @@ def test_an_enums_member_is_found_by_name(agrees, kernel_from):
     [
         ('Colour["blue"].value', "no member named 'blue'", "its members are red, green"),
         ("Colour[n].value", "needs a name that is known", "Colour(number)"),
+        ("TABLE.get(n, 0)", "cannot be called", "`key in d`"),
+        ("collections.UserList()", "cannot be called", "@Threadable"),
+        ("QUEUE[n]", "cannot be indexed", "make a tuple"),
+        ("sum(QUEUE)", "is not a sequence", "make a tuple"),
+        ("HALF * n", "needs a number, not Fraction", "make a number of it"),
+        ("math.sin * n", "needs a number, not sin", "call it"),
         ("np.random.random()", "cannot be called", "cthreads.algorithms.random"),
         ("np.random.randint(n)", "cannot be called", "cthreads.algorithms.random"),
         ("RNG.normal()", "cannot be called", "cthreads.algorithms.random"),
@@ -127,7 +185,10 @@ def test_an_enums_member_is_found_by_name(agrees, kernel_from):
     ],
 )
 def test_refusals_give_the_users_line_and_a_fix(kernel_from, expression, reason, fix):
-    before = f"{COLOUR}import random\nRNG = np.random.default_rng()"
+    before = (
+        f"{COLOUR}import collections, fractions, random\nRNG = np.random.default_rng()\n"
+        "TABLE, QUEUE, HALF = {1: 2}, collections.deque([1]), fractions.Fraction(1, 2)"
+    )
     kernel = kernel_from("n: int, out: list[float]", f"out[0] = {expression}", before)
     with pytest.raises(GpuCompileError) as caught:
         simulate(kernel, 1, [0.0])

@@ -14,6 +14,7 @@ import numpy as np
 
 from cthreads.abi import INT, Scalar
 from cthreads.frontend import comparisons, indexing, names, operators, storage
+from cthreads.frontend.constants import warn_of_overrides
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import expect_number, settle, static_integer
 from cthreads.frontend.promotion import RANKS
@@ -124,4 +125,7 @@ def member_by_value(cls: type[Enum], cx: Context, value: Value, /) -> Value:
     if not issubclass(cls, IntFlag):  # which takes any combination
         text = f"{{}} is not a valid {cls.__name__}"
         cx.check(b("below", place, len(cls)), ValueError, text, settle(cx, value).value)
-    return cx.call(Const(int), value) if issubclass(cls, int) else Member(cls, place)
+    if not issubclass(cls, int):
+        return Member(cls, place)
+    warn_of_overrides(cx, cls, int, "do that work in a function")
+    return cx.call(Const(int), value)
