@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from cthreads import gpu
-from cthreads.rt import software
+from cthreads.rt.driver import software
 
 _alive: list[Any] = []
 

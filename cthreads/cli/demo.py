@@ -19,7 +19,7 @@ def run(options: argparse.Namespace) -> int:
 
     from cthreads import gpu
     from cthreads.cli.demo_programs import PROGRAMS
-    from cthreads.rt import software
+    from cthreads.rt.driver import software
 
     if not (gpu.devices() or options.no_install or software.installed()):
         print("No Vulkan driver was found, so the demo will install one that runs on the CPU.")

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def install(*, force: bool = False) -> int:
-    from cthreads.rt import software
+    from cthreads.rt.driver import software
 
     if software.installed() and not force:
         print(f"The software driver is already in {software.prefix()}; --force replaces it.")

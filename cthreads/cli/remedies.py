@@ -37,7 +37,7 @@ def system_name() -> str:
 
 def advice(devices: Sequence[DeviceInfo], problem: CThreadsGPUError | None) -> list[str]:
     """Nothing, if there is a real GPU."""
-    from cthreads.rt import software
+    from cthreads.rt.driver import software
 
     if any(not device.software for device in devices):
         return []

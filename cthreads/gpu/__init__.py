@@ -30,14 +30,14 @@ from cthreads.errors import (
     VulkanOutOfMemory,
 )
 from cthreads.gpu.arena import GpuArena, arena_of
-from cthreads.gpu.exporting import export, load
+from cthreads.gpu.tools.exporting import export, load
 from cthreads.gpu.graph import GpuGraph
-from cthreads.gpu.inspection import GpuCheck, GpuInspection, inspect
-from cthreads.gpu.job import GpuJob
-from cthreads.gpu.kernel import Gpu, GpuKernel
+from cthreads.gpu.tools.inspection import GpuCheck, GpuInspection, inspect
+from cthreads.gpu.launch.job import GpuJob
+from cthreads.gpu.launch.kernel import Gpu, GpuKernel
 from cthreads.gpu.launch import gpu
 from cthreads.gpu.pinning import imported, mapped_array
-from cthreads.gpu.preparation import compile, prepare
+from cthreads.gpu.tools.preparation import compile, prepare
 from cthreads.gpu.probes import (
     available,
     device_info,
@@ -48,10 +48,10 @@ from cthreads.gpu.probes import (
     trim_memory,
     use_device,
 )
-from cthreads.gpu.profiling import GpuEvent, GpuProfile, profile
+from cthreads.gpu.tools.profiling import GpuEvent, GpuProfile, profile
 from cthreads.gpu.scratch import GpuScratch
-from cthreads.gpu.simulation import simulate
-from cthreads.gpu.tuning import GpuTuning, autotune
+from cthreads.gpu.tools.simulation import simulate
+from cthreads.gpu.tools.tuning import GpuTuning, autotune
 from cthreads.lang import atomic, matrix
 from cthreads.lang.indices import BlockDim, BlockIdx, GlobalIdx, GridDim, ThreadIdx
 from cthreads.lang.memory import bitcast, local, shared

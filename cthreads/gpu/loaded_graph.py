@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from cthreads.gpu.job import GpuJob, Launch
+from cthreads.gpu.launch.job import GpuJob, Launch
 from cthreads.gpu.placement import check_structs_apart
 from cthreads.gpu.steps import LaunchStep, ScratchStep, Step
 from cthreads.rt import Device, Ticket

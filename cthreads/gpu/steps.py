@@ -15,7 +15,7 @@ from cthreads.gpu import plans
 from cthreads.gpu.call import Call, call_on
 from cthreads.gpu.loading import load, settle
 from cthreads.gpu.mirror import Mirror, Place, binding_size
-from cthreads.gpu.parameters import Parameter
+from cthreads.gpu.arguments.parameters import Parameter
 from cthreads.gpu.scratch import GpuScratch, mirror_of
 from cthreads.gpu.variants import Launcher, Variant, Version
 from cthreads.rt import Device, Dispatch, Zero

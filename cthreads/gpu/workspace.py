@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.gpu.residency import residents
 from cthreads.gpu.scratch import ScratchMirror
 from cthreads.rt import Device, Ticket

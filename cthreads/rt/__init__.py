@@ -4,16 +4,16 @@ It knows a kernel only as an `abi.Program`, and an array only as bytes. Importin
 the Vulkan binding nor a driver. Every method of `Device` may be called from any thread.
 """
 
-from cthreads.rt.adapters import DeviceInfo
+from cthreads.rt.driver.adapters import DeviceInfo
 from cthreads.rt.device import Device, is_inside_a_device
 from cthreads.rt.limits import check_program
 from cthreads.rt.locks import is_held_here, within
-from cthreads.rt.memory import Block, Kind
+from cthreads.rt.memory.allocator import Block, Kind
 from cthreads.rt.queue import Ticket
 from cthreads.rt.recordings import Binding
 from cthreads.rt.schedule import Dispatch, Zero
 from cthreads.rt.system import System, forked
-from cthreads.rt.timeline import Span
+from cthreads.rt.commands.timing import Span
 
 __all__ = [
     "Binding",

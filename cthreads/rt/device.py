@@ -19,18 +19,18 @@ from cthreads.errors import (
 )
 from cthreads.mutex import RLock
 from cthreads.rt import transfers
-from cthreads.rt.adapters import Adapter, feature_chain
+from cthreads.rt.driver.adapters import Adapter, feature_chain
 from cthreads.rt.locks import is_held_here
-from cthreads.rt.memory import Allocator, Block, Kind
+from cthreads.rt.memory.allocator import Allocator, Block, Kind
 from cthreads.rt.pinned import Pins
-from cthreads.rt.pipeline_store import PipelineStore
+from cthreads.rt.pipelines.store import PipelineStore
 from cthreads.rt.pipelines import Pipelines
 from cthreads.rt.queue import Commands, Ending, Queue, Ticket
 from cthreads.rt.recordings import Binding, Key, Recordings, Report
 from cthreads.rt.replay import Replay
 from cthreads.rt.schedule import Work
-from cthreads.rt.timeline import Span, Stopwatch, Timeline
-from cthreads.rt.vk import Handle, Vulkan
+from cthreads.rt.commands.timing import Span, Stopwatch, Timeline
+from cthreads.rt.driver.vk import Handle, Vulkan
 
 MAX_MAPPED_BYTES = 64 << 10
 """Arrays up to this size live in mapped memory, so uploading them submits nothing."""

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from cthreads.errors import GPUNotAvailable, GpuWarning, VulkanDeviceLost, VulkanNoDevice
 from cthreads.mutex import RLock
-from cthreads.rt import software
-from cthreads.rt.adapters import Adapter, DeviceInfo, usable_adapters
+from cthreads.rt.driver import software
+from cthreads.rt.driver.adapters import Adapter, DeviceInfo, usable_adapters
 from cthreads.rt.device import Device, OnLoss
-from cthreads.rt.instance import Instance
-from cthreads.rt.restrictions import prepare_drivers, restricted
-from cthreads.rt.vk import Vulkan
+from cthreads.rt.driver.instance import Instance
+from cthreads.rt.driver.restrictions import prepare_drivers, restricted
+from cthreads.rt.driver.vk import Vulkan
 
 DEVICE_VARIABLE = "CTHREADS_DEVICE"
 

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING
 
 from cthreads.abi import align_up
 from cthreads.mutex import RLock
-from cthreads.rt.memory import Block, Kind
+from cthreads.rt.memory.allocator import Block, Kind
 from cthreads.rt.queue import Ticket
-from cthreads.rt.timeline import Span
-from cthreads.rt.vk import address_of
+from cthreads.rt.commands.timing import Span
+from cthreads.rt.driver.vk import address_of
 
 if TYPE_CHECKING:
     from cthreads.rt.device import Device

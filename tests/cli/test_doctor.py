@@ -10,7 +10,7 @@ import pytest
 from cthreads import gpu
 from cthreads.cli import demo_programs, remedies
 from cthreads.cli.main import main
-from cthreads.rt import vk
+from cthreads.rt.driver import vk
 
 
 def test_it_describes_and_tries_each_device(capsys):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cthreads.abi import DTYPE_NAMES
 from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, gpu
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 
 T = TypeVar("T", bound=np.generic)
 

@@ -84,14 +84,14 @@ def test_the_variable_chooses_the_default(monkeypatch):
     ("breakage", "error"),
     [
         ("", "VulkanNoDevice"),
-        ("cthreads.rt.vk._SYSTEM_LOADERS = ('libmissing.so',)", "VulkanLoaderNotFound"),
+        ("cthreads.rt.driver.vk._SYSTEM_LOADERS = ('libmissing.so',)", "VulkanLoaderNotFound"),
         ("sys.modules['vulkan'] = None", "VulkanNotBuiltError"),
     ],
 )
 def test_a_machine_without_vulkan(run_program, no_drivers, breakage, error):
     run_program(
         f"""
-        import pytest, cthreads.rt.vk
+        import pytest, cthreads.rt.driver.vk
         {breakage}
         assert not available()
         for call in (init, device_name):
@@ -167,7 +167,7 @@ def test_a_child_works_if_forked_before_the_device_starts_and_else_says_why(run_
 def test_a_join_can_be_interrupted(run_program):
     run_program("""
         import signal, time
-        from cthreads.gpu.probes import current_device
+        from cthreads.gpu.launch.devices import current_device
         x = [1]
         job = gpu(inc, x)
         queue = current_device()._queue

@@ -20,7 +20,7 @@ from cthreads.gpu import (
     gpu,
     shutdown,
 )
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.gpu.residency import lock, residents
 from cthreads.rt import device as device_module
 from cthreads.rt import replay

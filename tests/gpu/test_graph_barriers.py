@@ -9,7 +9,7 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuGraph, gpu
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 
 WIDTH = 64
 """A row of this many elements starts where any device can bind it."""

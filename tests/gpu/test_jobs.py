@@ -18,7 +18,7 @@ from cthreads.gpu import (
     residency,
     simulate,
 )
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 
 
 @Gpu

@@ -16,7 +16,7 @@ from cthreads.gpu import (
     gpu,
     inspect,
 )
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 
 
 @Gpu

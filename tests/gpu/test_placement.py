@@ -18,7 +18,7 @@ from cthreads.gpu import (
     profile,
     shutdown,
 )
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.rt import transfers
 
 

@@ -15,8 +15,8 @@ from cthreads.gpu import (
     profile,
     shutdown,
 )
-from cthreads.gpu.probes import current_device
-from cthreads.rt.timeline import Clock
+from cthreads.gpu.launch.devices import current_device
+from cthreads.rt.commands.timing import Clock
 
 
 @Gpu

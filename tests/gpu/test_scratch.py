@@ -21,7 +21,7 @@ from cthreads.gpu import (
     simulate,
     trim_memory,
 )
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.gpu.residency import residents
 
 T = TypeVar("T", bound=np.generic)

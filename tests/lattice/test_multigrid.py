@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from cthreads.gpu import VulkanOutOfMemory, trim_memory
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.lattice import (
     Dirac,
     LatticeFileError,

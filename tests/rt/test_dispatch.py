@@ -13,7 +13,7 @@ from cthreads.gpu import GlobalIdx
 from cthreads.lang.definition import Options, define
 from cthreads.rt import check_program, recordings
 from cthreads.rt import device as device_module
-from cthreads.rt.pipeline_store import PipelineStore
+from cthreads.rt.pipelines.store import PipelineStore
 from cthreads.rt.queue import MAX_IN_FLIGHT
 
 

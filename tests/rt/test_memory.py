@@ -7,7 +7,7 @@ import pytest
 
 from cthreads.errors import GpuUseAfterDestroy, VulkanOutOfMemory
 from cthreads.rt import transfers
-from cthreads.rt.memory import MAX_SHARED_BLOCK, Kind, block_size
+from cthreads.rt.memory.allocator import MAX_SHARED_BLOCK, Kind, block_size
 
 
 def read(device, block, size, offset=0):

@@ -9,7 +9,7 @@ import pytest
 
 from cthreads.errors import VulkanNoDevice
 from cthreads.rt import System, instance, software, system, vk
-from cthreads.rt.adapters import best_family, usable_adapters
+from cthreads.rt.driver.adapters import best_family, usable_adapters
 
 
 @pytest.mark.filterwarnings("ignore:using the system's driver")

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from cthreads.gpu import init, probes, shutdown
-from cthreads.rt.vk import NOT_READY, TIMEOUT
+from cthreads.rt.driver.vk import NOT_READY, TIMEOUT
 
 
 class Driver:

@@ -24,7 +24,7 @@ from cthreads.gpu import (
     trim_memory,
 )
 from cthreads.gpu.array_mirror import ArrayMirror
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.rt import device as device_module
 from cthreads.rt.queue import MAX_IN_FLIGHT
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones

@@ -18,7 +18,7 @@ from cthreads.gpu import (
     profile,
     shutdown,
 )
-from cthreads.rt.vk import DEVICE_LOST
+from cthreads.rt.driver.vk import DEVICE_LOST
 from tests.gpu.survival.kernels import STAGED, add, add_to, ones
 
 WAITS = ("vkWaitForFences", "vkGetFenceStatus")

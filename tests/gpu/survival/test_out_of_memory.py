@@ -20,7 +20,7 @@ from cthreads.gpu import (
     shutdown,
     trim_memory,
 )
-from cthreads.gpu.probes import current_device
+from cthreads.gpu.launch.devices import current_device
 from cthreads.gpu.residency import residents
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
 

@@ -1,0 +1,111 @@
+"""The mirror of a list, a tuple or one `@Threadable` object."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from cthreads.errors import GpuInvalidArgument
+from cthreads.gpu.host.codecs import Codec, StructCodec
+from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
+from cthreads.gpu.host.numbers import about
+from cthreads.gpu.residency import residents
+from cthreads.lang.types import RECORD_ATTRIBUTE
+from cthreads.rt import Device
+
+
+class ObjectMirror(Mirror):
+    def __init__(self, host: Any, subject: str, boxed: bool = False) -> None:
+        super().__init__(host, subject)
+        self.boxed = boxed
+        self._items = [host] if boxed else host
+        self._count = len(self._items)
+        self._snapshot: Sequence[Any] | None = None
+        """A bound list's elements, kept until its first launch gives them a type."""
+        self._objects: Sequence[Any] = ()
+        """Keeps `members` alive, so that their ids stay theirs."""
+
+    def point_at(self, items: Sequence[Any]) -> None:
+        """Stand for another list of numbers of the same length, or, given `()`, for none."""
+        self.host = self._items = items
+
+    def set_type(self, codec: Codec) -> None:
+        self.codec, self.nbytes = codec, self._count * codec.size
+        if type(codec) is StructCodec:
+            self._find_members(codec)
+
+    def _find_members(self, codec: StructCodec) -> None:
+        try:
+            if self.boxed:
+                codec.flatten(self.host)  # so that its errors speak of no element
+            self._objects = codec.objects(self._items)
+        except GpuInvalidArgument as error:
+            raise about(self.subject, error) from None
+        self.members = frozenset(map(id, self._objects))
+
+    def place(self) -> Place:
+        count, size, unwritable = self._count, binding_size(self.nbytes), ""
+        if isinstance(self.host, tuple):
+            unwritable = "it is a tuple: pass a list"
+        elif self._objects and len(self._objects) != len(self.members):
+            unwritable = "one object occurs in it twice: give each element its own"
+        if not self.boxed:
+            return Place(self, 0, size, 1, True, (count,), count, unwritable)
+        if type(self.codec) is StructCodec and self.codec.frozen:
+            unwritable = "it is frozen"
+        return Place(self, 0, size, 0, True, (), 1, unwritable)
+
+    @takes_host_memory
+    def capture(self) -> memoryview:
+        assert self.codec is not None
+        try:
+            items = self._items if self._snapshot is None else self._snapshot
+            return memoryview(self.codec.encode(items))
+        except GpuInvalidArgument as error:
+            raise about(self.subject, error) from None
+
+    def load(self, device: Device, data: memoryview) -> None:
+        super().load(device, data)
+        self._snapshot = None
+
+    def overwrite(self, data: memoryview) -> None:
+        super().overwrite(data)
+        self._snapshot = None
+
+    @takes_host_memory
+    def refresh(self) -> None:
+        items = self._items
+        has_structs = items and hasattr(items[0], RECORD_ATTRIBUTE)
+        self._snapshot = copy.deepcopy(items) if has_structs else items[:]
+
+    def aliases(self) -> Sequence[Mirror]:
+        mirror = residents.by_id.get(id(self.host))
+        return () if mirror is None else (mirror,)
+
+    def has_same_shape(self) -> bool:
+        return len(self._items) == self._count
+
+    def check_length(self) -> None:
+        if len(self._items) != self._count:
+            cure = "bind it again" if self.bound else "resize it only after its jobs are joined"
+            raise GpuInvalidArgument(
+                f"{self.subject}: length changed from {self._count} to {len(self._items)} "
+                f"while it was on the device; {cure}"
+            )
+
+    def check_host(self) -> None:
+        self.check_length()
+        if type(self.codec) is StructCodec:
+            self._find_members(self.codec)
+
+    def unwritable(self) -> str:
+        if not self.launched:
+            return "a list reaches the device only with its first launch"
+        return self.place().unwritable
+
+    @takes_host_memory
+    def write_back(self, data: memoryview | None = None) -> None:
+        assert self.codec is not None
+        self.codec.decode(self.contents() if data is None else data, self._items)
+        self.newer = False

@@ -1,0 +1,130 @@
+"""The geometry of NumPy arrays, and of whatever else can be seen as one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cthreads.abi import Element, Scalar
+from cthreads.errors import GpuArgumentTypeError
+from cthreads.gpu.host.numbers import wrong_type
+from cthreads.lang import subclasses
+from cthreads.lang.arrays import from_dlpack
+from cthreads.lang.modules import if_imported
+from cthreads.lang.types import element_of
+
+_OVERLAP_WORK: Any = 100_000
+"""Exact overlap is NP-hard. Past this many steps, two views are taken to overlap."""
+
+
+def as_array(value: Any, wanted: str) -> NDArray[Any]:
+    """A new ndarray over the value's own memory."""
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray:
+            _check_subclass(cast(type, type(value)))
+        return value.view(np.ndarray)
+    if isinstance(value, np.generic):
+        raise wrong_type(wanted, value)
+    try:
+        if hasattr(value, "__dlpack__"):
+            return from_dlpack(value)
+        return np.asarray(memoryview(value))
+    except TypeError:
+        raise wrong_type(wanted, value) from None
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise GpuArgumentTypeError(f"cannot be used as an array: {error}") from None
+
+
+@lru_cache(maxsize=128)
+def _check_subclass(cls: type) -> None:
+    """Refuse a masked array, and warn, once, of a class that finds its items in its own way."""
+    if (masked := if_imported("numpy.ma")) and issubclass(cls, masked.MaskedArray):
+        raise GpuArgumentTypeError("is a masked array: pass its .data, or .filled()")
+    if names := subclasses.overrides(cls, np.ndarray):
+        text = subclasses.overrides_message(cls.__name__, np.ndarray, names)
+        subclasses.warn_caller(f"{text}; pass np.asarray() of it if that is meant")
+
+
+@lru_cache(maxsize=256)
+def element_for(dtype: np.dtype[Any]) -> Element:
+    if (element := element_of(dtype)) is None or not element.size:
+        raise GpuArgumentTypeError(f"has dtype {dtype}, which kernels do not support")
+    return element
+
+
+@lru_cache(maxsize=256)
+def stored_dtype(element: Element) -> np.dtype[Any]:
+    """The dtype that lies in memory as the device has this element."""
+    if isinstance(element, Scalar):
+        return np.dtype(element.dtype)
+    return np.dtype(
+        {
+            "names": [field.name for field in element.fields],
+            "formats": [(stored_dtype(field.type), field.shape) for field in element.fields],
+            "offsets": list(element.offsets[:-1]),
+            "itemsize": element.size,
+        }
+    )
+
+
+class View:
+    """An array with its addresses. Views with equal `layout` are the same elements."""
+
+    __slots__ = ("address", "array", "high", "layout", "low", "solid", "strides", "tangled")
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+        self.address: int = array.ctypes.data
+        pairs = list(zip(array.shape, array.strides, strict=True))
+        self.strides = tuple([step if n > 1 else 0 for n, step in pairs])
+        self.layout: Hashable = (self.address, array.shape, self.strides, array.dtype)
+        self.low, self.high = self.address, self.address + array.nbytes
+        self.tangled = False
+        """Whether two of its indices may name the same memory."""
+        if not array.flags.c_contiguous:
+            reach = array.itemsize
+            for step, n in sorted((abs(step), n) for n, step in pairs if n > 1):
+                self.tangled |= step < reach
+                reach += step * (n - 1)
+            self.low += sum(step * (n - 1) for n, step in pairs if step < 0)
+            self.high = self.low + reach
+        self.solid = not self.tangled and self.high - self.low == array.nbytes
+        """Whether its elements fill the range from `low` to `high`."""
+
+    def overlaps(self, other: View) -> bool:
+        if max(self.low, other.low) >= min(self.high, other.high):
+            return False
+        try:
+            return np.shares_memory(self.array, other.array, max_work=_OVERLAP_WORK)
+        except np.exceptions.TooHardError:
+            return True
+
+    def contains(self, other: View) -> bool:
+        is_inside = self.solid and self.low <= other.low and other.high <= self.high
+        return is_inside or self.layout == other.layout
+
+
+class _Range:
+    def __init__(self, views: Sequence[View]) -> None:
+        self._owners = views
+        low, high = min(view.low for view in views), max(view.high for view in views)
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (low, False),
+            "shape": (high - low,),
+            "typestr": "|u1",
+        }
+
+
+def bytes_under(views: Sequence[View]) -> NDArray[np.uint8]:
+    """The memory of views that overlap, gaps and all. It is one allocation, so it can be read."""
+    return np.asarray(_Range(views))
+
+
+def bytes_of(array: NDArray[Any]) -> memoryview:
+    """The memory of a C-contiguous array."""
+    return array.reshape(-1).view(np.uint8).data

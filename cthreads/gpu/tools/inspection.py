@@ -1,0 +1,120 @@
+"""`inspect()`: what the compiler and the driver make of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from math import prod
+
+from cthreads import abi
+from cthreads.errors import Frame, excerpts
+from cthreads.gpu.examples import declared_signature, example_of
+from cthreads.gpu.host.grid import Shape
+from cthreads.gpu.launch.kernel import launcher_of
+from cthreads.gpu.probes import available, current_device
+from cthreads.rt import DeviceInfo
+
+
+@dataclass(frozen=True)
+class GpuCheck:
+    """A run-time check that is still in the device's code."""
+
+    error: str
+    message: str
+    frames: tuple[Frame, ...]
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.error}: {self.message}\n{excerpts(self.frames)}\n  stays: {self.reason}"
+
+
+@dataclass(frozen=True, repr=False)
+class GpuInspection:
+    """What `inspect()` gives. It prints as a summary, and a notebook shows all of it."""
+
+    name: str
+    signature: str
+    device: DeviceInfo | None
+    workgroup: abi.Extent
+    shared_bytes: int
+    lanes: int
+    """How many of the grid's ids each invocation on the device stands for."""
+    why_not_widened: str
+    preconditions: tuple[str, ...]
+    checks: tuple[GpuCheck, ...]
+    statistics: Mapping[str, int | float]
+    """The driver's own, such as registers and spills, if it offers any."""
+    stages: Mapping[str, str] = field(compare=False)
+    """The IR after the front end and after each pass."""
+    spirv: bytes
+
+    @property
+    def spirv_text(self) -> str:
+        """It needs the extra `spirv-tools`."""
+        from cthreads.codegen.tools import disassemble
+
+        return disassemble(self.spirv)
+
+    def _lines(self) -> Iterator[str]:
+        yield f"kernel {self.name}{self.signature}"
+        yield f"device: {self.device or 'none, so a typical GPU is assumed'}"
+        yield f"workgroup: {self.workgroup}, with {self.shared_bytes:,} bytes of shared memory"
+        why = f"no, since {self.why_not_widened}"
+        yield f"widened: {f'{self.lanes} ids an invocation' if self.lanes > 1 else why}"
+        counts = ", ".join(f"{name} {value:,}" for name, value in self.statistics.items())
+        yield f"driver: {counts or 'it offers no statistics'}"
+        yield f"launch preconditions: {len(self.preconditions)}"
+        yield from (f"  {condition}" for condition in self.preconditions)
+        yield f"checks on the device: {len(self.checks)}"
+        yield from (f"  {line}" for check in self.checks for line in str(check).splitlines())
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        try:
+            spirv = self.spirv_text
+        except FileNotFoundError as error:
+            spirv = str(error)
+        parts = {f"IR after {name}": text for name, text in self.stages.items()} | {"SPIR-V": spirv}
+        return f"<pre>{escape(repr(self))}</pre>" + "".join(
+            f"<details><summary>{escape(title)}</summary><pre>{escape(text)}</pre></details>"
+            for title, text in parts.items()
+        )
+
+
+def inspect(fn: Callable[..., None], /, *args: object, grid: Shape | None = None) -> GpuInspection:
+    """Look at the variant that `gpu(fn, *args, grid=grid)` would run. Nothing is launched.
+
+    Without arguments it is the fastest variant for the annotated types. It needs no device.
+    """
+    from cthreads.compiler.exported import describe_signature
+
+    launcher = launcher_of(fn, "inspect", {})
+    device = current_device() if available() else None
+    target, values = device.info.target if device else abi.Target(), None
+    if args:
+        example = example_of(launcher, args, grid, device)
+        signature, values = example.signature, example.values
+    else:
+        signature = declared_signature(launcher, "inspect", "the arguments of a launch")
+    version = launcher.version()
+    program, explanation = version.build.explain(signature, target, values)
+    if device:
+        launcher.admit(version, program, device)
+    return GpuInspection(
+        name=launcher.name,
+        signature=describe_signature(signature),
+        device=device.info if device else None,
+        workgroup=program.workgroup,
+        shared_bytes=program.shared_bytes,
+        lanes=prod(program.span) // prod(program.workgroup),
+        why_not_widened=explanation.obstacle,
+        preconditions=tuple(map(abi.describe, program.preconditions)),
+        checks=tuple(GpuCheck(*check) for check in explanation.checks),
+        statistics=device.statistics(program) if device else {},
+        stages=explanation.stages,
+        spirv=program.spirv,
+    )

@@ -1,0 +1,57 @@
+"""Compiling kernels ahead of their first launch."""
+
+from __future__ import annotations
+
+import gc
+from typing import TypedDict
+
+from cthreads.compiler import cache_root
+from cthreads.errors import CThreadsGPUError
+from cthreads.gpu.launch.kernel import live_launchers
+from cthreads.gpu.launch.devices import current_device
+from cthreads.gpu.residency import lock
+
+
+class Prepared(TypedDict):
+    root: str
+    """The cache folder."""
+    cache: dict[str, str]
+    """For each kernel that is now ready, by name: "compiled" or "cached"."""
+    rewritten: list[str]
+    """The kernels that this call compiled."""
+
+
+def prepare(force: bool = False) -> Prepared:
+    """Compile every live kernel whose types are known. `force` ignores the cache.
+
+    If a kernel cannot be compiled, the others still are, and then its error is raised.
+    """
+    gc.collect()  # a broken kernel is often kept only by the cycles of its own traceback
+    if not (launchers := live_launchers()):
+        raise RuntimeError("Nothing registered: define a @Gpu kernel before prepare()")
+    prepared = Prepared(root=str(cache_root()), cache={}, rewritten=[])
+    errors = []
+    current_device()
+    for launcher in launchers:
+        try:
+            with lock:
+                device, version = current_device(), launcher.version()
+                if (found := version.build.prepare(device.info.target, force)) is None:
+                    continue
+                program, is_new = found
+                device.load(launcher.admit(version, program, device).program)
+        except CThreadsGPUError as error:
+            errors.append((launcher.name, error))
+            continue
+        prepared["cache"][launcher.name] = "compiled" if is_new else "cached"
+        prepared["rewritten"] += [launcher.name] * is_new
+    if errors:
+        if others := [name for name, _ in errors[1:]]:
+            errors[0][1].add_note(f"These kernels failed too: {', '.join(others)}")
+        raise errors[0][1]
+    return prepared
+
+
+def compile(force: bool = False) -> Prepared:
+    """Another name for `prepare`."""
+    return prepare(force)
