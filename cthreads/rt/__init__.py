@@ -4,31 +4,38 @@ It knows a kernel only as an `abi.Program`, and an array only as bytes. Importin
 the Vulkan binding nor a driver. Every method of `Device` may be called from any thread.
 """
 
-from cthreads.rt.driver.adapters import DeviceInfo
-from cthreads.rt.device import Device, is_inside_a_device
-from cthreads.rt.limits import check_program
-from cthreads.rt.locks import is_held_here, within
-from cthreads.rt.memory.allocator import Block, Kind
-from cthreads.rt.queue import Ticket
-from cthreads.rt.recordings import Binding
-from cthreads.rt.schedule import Dispatch, Zero
-from cthreads.rt.system import System, forked
+from cthreads.rt.commands.replay import Replay
 from cthreads.rt.commands.timing import Span
+from cthreads.rt.commands.work import Binding, Task, Work
+from cthreads.rt.device import Device, is_inside_a_device
+from cthreads.rt.driver.adapters import DeviceInfo
+from cthreads.rt.locks import is_held_here, run_within
+from cthreads.rt.memory.allocator import Block, Kind
+from cthreads.rt.memory.ticket import Ticket
+from cthreads.rt.pipelines.cache import Executable
+from cthreads.rt.pipelines.limits import check_program
+from cthreads.rt.system import System, forked
+from cthreads.rt.transfers import download, is_read_directly, upload
 
 __all__ = [
     "Binding",
     "Block",
     "Device",
     "DeviceInfo",
-    "Dispatch",
+    "Executable",
     "Kind",
+    "Replay",
     "Span",
     "System",
+    "Task",
     "Ticket",
-    "Zero",
+    "Work",
     "check_program",
+    "download",
     "forked",
     "is_held_here",
     "is_inside_a_device",
-    "within",
+    "is_read_directly",
+    "run_within",
+    "upload",
 ]

@@ -1,12 +1,13 @@
-"""An open device: the face of the runtime."""
+"""An open device: its memory, its programs, and the work that can be made of them."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from threading import get_ident
 from typing import TypeVar
 
 from cthreads.abi import Extent, Program, align_up
@@ -18,25 +19,26 @@ from cthreads.errors import (
     VulkanOutOfMemory,
 )
 from cthreads.mutex import RLock
-from cthreads.rt import transfers
+from cthreads.rt.commands.buffers import CommandBuffers
+from cthreads.rt.commands.command_list import Resources
+from cthreads.rt.commands.replay import Replay
+from cthreads.rt.commands.stream import Stream
+from cthreads.rt.commands.timing import Span, Timeline
+from cthreads.rt.commands.work import Binding, Copy, Dispatch, Duration, Fill, Task, Work
 from cthreads.rt.driver.adapters import Adapter, feature_chain
+from cthreads.rt.driver.vk import Handle, Vulkan
 from cthreads.rt.locks import is_held_here
 from cthreads.rt.memory.allocator import Allocator, Block, Kind
-from cthreads.rt.pinned import Pins
+from cthreads.rt.memory.pinned import Pins
+from cthreads.rt.memory.ticket import Ticket
+from cthreads.rt.pipelines.cache import Executable, Pipelines
 from cthreads.rt.pipelines.store import PipelineStore
-from cthreads.rt.pipelines import Pipelines
-from cthreads.rt.queue import Commands, Ending, Queue, Ticket
-from cthreads.rt.recordings import Binding, Key, Recordings, Report
-from cthreads.rt.replay import Replay
-from cthreads.rt.schedule import Work
-from cthreads.rt.commands.timing import Span, Stopwatch, Timeline
-from cthreads.rt.driver.vk import Handle, Vulkan
 
 MAX_MAPPED_BYTES = 64 << 10
 """Arrays up to this size live in mapped memory, so uploading them submits nothing."""
-MAX_PIPELINES = 512
 MAX_STAGED_BYTES = 256 << 20
 """Uploads wait while this much of them is queued behind kernels."""
+MAX_DURATIONS = 8192
 
 T = TypeVar("T")
 OnLoss = Callable[["Device"], CThreadsGPUError]
@@ -51,92 +53,88 @@ def is_inside_a_device() -> bool:
 
 
 class Device:
-    """Work takes effect in the order in which it is given. One lock guards all the parts."""
+    """Work takes effect in the order in which it is enqueued. `lock` guards all the parts."""
 
     def __init__(self, vk: Vulkan, adapter: Adapter, cache_folder: Path, on_loss: OnLoss) -> None:
-        self.info = adapter.info
-        self._vk, self._lock = vk, RLock()
+        self.info, self.lock, self._vk = adapter.info, RLock(), vk
         self._handle = handle = _open(vk, adapter)
-        try:
-            self._queue = Queue(vk, handle, adapter, self._lock, partial(on_loss, self))
-        except BaseException:
-            vk.lib.vkDestroyDevice(handle, vk.null)
-            raise
-        _locks.add(self._lock)
+        with ExitStack() as undo:
+            undo.callback(vk.lib.vkDestroyDevice, handle, vk.null)
+            self._buffers = CommandBuffers(vk, handle, adapter.queue_family)
+            undo.pop_all()
+        _locks.add(self.lock)
         self._is_closed = False
         self._allocator = Allocator(vk, handle, adapter)
-        store = PipelineStore(cache_folder / "pipelines", adapter.cache_tag)
-        self._pipelines = Pipelines(vk, handle, store, self.info)
-        self._recordings = Recordings(
-            vk, self._queue, self._allocator, self._pipelines, self.info.max_workgroup_count
-        )
         self._pins = Pins(vk, handle, self.info, self._allocator)
-        self._stopwatch = Stopwatch(vk, handle, self._queue)
-        self.wait = self._queue.wait
+        store = PipelineStore(cache_folder / "pipelines", adapter.cache_tag)
+        self._pipelines = Pipelines(vk, handle, self.lock, store, self.info)
+        self._compiling_threads: set[int] = set()
+        self._durations: dict[Hashable, Duration] = {}
+        resources = Resources(vk, self.info, self._allocator, self._buffers)
+        self._stream = stream = Stream(resources, handle, adapter, self.lock, partial(on_loss, self))
+        self.enqueue, self.wait, self.trim = stream.enqueue, stream.wait, stream.trim
+        self.check_usable = stream.check_usable
         self.timeline: Timeline | None = None
         """Set only inside `timed`."""
 
     @property
     def reserved_bytes(self) -> int:
         """How much memory is held from the driver, in use or pooled."""
-        with self._lock:
+        with self.lock:
             return self._allocator.reserved
 
     @property
     def is_usable(self) -> bool:
-        return self._queue.refusal is None
+        return self._stream.refusal is None
 
     @property
     def is_lost(self) -> bool:
-        return self._queue.is_lost
+        return self._stream.is_lost
 
     @property
     def latest(self) -> Ticket:
-        """The last submission."""
-        return self._queue.latest
+        """The ticket of the last task."""
+        return self._stream.latest
 
     def allocate(self, size: int, kind: Kind | None = None) -> Block:
         """At least `size` bytes, rounded up to 16, with undefined contents."""
         if kind is None:
             kind = Kind.MAPPED if size <= MAX_MAPPED_BYTES else Kind.DEVICE
-        with self._lock:
-            return self._persist(self._allocator.allocate, kind, size)
+        with self.lock:
+            return self._stream.retry_after_trim(self._allocator.allocate, kind, size)
 
-    def stage(self, size: int) -> Block:
+    def allocate_staging(self, size: int) -> Block:
         """Staging memory, once uploads that have not begun hold little enough of it."""
         while self._allocator.owed > MAX_STAGED_BYTES and not self.latest.done:
-            self._queue.wait_for_oldest(4)
+            self._stream.wait_for_oldest()
         return self.allocate(size, Kind.STAGING)
 
     def allocate_scratch(self, size: int, kind: Kind | None = None, zeroed: bool = True) -> Block:
-        """A block for later work. It takes over what earlier work is still using, if it can.
+        """A block for later work. It takes over one that earlier work is still using, if it can.
 
         So a loop that allocates, launches and frees without waiting needs only one block.
         """
-        queue, size = self._queue, align_up(max(size, 1), 16)
-        queue.make_room()
-        with self._lock:
+        size = align_up(max(size, 1), 16)
+        with self.lock:
             self.check_usable()
             busy = self._allocator.take_busy(size) if kind in (None, Kind.DEVICE) else None
             block = busy or self.allocate(size, kind)
-            if not zeroed:
-                return block
-            if block.view is not None:
+        try:
+            if zeroed and block.view is not None:
                 block.view[:size] = bytes(size)
-                return block
-            try:
-                fill = partial(queue.zero, block=block, at=0, size=size)
-                self._persist(self._run, fill, [block], self.span("fill", "scratch arrays", size))
-            except BaseException:
-                self.free(block)
-                raise
-            return block
+            elif zeroed:
+                span = self.span("fill", "scratch arrays", size)
+                self.enqueue(Task(self.fill((block, 0, size))), span)
+        except BaseException:
+            self.free(block)
+            raise
+        return block
 
     def free(self, block: Block) -> None:
         """Give a block back. It is reused only after the work that uses it has ended."""
-        if self._queue.refusal:
+        if self._stream.refusal:
             return
-        with self._lock:
+        with self.lock:
             if block.last_use is None or block.last_use.done:
                 self._allocator.free(block)
             else:
@@ -144,229 +142,126 @@ class Device:
 
     def map(self, size: int) -> Block:
         """Pinned memory from the driver. Its `view` is valid until `unpin`, even past `close`."""
-        with self._lock:
+        with self.lock:
             block = self.allocate(size, Kind.STAGING)
             self._pins.add_mapped(block)
             return block
 
     def import_memory(self, data: memoryview) -> Block:
         """Pin the host's own memory, which must last until `unpin`."""
-        with self._lock:
-            return self._persist(self._pins.add_imported, data)
+        with self.lock:
+            return self._stream.retry_after_trim(self._pins.add_imported, data)
 
     def unpin(self, block: Block) -> None:
-        """No transfer may be using it."""
+        """Give back pinned memory that no transfer is using."""
         if self._is_closed:
             self._pins.ranges.pop(block, None)
             return
-        with self._lock:
+        with self.lock:
             self._pins.remove(block)
 
     def find_pinned(self, data: memoryview) -> tuple[Block, int] | None:
         if not (self._pins.ranges and data):
             return None
-        with self._lock:
+        with self.lock:
             return self._pins.find(data)
 
-    def upload(self, block: Block, data: memoryview, span: Span | None = None) -> None:
-        self.check_usable()
-        transfers.upload(self, block, data, span)
-        if span:
-            span.host_seconds = time.perf_counter() - span.began
-
-    def download(
-        self, block: Block, offset: int, into: memoryview, span: Span | None = None
-    ) -> None:
-        self.check_usable()
-        transfers.download(self, block, offset, into, span)
-        if span:
-            span.host_seconds = time.perf_counter() - span.began
-
-    def must_queue(self, block: Block, size: int) -> bool:
-        """Whether a download would have to wait for all the work before it."""
-        return not transfers.is_direct(block, size)
-
-    def copy(
-        self, source: Block, start: int, target: Block, at: int, size: int, span: Span | None = None
-    ) -> Ticket:
-        """Copy `size` bytes from `start` in one block to `at` in another."""
-        region = [(source.offset + start, target.offset + at, size)]
-        buffers = source.slab.buffer, target.slab.buffer
-
-        def record(commands: Commands) -> None:
-            self._vk.lib.vkCmdCopyBuffer(commands.buffer, *buffers, 1, region)
-
-        self._queue.make_room()
-        with self._lock:
-            return self._persist(self._run, record, (source, target), span)
-
-    def _run(
-        self, record: Callable[[Commands], None], uses: Iterable[Block], span: Span | None
-    ) -> Ticket:
-        with self._queue.recording() as commands:
-            record(commands)
-        return self._send([commands], uses, partial(self._queue.recycle, commands), None, span)
-
-    def load(self, program: Program) -> None:
-        """Have the driver compile a program now, not at its first dispatch."""
-        with self._lock:
-            self._limit_pipelines()
-            self._persist(self._pipelines.get, program)
+    def load(self, program: Program) -> Executable:
+        """Have the driver compile a program that `check_program` has passed."""
+        return self._compile(self._pipelines.load, program)
 
     def statistics(self, program: Program) -> dict[str, int | float]:
-        with self._lock:
-            self.load(program)
-            return self._pipelines.statistics(program)
+        return self._compile(self._pipelines.statistics, program)
+
+    def _compile(self, action: Callable[[Program], T], program: Program) -> T:
+        """Run the driver's compiler with no lock held. `close` waits for it."""
+        me = get_ident()
+        try:
+            self._compiling_threads.add(me)
+            return self._stream.retry_after_trim(action, program)
+        finally:
+            self._compiling_threads.discard(me)
 
     def dispatch(
         self,
-        program: Program,
-        scalars: bytes,
-        arrays: tuple[Binding, ...],
+        executable: Executable,
+        arrays: tuple[Binding | bytes, ...],
         extent: Extent,
-        report: Report,
-    ) -> Ticket:
-        """Start a program that `check_program` has passed, on a grid of whole blocks.
+        integers: Sequence[int],
+        scalars: bytes | None = None,
+    ) -> Work:
+        """The work of one launch. Without `scalars`, each task that runs it brings them.
 
-        `report` is called when the launch is seen to have ended, after those of all earlier
-        launches. It may run on any thread, and must not wait for a lock.
+        Launches are taken to last about equally long if their grids have as many binary digits,
+        and so have the `integers` among their scalars, which may bound loops.
         """
-        queue, recordings, key = self._queue, self._recordings, (id(program), arrays, extent)
-        queue.make_room()
-        with self._lock:
-            if queue.refusal is None and self.timeline is None and (found := recordings.take(key)):
-                found.scalars[:] = scalars
-                try:
-                    return queue.submit(
-                        found.commands, found.uses, found.keep, partial(found.end, report)
-                    )
-                except VulkanOutOfMemory:
-                    pass
-            return self._persist(self._dispatch, key, program, scalars, report)
+        x, y, z = extent
+        digits = tuple(map(int.bit_length, integers)) if executable.may_loop else ()
+        duration = self._duration((executable.pipeline, (x * y * z).bit_length(), digits))
+        blocks = [array[0] for array in arrays if not isinstance(array, bytes)]
+        return Work((Dispatch(executable, arrays, extent, scalars),), blocks, ((duration, 1),))
 
-    def _dispatch(self, key: Key, program: Program, scalars: bytes, report: Report) -> Ticket:
-        if (recording := self._recordings.take(key)) is None:
-            self._limit_pipelines()
-            recording = self._recordings.record(key, program, len(scalars))
-        recording.scalars[:] = scalars
-        ending, span = partial(recording.end, report), self.span("kernel", program.name)
-        return self._send([recording.commands], recording.uses, recording.keep, ending, span)
+    def fill(self, target: Binding) -> Work:
+        """The work of zeroing a range."""
+        block, _, size = target
+        duration = self._duration(("fill", block.view is None, size.bit_length()))
+        return Work((Fill(target),), (block,), ((duration, 1),))
 
-    def record(self, steps: Sequence[Work]) -> Replay:
-        """Work to give to `replay`. Its blocks must stay allocated while it may be replayed."""
-        parts = (self._vk, self._queue, self._allocator, self._pipelines)
-        with self._lock:
-            self._limit_pipelines()
-            return self._persist(Replay, *parts, self.info.max_workgroup_count, steps)
+    def copy(self, source: Binding, target: Binding) -> Work:
+        """The work of copying one range to another of its size."""
+        duration = self._duration(("copy", target[2].bit_length()))
+        return Work((Copy(source, target),), (source[0], target[0]), ((duration, 1),))
 
-    def replay(
-        self, replay: Replay, times: int, report: Report, span: Span | None = None
-    ) -> tuple[Ticket, int]:
-        """Start at least one of `times` passes, and say how many. `report` is as in `dispatch`.
+    def _duration(self, kind: Hashable) -> Duration:
+        if (duration := self._durations.get(kind)) is None:
+            if len(self._durations) >= MAX_DURATIONS:
+                self._durations.clear()
+            duration = self._durations[kind] = Duration()
+        return duration
 
-        One replay is for one thread at a time.
-        """
-        count = replay.make_room(times)
-        with self._lock:
-            send = partial(self._send, span=span)
-            return self._persist(replay.submit, count, report, send), count
-
-    def discard(self, replay: Replay) -> None:
-        if self.is_usable:
-            with self._lock:
-                replay.close()
+    def replay(self, works: Sequence[Work]) -> Replay:
+        return Replay(self._stream, works)
 
     @contextmanager
     def timed(self) -> Iterator[Timeline]:
         """Keep a timeline. Blocks that overlap share it."""
         if not self.info.timestamp_bits:
             raise GPUNotAvailable(f"{self.info} has no timestamps, so it cannot be profiled")
-        with self._lock:
-            timeline = self.timeline = self.timeline or Timeline(self.info)
+        with self.lock:
+            timeline = self.timeline = self.timeline or Timeline()
             timeline.users += 1
         try:
             yield timeline
         finally:
-            with self._lock:
+            with self.lock:
                 timeline.users -= 1
                 if not timeline.users:
                     self.timeline = None
 
     def span(self, kind: str, name: str, nbytes: int = 0, source: int | None = None) -> Span | None:
-        """An entry in the timeline, if there is one, to pass along with the work."""
+        """An entry in the timeline, if there is one, to pass along with a task."""
         timeline = self.timeline
         return timeline.open(kind, name, nbytes, source) if timeline else None
 
-    def _send(
-        self,
-        parts: Sequence[Commands],
-        uses: Iterable[Block],
-        release: Callable[[], None],
-        ending: Ending | None,
-        span: Span | None,
-    ) -> Ticket:
-        if span is None:
-            return self._queue.submit(self._queue.chain(parts), uses, release, ending)
-        return self._stopwatch.submit(parts, uses, release, ending, span)
-
-    def _limit_pipelines(self) -> None:
-        if len(self._pipelines) >= MAX_PIPELINES and self.is_usable:
-            self._queue.drain()
-            self.check_usable()
-            self._recordings.clear()
-            self._pipelines.shrink(MAX_PIPELINES // 2)
-
-    def _persist(self, attempt: Callable[..., T], *arguments: object) -> T:
-        """If memory runs out, try again with all that finished work and the pools can give back."""
-        if self._queue.refusal:
-            self.check_usable()
-        try:
-            return attempt(*arguments)
-        except VulkanOutOfMemory:
-            self._trim()
-        try:
-            return attempt(*arguments)
-        except VulkanOutOfMemory as error:
-            raise VulkanOutOfMemory(
-                f"{error.detail}; cthreads holds {self._allocator.reserved:,} bytes, and "
-                f"{self.info} has {self.info.memory:,}"
-            ) from None
-
-    def _trim(self) -> None:
-        self._queue.drain()
-        self.check_usable()
-        self._recordings.clear()
-        self._allocator.trim()
-
-    def trim(self) -> None:
-        """Wait for all work, and give the driver what memory that work and the pools can spare."""
-        with self._lock:
-            self.check_usable()
-            self._trim()
-
-    def check_usable(self) -> None:
-        if self._queue.refusal:
-            raise self._queue.refusal.with_traceback(None)
-
     def abandon(self, reason: CThreadsGPUError) -> None:
         """Never touch the driver again, not even to clean up: raise `reason` instead."""
-        self._queue.refusal, self._queue.is_lost, self._is_closed = reason, False, True
+        self._stream.refuse(reason)
+        self._is_closed = True
 
     def close(self) -> None:
         """Wait for all work, then free all but the mapped memory. `destroy` does the rest."""
-        with self._lock:
+        with self.lock:
             if self._is_closed:
                 return
-            self._queue.drain()
+            self.wait(self.latest)
             self._is_closed = True
             if self.is_usable:
                 self.abandon(GpuUseAfterDestroy(f"use after destroy: {self.info} was shut down"))
-        while self._queue.watched:
+        while self._compiling_threads:
             time.sleep(0.001)
-        self._recordings.clear()
-        self._queue.close()
+        self._stream.close()
+        self._buffers.close()
         self._pipelines.close()
-        self._stopwatch.close()
         for block in [block for block in self._pins.ranges if block.view is None]:
             self._pins.remove(block)
         self._allocator.close(kept=[block.slab for block in self._pins.ranges])
@@ -376,8 +271,8 @@ class Device:
         return bool(self._pins.ranges)
 
     def destroy(self) -> None:
-        """After `close`, once no mapped memory is in use."""
-        _locks.discard(self._lock)
+        """Free the device after `close`, once no mapped memory is in use."""
+        _locks.discard(self.lock)
         self._allocator.close()
         self._vk.lib.vkDestroyDevice(self._handle, self._vk.null)
 

@@ -9,7 +9,7 @@ _PATIENCE = 0.001
 """In seconds. Most holders let go well within it."""
 
 
-def within(timeout: float, lock: RLock, work: Callable[[], object]) -> bool:
+def run_within(timeout: float, lock: RLock, work: Callable[[], object]) -> bool:
     """Do `work` under the lock, and say so, unless it cannot be had in `timeout` seconds."""
     try:
         if is_held := lock.acquire(timeout=min(max(_PATIENCE, timeout), TIMEOUT_MAX)):

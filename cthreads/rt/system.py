@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from cthreads.errors import GPUNotAvailable, GpuWarning, VulkanDeviceLost, VulkanNoDevice
+from cthreads.errors import CThreadsGPUError, GPUNotAvailable, GpuWarning, VulkanDeviceLost, VulkanNoDevice
 from cthreads.mutex import RLock
 from cthreads.rt.driver import software
 from cthreads.rt.driver.adapters import Adapter, DeviceInfo, usable_adapters
@@ -41,13 +42,13 @@ class System:
 
         Once NVIDIA's is unloaded, each thread that had used it corrupts the heap as it ends.
         """
-        self._is_forked = False
+        self._refusal: CThreadsGPUError | None = None
 
     def devices(self) -> list[DeviceInfo]:
         """The usable devices, best first. Raises if there is none."""
         with self._lock:
-            if self._is_forked:
-                raise forked()
+            if self._refusal:
+                raise self._refusal.with_traceback(None)
             if not self._adapters:
                 self._start()
             return [adapter.info for adapter in self._adapters]
@@ -151,19 +152,26 @@ class System:
         """Call in a forked child. A running driver's threads and mappings stay with the parent."""
         self._lock = RLock()
         if self._instance is not None or self._closed or self._anchor is not None:
-            for device in self._open.values():
-                device.abandon(forked())
-            self._closed, self._anchor = {}, None
-            self._open, self._instance, self._is_forked = {}, None, True
-            _skip_c_exit_handlers()
+            self.abandon(forked())
+
+    def abandon(self, reason: CThreadsGPUError) -> None:
+        """Never touch the driver again, not even as the process ends: raise `reason` instead."""
+        for device in self._open.values():
+            device.abandon(reason)
+        self._closed, self._anchor = {}, None
+        self._open, self._instance, self._refusal = {}, None, reason
+        _skip_c_exit_handlers()
 
 
 def _skip_c_exit_handlers() -> None:
     """End this process once Python has cleaned up, before the driver's exit handlers run.
 
     In a forked child NVIDIA's hang or crash, and the parent's later launches then do nothing.
+    Under a kernel that is still running, they wait for it.
     The last handler registered runs first, and glibc's `on_exit` passes it the exit status.
     """
+    if sys.platform != "linux":
+        return
     import ctypes
 
     libc = ctypes.CDLL(None)

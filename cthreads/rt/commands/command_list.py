@@ -1,218 +1,374 @@
-"""Recorded dispatches, kept so that a repeated launch only writes its scalars and submits.
+"""Command lists: commands encoded in a command buffer, with their descriptors, scalars and logs.
 
-A recording belongs to one launch at a time: it has its own scalar buffer and logs.
+A single launch is a list of one command. Every list ends in a full barrier, so that submissions
+take effect in order and the host sees their writes. There are two ways to run a list:
+
+- A `BatchList` is in flight once at a time. So the host can write new scalars before each run,
+  and read its logs where they are.
+- A `RepeatedList` can be in flight many times over. Its scalars are fixed, and its logs are copied
+  out after each pass, so that the first fault can be told from those that it causes later.
+
+The caller holds the device's lock.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import product
+from typing import NamedTuple
 
-from cthreads.abi import (
-    FAULT_LOG_BYTES,
-    LOG_HEADER_BYTES,
-    MAX_RECORD_WORDS,
-    PRINT_LOG_BYTES,
-    PUSH_CONSTANT_BYTES,
-    Extent,
-    Program,
-    addressed_arrays,
-    align_up,
-    first_fault,
-    printed_text,
-    read_log,
-)
-from cthreads.errors import CThreadsGPUError
-from cthreads.rt.memory.allocator import Allocator, Block, Kind
-from cthreads.rt.pipelines import Layout, Pipelines
-from cthreads.rt.queue import MAX_IN_FLIGHT, Commands, Queue
+from cthreads.abi import PUSH_CONSTANT_BYTES, Extent, Program
+from cthreads.rt.commands.buffers import CommandBuffer, CommandBuffers
+from cthreads.rt.commands.logs import HostLogs, Page, pages_for
+from cthreads.rt.commands.work import Binding, Command, Dispatch, Fill, Task, waves
+from cthreads.rt.driver.adapters import DeviceInfo
 from cthreads.rt.driver.vk import COMPUTE_BIND_POINT, COMPUTE_STAGE, Handle, Vulkan
+from cthreads.rt.memory.allocator import Allocator, Block, Kind
+from cthreads.rt.pipelines.descriptors import DescriptorLayout
 
-Binding = tuple[Block, int, int]
-"""A block, an offset into it and a size."""
-Key = tuple[int, tuple[Binding, ...], Extent]
-"""A program's `id`, its arrays and its grid."""
-Report = Callable[[Exception | None, str], None]
-"""Takes a finished launch's fault, if any, and what it printed."""
+MAX_POOLED_COMMANDS = 4096
+MAX_POOLED_LOG_BYTES = 64 << 20
 
-_MAX_IDLE = 2 * MAX_IN_FLIGHT
-_EMPTY_HEADER = bytes(LOG_HEADER_BYTES)
+ListKey = tuple[tuple[Command, ...], ...]
+"""The commands of each task in a batch."""
 
 
-@dataclass(eq=False, slots=True)
-class Recording:
-    owner: Recordings
-    key: Key
-    program: Program
-    commands: Commands
-    layout: Layout
-    descriptors: Handle
-    blocks: list[Block]
-    uses: list[Block]
-    """Those of the arrays."""
-    scalars: memoryview
-    fault_log: memoryview | None
-    print_log: memoryview | None
+class Resources(NamedTuple):
+    """The parts of a device that command lists are made from."""
 
-    def end(self, report: Report, loss: Exception | None) -> None:
-        if loss is None and (self.fault_log or self.print_log):
-            report(*outcome(self.program, self.fault_log, self.print_log))
-        else:
-            report(loss, "")
-
-    def keep(self) -> None:
-        """Empty its logs, and offer it to the next such launch."""
-        if self.fault_log:
-            self.fault_log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
-        if self.print_log:
-            self.print_log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
-        self.owner.keep(self)
+    vk: Vulkan
+    info: DeviceInfo
+    allocator: Allocator
+    buffers: CommandBuffers
 
 
-def outcome(
-    program: Program, fault_log: memoryview | None, print_log: memoryview | None
-) -> tuple[Exception | None, str]:
-    """The fault and the output of a launch that has ended."""
-    name, sites, fault, text = program.name, program.sites, None, ""
-    faults = fault_log and _contents(fault_log)
-    lines = print_log and _contents(print_log)
-    try:
-        if faults:
-            fault = first_fault(name, sites, read_log(sites, faults))
-        if lines:
-            text = printed_text(name, sites, lines)
-    except (IndexError, ValueError, OverflowError, struct.error) as error:
-        fault = fault or CThreadsGPUError(f"cannot read the log of kernel {name}: {error}")
-    return fault, text
+@lru_cache(maxsize=256)
+def split_grid(extent: Extent, span: Extent, limit: Extent) -> list[tuple[bytes, Extent]]:
+    """The push constants and the workgroup counts of the `vkCmdDispatch` calls that cover a grid.
 
-
-def _contents(log: memoryview) -> bytes | None:
-    """A log that is not empty. Mapped memory is slow to read, so only its used part is copied."""
-    header = log[:LOG_HEADER_BYTES].tobytes()
-    if header == _EMPTY_HEADER:
-        return None
-    words = int.from_bytes(header[:4], "little") + MAX_RECORD_WORDS
-    return log[: LOG_HEADER_BYTES + 4 * words].tobytes().ljust(len(log), b"\0")
-
-
-def with_addresses(program: Program, arrays: Sequence[Binding | bytes]) -> list[Binding | bytes]:
-    """What each array's binding holds: the array or, if it is too large, its address."""
-    held = list(arrays)
-    for index in addressed_arrays(program.signature):
-        if not isinstance(array := arrays[index], bytes):
-            block, offset, _ = array
-            held[index] = struct.pack("<Q", block.slab.address + block.offset + offset)
-    return held
-
-
-def pieces(groups: Extent, limit: Extent) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """The first workgroup and the count of each dispatch that a grid needs under `limit`."""
+    A workgroup covers `span` of the grid, and one call has at most `limit` workgroups.
+    """
+    groups = [-(-size // each) for size, each in zip(extent, span, strict=True)]
+    calls = []
     for first in product(*(range(0, n, most) for n, most in zip(groups, limit, strict=True))):
-        yield first, tuple(min(limit[axis], groups[axis] - first[axis]) for axis in range(3))
+        x, y, z = (min(limit[axis], groups[axis] - first[axis]) for axis in range(3))
+        calls.append((struct.pack("<6I", *first, *extent), (x, y, z)))
+    return calls
 
 
-def dispatches(
-    program: Program, extent: Extent, limit: Extent
-) -> Iterator[tuple[bytes, tuple[int, ...]]]:
-    """The push constants and the workgroup counts of each dispatch of a launch."""
-    x, y, z = (-(-n // each) for n, each in zip(extent, program.span, strict=True))
-    for first, count in pieces((x, y, z), limit):
-        yield struct.pack("<6I", *first, *extent), count
+class CommandList:
+    is_repeated: bool
+
+    def __init__(self, resources: Resources, commands: Sequence[Command]) -> None:
+        self._resources, self.commands = resources, commands
+        self._dispatches = {k: each for k, each in enumerate(commands) if type(each) is Dispatch}
+        self._blocks: list[Block] = []
+        self._sets: dict[tuple[DescriptorLayout, tuple[int, ...]], Handle] = {}
+        self._buffer: CommandBuffer | None = None
+        self._scalar_slots: dict[int, memoryview] = {}
+        """For each dispatch whose scalars come with its task, where they are to be written."""
+        self._pages: list[Page] = []
+        self._log_blocks: list[Block] = []
+        try:
+            descriptors = self._describe()
+            encode = partial(self._encode, descriptors)
+            self._buffer = resources.buffers.record(encode, self.is_repeated)
+        except BaseException:
+            self.close()
+            raise
+        self.log_bytes = sum(page.size for page in self._pages)
+
+    def _allocate(self, kind: Kind, size: int) -> Block:
+        self._blocks.append(self._resources.allocator.allocate(kind, size))
+        return self._blocks[-1]
+
+    def _describe(self) -> dict[int, Handle]:
+        """Make a descriptor set for each dispatch. Equal dispatches share theirs."""
+        descriptors = {}
+        logs = self._make_logs()
+        for index, bindings in self._store_constants().items():
+            ranges: list[int] = []
+            for block, offset, size in (*bindings, *logs.get(index, ())):
+                ranges += (block.slab.buffer_bits, block.offset + offset, size)
+            layout = self._dispatches[index].executable.pipeline.layout
+            key = (layout, tuple(ranges))
+            if (found := self._sets.get(key)) is None:
+                found = self._sets[key] = layout.describe(ranges)
+            descriptors[index] = found
+        return descriptors
+
+    def _make_logs(self) -> dict[int, list[Binding]]:
+        """Allocate the logs, and give the bindings of each dispatch that has any."""
+        faulting = [k for k, each in self._dispatches.items() if each.executable.can_fault]
+        printing = [k for k, each in self._dispatches.items() if each.executable.can_print]
+        bindings: dict[int, list[Binding]] = {}
+        self._pages = pages_for(faulting, printing) if faulting or printing else []
+        for page in self._pages:
+            block = self._allocate(Kind.DEVICE if self.is_repeated else Kind.MAPPED, page.size)
+            self._log_blocks.append(block)
+            for k, index in enumerate(page.owners):
+                bindings.setdefault(index, []).append((block, k * page.log_bytes, page.log_bytes))
+        return bindings
+
+    def _store_constants(self) -> dict[int, list[Binding]]:
+        """Put all that the dispatches take by value in one block, and give each its bindings.
+
+        Equal constants are stored once. Scalars that come with a task get a slot to themselves,
+        which is known by the index of its dispatch.
+        """
+        alignment = max(16, self._resources.info.binding_alignment)
+        arguments = {index: _arguments(index, each) for index, each in self._dispatches.items()}
+        places: dict[bytes | int, tuple[int, int]] = {}
+        end = 0
+        for index, items in arguments.items():
+            for item in items:
+                if type(item) is not tuple and item not in places:
+                    is_slot = isinstance(item, int)
+                    size = self._dispatches[index].executable.scalar_bytes if is_slot else len(item)
+                    places[item] = (end, size)
+                    end += -(-(size or 1) // alignment) * alignment
+        if not end:
+            return {}
+        block = self._allocate(Kind.MAPPED, end)
+        assert block.view is not None
+        stored: dict[bytes | int, Binding] = {}
+        for item, (offset, size) in places.items():
+            stored[item] = (block, offset, (size + 15 & -16) or 16)
+            if isinstance(item, int):
+                self._scalar_slots[item] = block.view[offset : offset + size]
+            else:
+                block.view[offset : offset + size] = item
+        return {
+            index: [item if isinstance(item, tuple) else stored[item] for item in items]
+            for index, items in arguments.items()
+        }
+
+    def _encode(self, descriptors: dict[int, Handle], buffer: Handle) -> None:
+        vk, info, _, buffers = self._resources
+        lib, commands = vk.lib, self.commands
+        if self.is_repeated and self._pages:
+            for page, block in zip(self._pages, self._log_blocks, strict=True):
+                lib.vkCmdFillBuffer(buffer, block.slab.buffer, block.offset, page.size, 0)
+            buffers.full_barrier(buffer)
+        # What is bound already is not bound again, which would cost the device time at each run.
+        pipeline = bound_set = pushed = None
+        for wave, needs_full_barrier in _waves_and_barriers(commands):
+            for index in wave:
+                command = commands[index]
+                if type(command) is not Dispatch:
+                    _encode_transfer(lib, buffer, command)
+                    continue
+                if command.executable.pipeline is not pipeline:
+                    pipeline, bound_set, pushed = command.executable.pipeline, None, None
+                    lib.vkCmdBindPipeline(buffer, COMPUTE_BIND_POINT, pipeline.handle)
+                layout = pipeline.layout.handle
+                if descriptors[index] is not bound_set:
+                    bound_set = descriptors[index]
+                    lib.vkCmdBindDescriptorSets(
+                        buffer, COMPUTE_BIND_POINT, layout, 0, 1, bound_set, 0, vk.null
+                    )
+                span = command.executable.program.span
+                calls = split_grid(command.extent, span, info.max_workgroup_count)
+                for number, (constants, counts) in enumerate(calls):
+                    if number:
+                        buffers.compute_barrier(buffer)  # the calls share their logs
+                    if constants != pushed:
+                        pushed = constants
+                        lib.vkCmdPushConstants(
+                            buffer, layout, COMPUTE_STAGE, 0, PUSH_CONSTANT_BYTES, constants
+                        )
+                    lib.vkCmdDispatch(buffer, *counts)
+            if needs_full_barrier:
+                buffers.full_barrier(buffer)
+            else:
+                buffers.compute_barrier(buffer)
+
+    def _programs(self) -> dict[int, Program]:
+        return {index: each.executable.program for index, each in self._dispatches.items()}
+
+    def close(self) -> None:
+        """Give back all that the list holds. It must not be in flight."""
+        buffer, sets, blocks = self._buffer, self._sets, self._blocks
+        self._buffer, self._sets, self._blocks = None, {}, []
+        if buffer is not None:
+            self._resources.buffers.recycle(buffer)
+        for (layout, _), descriptors in sets.items():
+            layout.recycle(descriptors)
+        for block in blocks:
+            self._resources.allocator.free(block)
 
 
-class Recordings:
-    """The caller holds the device's lock."""
+def _arguments(index: int, dispatch: Dispatch) -> list[Binding | bytes | int]:
+    """What a dispatch binds: its scalars, or its index if a task brings them, and its arrays."""
+    items: list[Binding | bytes | int] = [
+        index if dispatch.scalars is None else dispatch.scalars,
+        *dispatch.arrays,
+    ]
+    for position in dispatch.executable.addressed:
+        if not isinstance(array := dispatch.arrays[position], bytes):
+            block, offset, _ = array
+            items[1 + position] = struct.pack("<Q", block.slab.address + block.offset + offset)
+    return items
 
-    def __init__(
-        self, vk: Vulkan, queue: Queue, allocator: Allocator, pipelines: Pipelines, limit: Extent
-    ) -> None:
-        self._vk, self._queue, self._allocator = vk, queue, allocator
-        self._pipelines, self._limit = pipelines, limit
-        self._idle: dict[Key, list[Recording]] = {}
-        self._count = 0
 
-    def take(self, key: Key) -> Recording | None:
-        if not (idle := self._idle.get(key)):
-            return None
-        if len(idle) == 1:
-            del self._idle[key]
-        self._count -= 1
-        return idle.pop()
+def _waves_and_barriers(commands: Sequence[Command]) -> Iterator[tuple[list[int], bool]]:
+    """Each wave, and whether a barrier between dispatches is too little to put after it."""
+    ordered = waves(commands)
+    transfers = {k for k, command in enumerate(commands) if type(command) is not Dispatch}
+    for wave, following in zip(ordered, [*ordered[1:], None], strict=False):
+        is_last = following is None
+        yield wave, is_last or bool(transfers and transfers.intersection(wave + (following or [])))
 
-    def keep(self, recording: Recording) -> None:
-        self._idle.setdefault(recording.key, []).append(recording)
-        self._count += 1
-        if self._count > _MAX_IDLE:
-            self._discard(next(iter(self._idle)))
+
+def _encode_transfer(lib: Handle, buffer: Handle, command: Command) -> None:
+    assert not isinstance(command, Dispatch)
+    target, at, size = command.target
+    if isinstance(command, Fill):
+        lib.vkCmdFillBuffer(buffer, target.slab.buffer, target.offset + at, size, 0)
+    else:
+        source, start, _ = command.source
+        region = [(source.offset + start, target.offset + at, size)]
+        lib.vkCmdCopyBuffer(buffer, source.slab.buffer, target.slab.buffer, 1, region)
+
+
+class BatchList(CommandList):
+    """The commands of several tasks, run once at a time."""
+
+    is_repeated = False
+
+    def __init__(self, resources: Resources, key: ListKey) -> None:
+        super().__init__(resources, [command for commands in key for command in commands])
+        self.key = key
+        self._task_numbers = [number for number, commands in enumerate(key) for _ in commands]
+        self._slots = [(self._task_numbers[k], slot) for k, slot in self._scalar_slots.items()]
+        self._logs = HostLogs(self._pages, self._log_blocks)
+        self._must_clear = True
+
+    def start(self, tasks: Sequence[Task]) -> CommandBuffer:
+        """Take the tasks' scalars, and give the buffer to submit."""
+        for number, slot in self._slots:
+            slot[:] = tasks[number].scalars  # type: ignore[assignment]
+        if self._must_clear:
+            self._logs.clear()
+            self._must_clear = False
+        assert self._buffer is not None
+        return self._buffer
+
+    def read_logs(self, tasks: Sequence[Task]) -> None:
+        """Give each task of a run that has ended its first fault and its output."""
+        if self._logs.are_empty():
+            return
+        self._must_clear = True
+        for task in tasks:
+            task.fault, task.printed = None, ""
+        for index, (fault, text) in self._logs.read(self._programs()).items():
+            task = tasks[self._task_numbers[index]]
+            task.fault, task.printed = task.fault or fault, task.printed + text
+
+
+class Snapshot(NamedTuple):
+    """A copy of the logs of one pass, and the command buffer that makes it."""
+
+    logs: HostLogs
+    buffer: CommandBuffer
+
+
+class RepeatedList(CommandList):
+    """Commands to run any number of times. One run is a pass."""
+
+    is_repeated = True
+
+    def __init__(self, resources: Resources, commands: Sequence[Command]) -> None:
+        self._spare_snapshots: list[Snapshot] = []
+        super().__init__(resources, commands)
+
+    def take_snapshots(self, passes: int) -> list[Snapshot]:
+        """One for each pass, if the list has logs. They go back through `put_back`."""
+        spare = self._spare_snapshots
+        while self._pages and len(spare) < passes:
+            blocks = [self._allocate(Kind.STAGING, page.size) for page in self._pages]
+            buffer = self._resources.buffers.record(partial(self._encode_snapshot, blocks))
+            spare.append(Snapshot(HostLogs(self._pages, blocks), buffer))
+        return [spare.pop() for _ in range(min(passes, len(spare)))]
+
+    def _encode_snapshot(self, copies: Sequence[Block], buffer: Handle) -> None:
+        for page, log, copy in zip(self._pages, self._log_blocks, copies, strict=True):
+            region = [(log.offset, copy.offset, page.size)]
+            self._resources.vk.lib.vkCmdCopyBuffer(
+                buffer, log.slab.buffer, copy.slab.buffer, 1, region
+            )
+        self._resources.buffers.full_barrier(buffer)
+
+    def put_back(self, snapshots: Sequence[Snapshot]) -> None:
+        self._spare_snapshots += snapshots
+
+    def start(self, passes: int, snapshots: Sequence[Snapshot]) -> list[CommandBuffer]:
+        """The buffers to submit."""
+        assert self._buffer is not None
+        if not snapshots:
+            return [self._buffer] * passes
+        return [buffer for each in snapshots for buffer in (self._buffer, each.buffer)]
+
+    def read_logs(self, task: Task, snapshots: Sequence[Snapshot]) -> None:
+        """Give a task the first fault of its passes, and their output to the end of that pass."""
+        first_fault, texts = None, []
+        for snapshot in snapshots:
+            if first_fault is None and not snapshot.logs.are_empty():
+                for fault, text in snapshot.logs.read(self._programs()).values():
+                    first_fault = first_fault or fault
+                    texts.append(text)
+        task.fault, task.printed = first_fault, "".join(texts)
+
+    def close(self) -> None:
+        while self._spare_snapshots:
+            self._resources.buffers.recycle(self._spare_snapshots.pop().buffer)
+        super().close()
+
+
+class ListPool:
+    """Batch lists that are not in flight, kept so that a batch that recurs is not encoded again."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._by_key: dict[ListKey, list[BatchList]] = {}
+        self._by_age: OrderedDict[BatchList, list[BatchList]] = OrderedDict()
+        """Every list that has been made and not closed, with the idle lists of its key."""
+        self._commands = self._log_bytes = 0
+
+    def take(self, key: ListKey) -> BatchList:
+        """A list for these commands. It goes back through `put_back`."""
+        idle = self._by_key.get(key)
+        if idle:
+            self._by_age.move_to_end(idle[-1])
+            return idle.pop()
+        self._close_oldest(MAX_POOLED_COMMANDS, MAX_POOLED_LOG_BYTES)
+        made = BatchList(self._resources, key)
+        self._by_age[made] = self._by_key.setdefault(key, [])
+        self._commands += len(made.commands) + 1
+        self._log_bytes += made.log_bytes
+        return made
+
+    def put_back(self, commands: BatchList) -> None:
+        idle = self._by_age.get(commands)
+        if idle is None:
+            commands.close()
+        else:
+            idle.append(commands)
 
     def clear(self) -> None:
-        for key in list(self._idle):
-            self._discard(key)
+        self._close_oldest(0, 0)
 
-    def _discard(self, key: Key) -> None:
-        for recording in self._idle.pop(key):
-            self._count -= 1
-            self._queue.recycle(recording.commands)
-            recording.layout.recycle(recording.descriptors)
-            for block in recording.blocks:
-                self._allocator.free(block)
-
-    def record(self, key: Key, program: Program, scalar_bytes: int) -> Recording:
-        _, arrays, extent = key
-        pipeline = self._pipelines.get(program)
-        sizes = [align_up(max(scalar_bytes, 1), 16)]
-        sizes += [FAULT_LOG_BYTES] * program.can_fault + [PRINT_LOG_BYTES] * program.can_print
-        with ExitStack() as undo:
-            blocks = [self._allocator.lend(Kind.MAPPED, size, undo) for size in sizes]
-            own = [(block, 0, size) for block, size in zip(blocks, sizes, strict=True)]
-            held = [self._hold(each, blocks, undo) for each in with_addresses(program, arrays)]
-            bindings = (own[0], *held, *own[1:])
-            descriptors = pipeline.layout.describe(
-                [(block.slab.buffer, block.offset + at, size) for block, at, size in bindings]
-            )
-            undo.callback(pipeline.layout.recycle, descriptors)
-            with self._queue.recording() as commands:
-                self._vk.lib.vkCmdBindPipeline(commands.buffer, COMPUTE_BIND_POINT, pipeline.handle)
-                self._dispatch(commands, pipeline.layout, descriptors, program, extent)
-            undo.pop_all()
-        scalars, *logs = (block.view for block, _, _ in own if block.view)
-        for log in logs:
-            log[:LOG_HEADER_BYTES] = _EMPTY_HEADER
-        return Recording(
-            *(self, key, program, commands, pipeline.layout, descriptors, blocks),
-            uses=[block for block, _, _ in arrays],
-            scalars=scalars[:scalar_bytes],
-            fault_log=logs[0] if program.can_fault else None,
-            print_log=logs[-1] if program.can_print else None,
-        )
-
-    def _hold(self, item: Binding | bytes, blocks: list[Block], undo: ExitStack) -> Binding:
-        if not isinstance(item, bytes):
-            return item
-        blocks.append(block := self._allocator.lend(Kind.MAPPED, len(item), undo))
-        assert block.view is not None
-        block.view[: len(item)] = item
-        return block, 0, align_up(len(item), 16)
-
-    def _dispatch(
-        self,
-        commands: Commands,
-        layout: Layout,
-        descriptors: Handle,
-        program: Program,
-        extent: Extent,
-    ) -> None:
-        lib, buffer = self._vk.lib, commands.buffer
-        lib.vkCmdBindDescriptorSets(
-            buffer, COMPUTE_BIND_POINT, layout.handle, 0, 1, [descriptors], 0, self._vk.null
-        )
-        for k, (constants, count) in enumerate(dispatches(program, extent, self._limit)):
-            if k:
-                self._queue.barrier(commands)  # the pieces share the logs
-            lib.vkCmdPushConstants(
-                buffer, layout.handle, COMPUTE_STAGE, 0, PUSH_CONSTANT_BYTES, constants
-            )
-            lib.vkCmdDispatch(buffer, *count)
+    def _close_oldest(self, max_commands: int, max_log_bytes: int) -> None:
+        """A list that is in flight is only forgotten here, and closed when it is put back."""
+        while self._by_age and (self._commands > max_commands or self._log_bytes > max_log_bytes):
+            oldest, idle = self._by_age.popitem(last=False)
+            self._commands -= len(oldest.commands) + 1
+            self._log_bytes -= oldest.log_bytes
+            if oldest in idle:
+                idle.remove(oldest)
+                oldest.close()
+            if not idle and self._by_key.get(oldest.key) is idle:
+                del self._by_key[oldest.key]

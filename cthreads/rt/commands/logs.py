@@ -1,129 +1,102 @@
-"""The fault and print logs of a replay.
+"""The fault and print logs of a command list.
 
-Each dispatch has its own, so that a record names its kernel and the logs order nothing. Every
-pass starts by emptying them, and is followed by a copy to a snapshot of its own in host memory.
-So passes can queue up, and the first fault is known from the faults that it causes later.
-
-The caller holds the device's lock.
+Each dispatch has logs of its own, so that a record names its kernel and the logs order nothing.
+They lie side by side in pages, which one command can empty or copy.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+import struct
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from cthreads.abi import FAULT_LOG_BYTES, LOG_HEADER_BYTES, PRINT_LOG_BYTES, Program
-from cthreads.rt.memory.allocator import MAX_SHARED_BLOCK, Allocator, Block, Kind
-from cthreads.rt.queue import Commands, Queue
-from cthreads.rt.recordings import Binding, outcome
-from cthreads.rt.driver.vk import Vulkan
+from cthreads.abi import (
+    FAULT_LOG_BYTES,
+    LOG_HEADER_BYTES,
+    MAX_RECORD_WORDS,
+    PRINT_LOG_BYTES,
+    Program,
+    first_fault,
+    printed_text,
+    read_log,
+)
+from cthreads.errors import CThreadsGPUError
+from cthreads.rt.memory.allocator import MAX_SHARED_BLOCK, Block
+
+Outcome = tuple[Exception | None, str]
+"""The fault of a dispatch, if it had one, and what it printed."""
 
 
-@dataclass(eq=False, slots=True)
-class _Page:
-    """Logs of one size, side by side, so that one command empties or copies them."""
+class Page(NamedTuple):
+    """Logs of one size."""
 
-    block: Block
-    each: int
+    log_bytes: int
     owners: Sequence[int]
-    """The index of each log's dispatch."""
+    """For each log, the index of its dispatch in the command list."""
 
     @property
     def size(self) -> int:
-        return self.each * len(self.owners)
+        return self.log_bytes * len(self.owners)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Snapshot:
-    commands: Commands
-    blocks: list[Block]
-    """One for each page."""
+def pages_for(faulting: Sequence[int], printing: Sequence[int]) -> list[Page]:
+    """Pages for the dispatches that can fault, and then for those that can print."""
+    pages = []
+    for log_bytes, owners in (FAULT_LOG_BYTES, faulting), (PRINT_LOG_BYTES, printing):
+        most = MAX_SHARED_BLOCK // log_bytes
+        pages += [Page(log_bytes, owners[at : at + most]) for at in range(0, len(owners), most)]
+    return pages
 
 
-class ReplayLogs:
-    def __init__(self, vk: Vulkan, queue: Queue, allocator: Allocator) -> None:
-        self._vk, self._queue, self._allocator = vk, queue, allocator
-        self._programs: dict[int, Program] = {}
-        self._pages: list[_Page] = []
-        self._spare: list[Snapshot] = []
-        self.nbytes = 0
+class HostLogs:
+    """Pages in blocks that the host can read."""
 
-    def allot(self, programs: dict[int, Program]) -> dict[int, list[Binding]]:
-        """Make the logs of these dispatches, and give each its bindings."""
-        self._programs = programs
-        bindings: dict[int, list[Binding]] = {index: [] for index in programs}
-        faulting = [index for index, program in programs.items() if program.can_fault]
-        printing = [index for index, program in programs.items() if program.can_print]
-        for each, owners in (FAULT_LOG_BYTES, faulting), (PRINT_LOG_BYTES, printing):
-            for first in range(0, len(owners), MAX_SHARED_BLOCK // each):
-                some = owners[first : first + MAX_SHARED_BLOCK // each]
-                block = self._allocator.allocate(Kind.DEVICE, each * len(some))
-                self._pages.append(_Page(block, each, some))
-                for k, index in enumerate(some):
-                    bindings[index].append((block, k * each, each))
-        self.nbytes = sum(page.size for page in self._pages)
-        return bindings
-
-    def record_reset(self, commands: Commands) -> None:
-        for page in self._pages:
-            self._queue.zero(commands, page.block, 0, page.size)
-        if self._pages:
-            self._queue.barrier(commands)
-
-    def take(self, count: int) -> list[Snapshot]:
-        """Snapshots that are ready to submit. They go back through `put_back`."""
-        while len(self._spare) < count:
-            self._spare.append(self._new_snapshot())
-        return [self._spare.pop() for _ in range(count)]
-
-    def put_back(self, snapshots: Sequence[Snapshot]) -> None:
-        self._spare += snapshots
-
-    def read(self, snapshots: Sequence[Snapshot]) -> tuple[Exception | None, str]:
-        """The first fault of passes that have ended, and their output up to the end of its pass."""
-        fault, texts = None, []
-        for snapshot in snapshots:
-            for index, logs in sorted(self._used(snapshot).items()):
-                its_fault, text = outcome(
-                    self._programs[index], logs.get(FAULT_LOG_BYTES), logs.get(PRINT_LOG_BYTES)
-                )
-                fault = fault or its_fault
-                texts.append(text)
-            if fault is not None:
-                break
-        return fault, "".join(texts)
-
-    def _used(self, snapshot: Snapshot) -> dict[int, dict[int, memoryview]]:
-        """The logs that are not empty, by their dispatch and their size."""
-        found: dict[int, dict[int, memoryview]] = {}
-        for page, block in zip(self._pages, snapshot.blocks, strict=True):
+    def __init__(self, pages: Sequence[Page], blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+        self._pages: list[tuple[Page, memoryview, memoryview]] = []
+        """Each page, its bytes, and its logs' headers as numbers that are 0 for an empty log."""
+        for page, block in zip(pages, blocks, strict=True):
             assert block.view is not None
-            view, each = block.view[: page.size], page.each
-            headers = view.cast("Q")[:: each // LOG_HEADER_BYTES].tolist()
-            for k, header in enumerate(headers if any(headers) else ()):
+            view = block.view[: page.size]
+            self._pages.append((page, view, view.cast("Q")[:: page.log_bytes // LOG_HEADER_BYTES]))
+
+    def clear(self) -> None:
+        for _, _, headers in self._pages:
+            for index in range(len(headers)):
+                headers[index] = 0
+
+    def are_empty(self) -> bool:
+        for _, _, headers in self._pages:  # noqa: SIM110 - this runs after every launch with a log
+            if any(headers):
+                return False
+        return True
+
+    def read(self, programs: Mapping[int, Program]) -> dict[int, Outcome]:
+        """The outcome of each dispatch that logged something, by its index and in order."""
+        used: dict[int, dict[int, bytes]] = {}
+        for (size, owners), view, headers in self._pages:
+            for k, header in enumerate(headers):
                 if header:
-                    found.setdefault(page.owners[k], {})[each] = view[k * each : (k + 1) * each]
-        return found
+                    used.setdefault(owners[k], {})[size] = _copy_of(view[k * size : (k + 1) * size])
+        return {
+            index: _outcome(programs[index], logs.get(FAULT_LOG_BYTES), logs.get(PRINT_LOG_BYTES))
+            for index, logs in sorted(used.items())
+        }
 
-    def _new_snapshot(self) -> Snapshot:
-        with ExitStack() as undo:
-            blocks = [self._allocator.lend(Kind.STAGING, page.size, undo) for page in self._pages]
-            with self._queue.recording() as commands:
-                for page, block in zip(self._pages, blocks, strict=True):
-                    region = [(page.block.offset, block.offset, page.size)]
-                    self._vk.lib.vkCmdCopyBuffer(
-                        commands.buffer, page.block.slab.buffer, block.slab.buffer, 1, region
-                    )
-            undo.pop_all()
-        return Snapshot(commands, blocks)
 
-    def close(self) -> None:
-        """No pass may be in flight."""
-        spare, pages, self._spare, self._pages = self._spare, self._pages, [], []
-        for snapshot in spare:
-            self._queue.recycle(snapshot.commands)
-            for block in snapshot.blocks:
-                self._allocator.free(block)
-        for page in pages:
-            self._allocator.free(page.block)
+def _copy_of(log: memoryview) -> bytes:
+    """Mapped memory is slow to read, so only the used part of a log is read."""
+    words = int.from_bytes(log[:4], "little") + MAX_RECORD_WORDS
+    return log[: LOG_HEADER_BYTES + 4 * words].tobytes().ljust(len(log), b"\0")
+
+
+def _outcome(program: Program, faults: bytes | None, lines: bytes | None) -> Outcome:
+    name, sites, fault, text = program.name, program.sites, None, ""
+    try:
+        if faults:
+            fault = first_fault(name, sites, read_log(sites, faults))
+        if lines:
+            text = printed_text(name, sites, lines)
+    except (IndexError, ValueError, OverflowError, struct.error) as error:
+        fault = fault or CThreadsGPUError(f"cannot read the log of kernel {name}: {error}")
+    return fault, text

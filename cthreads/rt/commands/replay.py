@@ -1,187 +1,114 @@
-"""Many dispatches in one command buffer, to be run any number of times. One run is a pass.
+"""Running a fixed sequence of work any number of times. One run is a pass.
 
-Its scalars never change and its logs are copied out after each pass, so the same command buffer
-can be in flight many times over. The caller holds the device's lock, except for `make_room`.
+How passes reach the device depends on how long they are expected to take:
+
+- Short passes share a submission, as many as fit the stream's budget.
+- One pass of a few commands is an ordinary task, and shares a batch with other launches.
+- A pass that is too long for one submission, or has not been timed, is cut into pieces.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
-from cthreads.abi import PUSH_CONSTANT_BYTES, Extent, align_up
-from cthreads.rt.memory.allocator import MIN_BLOCK, Allocator, Block, Kind
-from cthreads.rt.pipelines import Layout, Pipelines
-from cthreads.rt.queue import Commands, Ending, Queue, Ticket
-from cthreads.rt.recordings import Binding, Report, dispatches, with_addresses
-from cthreads.rt.replay_logs import ReplayLogs, Snapshot
-from cthreads.rt.schedule import Dispatch, Work, Zero, waves
-from cthreads.rt.driver.vk import COMPUTE_BIND_POINT, COMPUTE_STAGE, Handle, Vulkan
+from cthreads.rt.commands.command_list import RepeatedList
+from cthreads.rt.commands.stream import BUDGET_SECONDS, MAX_UNFINISHED, Stream
+from cthreads.rt.commands.timing import Span
+from cthreads.rt.commands.work import Task, Work
 
 MAX_PASSES = 64
 """In one submission."""
+MAX_PASS_SECONDS = 0.25
+"""A longer pass is cut into pieces."""
+MAX_BATCHED_COMMANDS = 16
+"""One pass of so few commands goes into a batch."""
 MAX_SNAPSHOT_BYTES = 64 << 20
-"""Passes wait while their logs in flight would take more than this."""
-
-Send = Callable[[Sequence[Commands], Iterable[Block], Callable[[], None], Ending], Ticket]
-"""Submits command buffers as one, as `Queue.submit` does."""
+"""Passes wait while the copies of their logs would take more than this."""
 
 
 class Replay:
-    def __init__(
-        self,
-        vk: Vulkan,
-        queue: Queue,
-        allocator: Allocator,
-        pipelines: Pipelines,
-        limit: Extent,
-        steps: Sequence[Work],
-    ) -> None:
-        self._vk, self._queue, self._allocator = vk, queue, allocator
-        self._pipelines, self._limit, self._steps = pipelines, limit, steps
-        self._blocks = {block for step in steps for block in _blocks_of(step)}
-        self._logs = ReplayLogs(vk, queue, allocator)
-        self._constants: Block | None = None
-        self._sets: dict[tuple[Layout, tuple[Binding, ...]], Handle] = {}
-        self._descriptors: dict[int, Handle] = {}
-        self._commands: Commands | None = None
-        self._evictions = pipelines.evictions
-        self._flights: deque[tuple[Ticket, int]] = deque()
-        """Submissions that may not have ended, with their counts of passes."""
-        try:
-            self._describe({k: step for k, step in enumerate(steps) if isinstance(step, Dispatch)})
-            self._commands = self._record()
-        except BaseException:
-            self._free()
-            raise
-        self._room = min(max(2, MAX_SNAPSHOT_BYTES // (self._logs.nbytes or 1)), 2 * MAX_PASSES)
-        """How many passes may be in flight, if they have logs."""
+    """For one thread at a time. The blocks of its work must stay allocated while it may run."""
 
-    def _describe(self, steps: dict[int, Dispatch]) -> None:
-        """Equal constants are stored once, so that equal launches share a descriptor set."""
-        given = {
-            index: (step.scalars, *with_addresses(step.program, step.arrays))
-            for index, step in steps.items()
-        }
-        offsets: dict[bytes, int] = {}
-        end = 0
-        for data in itertools.chain.from_iterable(given.values()):
-            if isinstance(data, bytes) and data not in offsets:
-                offsets[data] = end
-                end += align_up(len(data) or 1, MIN_BLOCK)
-        block = self._constants = self._allocator.allocate(Kind.MAPPED, end)
-        assert block.view is not None
-        self._blocks.add(block)
-        places: dict[bytes, Binding] = {}
-        for data, at in offsets.items():
-            block.view[at : at + len(data)] = data
-            places[data] = (block, at, align_up(len(data) or 1, 16))
-        logs = self._logs.allot({index: step.program for index, step in steps.items()})
-        for index, step in steps.items():
-            layout = self._pipelines.get(step.program).layout
-            bindings = [places[b] if isinstance(b, bytes) else b for b in given[index]]
-            key = (layout, (*bindings, *logs[index]))
-            if key not in self._sets:
-                ranges = [(b.slab.buffer, b.offset + at, size) for b, at, size in key[1]]
-                self._sets[key] = layout.describe(ranges)
-            self._descriptors[index] = self._sets[key]
+    def __init__(self, stream: Stream, works: Sequence[Work]) -> None:
+        self._stream, self._works, self._whole = stream, works, Work.joined(works)
+        self._list: RepeatedList | None = None
+        self._started: deque[tuple[Task, int]] = deque()
+        """The tasks that run `_list` and may not have ended, with their counts of passes."""
 
-    def _record(self) -> Commands:
-        with self._queue.recording(repeated=True) as commands:
-            self._record_waves(commands)
-        return commands
+    def encode(self) -> RepeatedList:
+        """Make the command list for repeated passes now, if that has not been done."""
+        stream = self._stream
+        if self._list is None:
+            with stream.lock:
+                commands = self._whole.commands
+                self._list = stream.retry_after_trim(RepeatedList, stream.resources, commands)
+        return self._list
 
-    def _record_waves(self, commands: Commands) -> None:
-        queue, steps = self._queue, self._steps
-        self._logs.record_reset(commands)
-        state: dict[str, object] = {}
-        had_zero = False
-        for number, wave in enumerate(waves(steps)):
-            has_zero = any(isinstance(steps[index], Zero) for index in wave)
-            if number:
-                (queue.barrier if has_zero or had_zero else queue.compute_barrier)(commands)
-            had_zero = has_zero
-            for index in wave:
-                step = steps[index]
-                if isinstance(step, Zero):
-                    queue.zero(commands, *step.target)
-                else:
-                    self._dispatch(commands, step, self._descriptors[index], state)
+    def start(self, times: int, new_task: Callable[[Work], Task], span: Span | None) -> int:
+        """Start at least one of `times` passes, and say how many. A pass starts whole or not at all.
 
-    def _dispatch(
-        self, commands: Commands, step: Dispatch, descriptors: Handle, state: dict[str, object]
-    ) -> None:
-        """`state` is what is bound. Binding it again would cost the device time at every pass."""
-        lib, buffer, pipeline = self._vk.lib, commands.buffer, self._pipelines.get(step.program)
-        layout = pipeline.layout.handle
-        if state.get("pipeline") is not pipeline:
-            lib.vkCmdBindPipeline(buffer, COMPUTE_BIND_POINT, pipeline.handle)
-            state.clear()
-        if state.get("descriptors") is not descriptors:
-            lib.vkCmdBindDescriptorSets(
-                buffer, COMPUTE_BIND_POINT, layout, 0, 1, [descriptors], 0, self._vk.null
-            )
-        for k, (constants, count) in enumerate(dispatches(step.program, step.extent, self._limit)):
-            if k:
-                self._queue.compute_barrier(commands)  # the pieces share the logs
-            if state.get("constants") != constants:
-                lib.vkCmdPushConstants(
-                    buffer, layout, COMPUTE_STAGE, 0, PUSH_CONSTANT_BYTES, constants
-                )
-            lib.vkCmdDispatch(buffer, *count)
-            state.update(pipeline=pipeline, descriptors=descriptors, constants=constants)
+        `new_task` makes the tasks that run them, which are one or more.
+        """
+        stream, whole = self._stream, self._whole
+        if (seconds := whole.seconds) > MAX_PASS_SECONDS:
+            stream.poll()  # an earlier pass may have been timed by now
+            seconds = whole.seconds
+        if seconds > MAX_PASS_SECONDS:
+            stream.enqueue_apart([new_task(piece) for piece in self._pieces()], span)
+            return 1
+        if not whole.commands or (times == 1 and len(whole.commands) <= MAX_BATCHED_COMMANDS):
+            stream.enqueue(new_task(whole), span)
+            return times
+        repeated = self.encode()
+        passes = min(times, MAX_PASSES, max(1, int(BUDGET_SECONDS / seconds)))
+        passes = self._wait_for_snapshots(passes, repeated.log_bytes)
+        task = new_task(whole)
+        self._started.append((task, passes))
+        stream.enqueue_passes(task, repeated, passes, span)
+        return passes
 
-    def make_room(self, times: int) -> int:
-        """Wait until some of `times` passes can be submitted, and say how many."""
-        count, flights = min(times, MAX_PASSES, self._room // 2), self._flights
-        while flights and flights[0][0].done:
-            flights.popleft()
-        while self._logs.nbytes and count + sum(passes for _, passes in flights) > self._room:
-            self._queue.wait(flights[0][0])
-            flights.popleft()
-        self._queue.make_room()
-        return count
+    def _pieces(self) -> list[Work]:
+        """Cut a pass into pieces that fit the budget.
 
-    def submit(self, count: int, report: Report, send: Send) -> Ticket:
-        if self._commands is not None and self._evictions != self._pipelines.evictions:
-            stale, self._commands = self._commands, None
-            self._queue.recycle(stale)  # evicting waited for all work, so it is idle
-        if self._commands is None:
-            self._commands, self._evictions = self._record(), self._pipelines.evictions
-        snapshots = self._logs.take(count) if self._logs.nbytes else []
-        parts = [part for s in snapshots for part in (self._commands, s.commands)]
-        put_back = partial(self._logs.put_back, snapshots)
-        ending = partial(self._end, snapshots, report)
-        ticket = send(parts or [self._commands] * count, self._blocks, put_back, ending)
-        self._flights.append((ticket, count))
-        return ticket
+        Work that has not been timed is a piece by itself, unless there is so much of it that the
+        stream could not hold the pieces.
+        """
+        untimed_seconds = BUDGET_SECONDS / -(-len(self._works) // MAX_UNFINISHED)
+        pieces: list[list[Work]] = []
+        room = 0.0
+        for work in self._works:
+            seconds = work.seconds if work.is_timed else untimed_seconds
+            if not pieces or seconds > room:
+                pieces.append([])
+                room = BUDGET_SECONDS
+            pieces[-1].append(work)
+            room -= seconds
+        return [Work.joined(piece) for piece in pieces]
 
-    def _end(self, snapshots: list[Snapshot], report: Report, loss: Exception | None) -> None:
-        report(*(self._logs.read(snapshots) if loss is None else (loss, "")))
+    def _wait_for_snapshots(self, passes: int, log_bytes: int) -> int:
+        """Wait until the logs of some of `passes` fit beside those in flight, and say how many."""
+        started = self._started
+        while started and (started[0][0].ticket is None or started[0][0].ticket.done):
+            started.popleft()
+        if not log_bytes:
+            return passes
+        room = min(max(2, MAX_SNAPSHOT_BYTES // log_bytes), 2 * MAX_PASSES)
+        passes = min(passes, room // 2)
+        while passes + sum(count for _, count in started) > room:
+            if ticket := started[0][0].ticket:
+                self._stream.wait(ticket)
+            started.popleft()
+        return passes
 
     def close(self) -> None:
-        """Free it once its passes have ended."""
-        last = self._constants and self._constants.last_use
-        if last and not last.done:
-            last.actions.insert(0, self._free)  # after its snapshots have been put back
-        else:
-            self._free()
-
-    def _free(self) -> None:
-        commands, constants, sets = self._commands, self._constants, self._sets
-        self._commands, self._constants, self._sets = None, None, {}
-        if commands is not None:
-            self._queue.recycle(commands)
-        if constants is not None:
-            self._allocator.free(constants)
-        for (layout, _), descriptors in sets.items():
-            layout.recycle(descriptors)
-        self._logs.close()
-
-
-def _blocks_of(step: Work) -> list[Block]:
-    """Even an array that a kernel never touches must outlive the descriptors that name it."""
-    bindings = (step.target,) if isinstance(step, Zero) else step.arrays
-    return [binding[0] for binding in bindings if not isinstance(binding, bytes)]
+        """Free the command list once its passes have ended."""
+        stream, repeated, self._list = self._stream, self._list, None
+        if repeated is None or stream.refusal:
+            return
+        with stream.lock:
+            tickets = [task.ticket for task, _ in self._started if task.ticket]
+            if tickets and not tickets[-1].done:
+                tickets[-1].cleanups.append(repeated.close)
+            else:
+                repeated.close()

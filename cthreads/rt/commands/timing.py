@@ -1,21 +1,18 @@
-"""Device timestamps around submissions. A device has a timeline only while someone is profiling.
+"""Device timestamps around submissions, for estimates of duration and for profiles.
 
-Recorded command buffers stay as they are: a submission goes between two small ones, which each
-write a timestamp. The caller holds the device's lock, except for `Timeline.open`.
+Command lists stay as they are: a timed submission goes between two small command buffers, which
+each write a timestamp. The caller holds the device's lock, except for `Timeline.open`.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
-from cthreads.errors import CThreadsGPUError
+from cthreads.rt.commands.buffers import CommandBuffer, CommandBuffers
 from cthreads.rt.driver.adapters import DeviceInfo
-from cthreads.rt.memory.allocator import Block
-from cthreads.rt.queue import Commands, Ending, Queue, Ticket
 from cthreads.rt.driver.vk import Handle, Vulkan
 
 _TIMESTAMP_QUERY = 2
@@ -24,22 +21,12 @@ _BOTTOM_OF_PIPE = 0x2000
 _WAIT_FOR_64_BITS = 0x3
 
 
-@dataclass(eq=False, slots=True)
-class Span:
-    """One kernel, graph, transfer or fill. Times are in seconds."""
+class Bracket(NamedTuple):
+    """The command buffers that go before and after a timed submission."""
 
-    timeline: Timeline
-    kind: str
-    name: str
-    nbytes: int
-    source: int | None
-    """Tells apart the host objects that transfers of one name come from."""
-    began: float
-    """On the host's clock, `time.perf_counter`."""
-    host_seconds: float = 0.0
-    """How long a transfer kept its caller."""
-    intervals: list[tuple[float, float]] = field(default_factory=list)
-    """The start, on the device's clock, and the length of each submission that has ended."""
+    queries: Handle
+    before: CommandBuffer
+    after: CommandBuffer
 
 
 class Clock:
@@ -57,88 +44,87 @@ class Clock:
         return self._ticks * self._tick, ((second - first) & self._mask) * self._tick
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class _Bracket:
-    queries: Handle
-    before: Commands
-    after: Commands
-
-
 class Stopwatch:
     """Times submissions. It keeps its queries until the device closes."""
 
-    def __init__(self, vk: Vulkan, device: Handle, queue: Queue) -> None:
-        self._vk, self._device, self._queue = vk, device, queue
+    def __init__(
+        self, vk: Vulkan, device: Handle, info: DeviceInfo, buffers: CommandBuffers
+    ) -> None:
+        self._vk, self._device, self._buffers = vk, device, buffers
+        self._clock = Clock(info.timestamp_period, info.timestamp_bits)
         self._pools: list[Handle] = []
-        self._spare: list[_Bracket] = []
+        self._spare: list[Bracket] = []
         self._ticks = vk.ffi.new("uint64_t[2]")
 
-    def submit(
-        self,
-        parts: Sequence[Commands],
-        uses: Iterable[Block],
-        release: Callable[[], None],
-        ending: Ending | None,
-        span: Span,
-    ) -> Ticket:
-        """As `Queue.submit`."""
-        try:
-            bracket = self._spare.pop() if self._spare else self._new_bracket()
-        except CThreadsGPUError:
-            release()
-            raise
+    def take(self) -> Bracket:
+        """A bracket that is ready to submit. It goes back through `put_back`."""
+        return self._spare.pop() if self._spare else self._new_bracket()
 
-        def release_all() -> None:
-            self._spare.append(bracket)
-            release()
+    def put_back(self, bracket: Bracket) -> None:
+        self._spare.append(bracket)
 
-        commands = self._queue.chain([bracket.before, *parts, bracket.after])
-        submitted = time.perf_counter()
-        ticket = span.timeline.last = self._queue.submit(commands, uses, release_all, ending)
-        ticket.actions.append(partial(self._read, bracket, span, submitted))
-        return ticket
-
-    def _read(self, bracket: _Bracket, span: Span, submitted: float) -> None:
-        timeline, ticks, read = span.timeline, self._ticks, self._vk.lib.vkGetQueryPoolResults
+    def read(self, bracket: Bracket) -> tuple[float, float] | None:
+        """The start and the length, in seconds, of a submission that has ended."""
+        ticks, read = self._ticks, self._vk.lib.vkGetQueryPoolResults
         if read(self._device, bracket.queries, 0, 2, 16, ticks, 8, _WAIT_FOR_64_BITS) < 0:
-            return  # a gap in a profile is no reason to fail the work
-        start, seconds = timeline.clock.interval(ticks[0], ticks[1])
-        span.intervals.append((start, seconds))
-        timeline.offset = max(timeline.offset, submitted - start)
+            return None  # a missing time is no reason to fail the work
+        return self._clock.interval(ticks[0], ticks[1])
 
-    def _new_bracket(self) -> _Bracket:
-        vk, halves = self._vk, []
+    def _new_bracket(self) -> Bracket:
+        vk = self._vk
         queries = vk.create("QueryPool", self._device, queryType=_TIMESTAMP_QUERY, queryCount=2)
         with ExitStack() as undo:
             undo.callback(vk.destroy, "QueryPool", self._device, queries)
-            for query in range(2):
-                with self._queue.recording(fenced=False) as commands:
-                    if not query:
-                        vk.lib.vkCmdResetQueryPool(commands.buffer, queries, 0, 2)
-                    vk.lib.vkCmdWriteTimestamp(commands.buffer, _BOTTOM_OF_PIPE, queries, query)
-                undo.callback(self._queue.recycle, commands)
-                halves.append(commands)
+            before = self._buffers.record(partial(self._encode, queries, 0))
+            undo.callback(self._buffers.recycle, before)
+            after = self._buffers.record(partial(self._encode, queries, 1))
             undo.pop_all()
         self._pools.append(queries)
-        return _Bracket(queries, *halves)
+        return Bracket(queries, before, after)
+
+    def _encode(self, queries: Handle, query: int, buffer: Handle) -> None:
+        if query == 0:
+            self._vk.lib.vkCmdResetQueryPool(buffer, queries, 0, 2)
+        self._vk.lib.vkCmdWriteTimestamp(buffer, _BOTTOM_OF_PIPE, queries, query)
 
     def close(self) -> None:
         for queries in self._pools:
             self._vk.destroy("QueryPool", self._device, queries)
 
 
-class Timeline:
-    """What a device has been asked to do, in order."""
+class Span:
+    """One kernel, graph, transfer or fill in a profile. Times are in seconds."""
 
-    def __init__(self, info: DeviceInfo) -> None:
+    __slots__ = (
+        *("began", "clock_offset", "host_seconds", "intervals"),
+        *("kind", "name", "nbytes", "source"),
+    )
+
+    def __init__(self, kind: str, name: str, nbytes: int, source: int | None) -> None:
+        self.kind, self.name, self.nbytes = kind, name, nbytes
+        self.source = source
+        """Tells apart the host objects that transfers of one name come from."""
+        self.began = time.perf_counter()
+        self.host_seconds = 0.0
+        """How long a transfer kept its caller."""
+        self.intervals: list[tuple[float, float]] = []
+        """The start, on the device's clock, and the length of each submission that has ended."""
+        self.clock_offset = -float("inf")
+        """The least device-to-host clock offset at which none starts before it was submitted."""
+
+    def add(self, interval: tuple[float, float], submitted: float) -> None:
+        self.intervals.append(interval)
+        self.clock_offset = max(self.clock_offset, submitted - interval[0])
+
+
+class Timeline:
+    """What a device has been asked to do, in order. It has one only while it is being profiled."""
+
+    def __init__(self) -> None:
         self.spans: list[Span] = []
-        self.clock = Clock(info.timestamp_period, info.timestamp_bits)
-        self.offset = 0.0
-        """From the device's clock to the host's: the least by which nothing precedes its cause."""
-        self.last: Ticket | None = None
         self.users = 0
 
     def open(self, kind: str, name: str, nbytes: int = 0, source: int | None = None) -> Span:
-        span = Span(self, kind, name, nbytes, source, time.perf_counter())
+        span = Span(kind, name, nbytes, source)
         self.spans.append(span)
         return span

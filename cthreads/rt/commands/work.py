@@ -1,64 +1,169 @@
-"""Sorting a sequence of work into waves, with a barrier between waves and none inside one.
+"""What a device can be asked to do.
 
-Two steps conflict if one writes bytes that the other uses. A step goes in the wave after the last
-earlier step that it conflicts with, so the waves are as few as the longest chain of conflicts:
-
-    a = f(x); b = f(a); c = f(x); d = f(c)    becomes    a, c | b, d
+A command is a dispatch, a fill or a copy. Commands compare by value, so that equal ones find the
+same command list. `Work` is some commands and how long they take, and a `Task` is one run of it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from cthreads.abi import Extent, Program
+from cthreads.abi import Extent
 from cthreads.rt.memory.allocator import Block
-from cthreads.rt.recordings import Binding
+from cthreads.rt.memory.ticket import Ticket
+from cthreads.rt.pipelines.cache import Executable
+
+Binding = tuple[Block, int, int]
+"""A block, an offset into it and a size."""
+Use = tuple[Binding, bool]
+"""A range that a command touches, and whether it writes it."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Dispatch:
-    """A program that `check_program` has passed, on a grid of whole blocks."""
+class Dispatch(NamedTuple):
+    """Runs a program on a grid of whole blocks."""
 
-    program: Program
-    scalars: bytes
+    executable: Executable
     arrays: tuple[Binding | bytes, ...]
-    """One that it only reads may be given as its contents."""
+    """An array that it only reads may be given as its contents."""
     extent: Extent
+    scalars: bytes | None
+    """None if each task brings its own."""
 
-    def uses(self) -> Iterator[tuple[Binding, bool]]:
-        """Each range that it touches, and whether it writes it."""
-        for binding, access in zip(self.arrays, self.program.accesses, strict=True):
-            if (access.reads or access.writes) and not isinstance(binding, bytes):
-                yield binding, access.writes
+    def uses(self) -> Iterable[Use]:
+        return [
+            (array, access.writes)
+            for array, access in zip(self.arrays, self.executable.program.accesses, strict=True)
+            if (access.reads or access.writes) and not isinstance(array, bytes)
+        ]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Zero:
+class Fill(NamedTuple):
+    """Writes zeros."""
+
     target: Binding
 
-    def uses(self) -> Iterator[tuple[Binding, bool]]:
-        yield self.target, True
+    def uses(self) -> Iterable[Use]:
+        return [(self.target, True)]
 
 
-Work = Dispatch | Zero
+class Copy(NamedTuple):
+    source: Binding
+    target: Binding
+
+    def uses(self) -> Iterable[Use]:
+        return [(self.source, False), (self.target, True)]
 
 
-def waves(steps: Sequence[Work]) -> list[list[int]]:
-    """The indices of the steps in each wave, in order."""
+Command = Dispatch | Fill | Copy
+
+
+class Duration:
+    """How long the commands of one kind and size take, going by those that have been timed."""
+
+    __slots__ = ("seconds",)
+
+    def __init__(self) -> None:
+        self.seconds = math.inf
+        """An upper bound, and so infinite until one has been timed."""
+
+
+Durations = Sequence[tuple[Duration, int]]
+"""Each duration, with the number of commands that take it."""
+
+
+def revise(durations: Durations, measured: float) -> None:
+    """Correct the estimates of commands that took `measured` seconds in all."""
+    expected = sum(duration.seconds * count for duration, count in durations)
+    for duration, count in durations:
+        if 0 < expected < measured:  # any of them may be the one that has grown
+            duration.seconds *= measured / expected
+        else:
+            duration.seconds = min(duration.seconds, max(measured, 1e-9) / count)
+
+
+class Work:
+    """Commands that take effect in order. They always go into one submission."""
+
+    __slots__ = ("blocks", "commands", "durations")
+
+    def __init__(
+        self, commands: tuple[Command, ...], blocks: Sequence[Block], durations: Durations
+    ) -> None:
+        self.commands, self.durations = commands, durations
+        self.blocks = blocks
+        """All that the commands name, even untouched: they must outlive their descriptors."""
+
+    @staticmethod
+    def joined(works: Sequence[Work]) -> Work:
+        commands = tuple(command for work in works for command in work.commands)
+        blocks = list({block for work in works for block in work.blocks})
+        return Work(commands, blocks, Work.count_durations(works))
+
+    @staticmethod
+    def count_durations(works: Sequence[Work]) -> Durations:
+        counts: dict[Duration, int] = {}
+        for work in works:
+            for duration, count in work.durations:
+                counts[duration] = counts.get(duration, 0) + count
+        return list(counts.items())
+
+    @property
+    def seconds(self) -> float:
+        return sum([duration.seconds * count for duration, count in self.durations])
+
+    @property
+    def is_timed(self) -> bool:
+        return self.seconds < math.inf
+
+
+class Task:
+    """One run of some work. A subclass overrides `finish` to learn how it went."""
+
+    __slots__ = ("fault", "printed", "scalars", "ticket", "work")
+
+    def __init__(self, work: Work, scalars: bytes | None = None) -> None:
+        self.work = work
+        self.scalars = scalars
+        """For work that is one dispatch without scalars of its own."""
+        self.ticket: Ticket | None = None
+        """It has one from the moment at which it is certain to run."""
+        self.fault: Exception | None = None
+        self.printed = ""
+
+    def finish(self) -> None:
+        """Called once the task is seen to have ended, after those of all earlier tasks.
+
+        It may run on any thread, and must not wait for a lock. After Ctrl-C it may run again.
+        """
+
+
+def waves(commands: Sequence[Command]) -> list[list[int]]:
+    """Sort commands into waves, which need a barrier between them and none inside.
+
+    Two commands conflict if one writes bytes that the other uses. A command goes in the wave after
+    the last earlier one that it conflicts with, so the waves are as few as the longest chain:
+
+        a = f(x); b = f(a); c = f(x); d = f(c)    becomes    a, c | b, d
+    """
+    if len(commands) == 1:
+        return [[0]]
     result: list[list[int]] = []
     # For each range of a block, the first wave that may read it and the first that may write it.
-    free: dict[Block, dict[tuple[int, int], tuple[int, int]]] = {}
-    for index, step in enumerate(steps):
-        uses, wave = list(step.uses()), 0
+    ranges: dict[Block, dict[tuple[int, int], tuple[int, int]]] = {}
+    for index, command in enumerate(commands):
+        uses, wave = command.uses(), 0
         for (block, start, size), writes in uses:
-            for (low, high), earliest in free.setdefault(block, {}).items():
-                if low < start + size and start < high:
-                    wave = max(wave, earliest[writes])
+            end = start + size
+            for (low, high), (to_read, to_write) in ranges.setdefault(block, {}).items():
+                if low < end and start < high:
+                    earliest = to_write if writes else to_read
+                    wave = earliest if earliest > wave else wave
         for (block, start, size), writes in uses:
-            to_read, to_write = free[block].get((start, start + size), (0, 0))
-            to_read = wave + 1 if writes else to_read
-            free[block][start, start + size] = (to_read, max(to_write, wave + 1))
+            span = (start, start + size)
+            to_read, to_write = ranges[block].get(span, (0, 0))
+            ranges[block][span] = (wave + 1 if writes else to_read, max(to_write, wave + 1))
         if wave == len(result):
             result.append([])
         result[wave].append(index)

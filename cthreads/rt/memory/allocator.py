@@ -1,7 +1,7 @@
 """Sub-allocated buffer memory.
 
 A slab is one Vulkan allocation and one buffer, cut into blocks of one size. A freed block is the
-next to be handed out, so a repeated launch finds the same blocks and reuses its recording.
+next to be handed out, so a repeated launch finds the same blocks and reuses its command list.
 """
 
 from __future__ import annotations
@@ -11,15 +11,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cthreads.abi import align_up
 from cthreads.errors import VulkanOutOfMemory
 from cthreads.rt.driver.adapters import Adapter, memory_properties
 from cthreads.rt.driver.vk import Handle, Vulkan
-
-if TYPE_CHECKING:
-    from cthreads.rt.queue import Ticket
+from cthreads.rt.memory.ticket import Ticket
 
 MIN_BLOCK = 256
 """No device asks for a stricter alignment of bindings."""
@@ -61,6 +58,8 @@ class Slab:
     """Whether the host reads it as fast as its own memory."""
     spare: list[Block]
     """The free list that its blocks return to."""
+    buffer_bits: int = 0
+    """`buffer` as a number, for packing into descriptors."""
     used: int = 0
     address: int = 0
     """On the device, if a block of it may be past the limit of a binding."""
@@ -134,12 +133,6 @@ class Allocator:
         slab.used += 1
         return block
 
-    def lend(self, kind: Kind, size: int, undo: ExitStack) -> Block:
-        """A block that `undo` frees."""
-        block = self.allocate(kind, size)
-        undo.callback(self.free, block)
-        return block
-
     def free(self, block: Block) -> None:
         slab = block.slab
         slab.spare.append(block)
@@ -153,9 +146,9 @@ class Allocator:
         """Free a block when `ticket` ends, unless `take_busy` has handed it out by then."""
         if block.view is None:
             self._busy[block] = ticket
-            ticket.actions.append(partial(self._free_busy, block, ticket))
+            ticket.cleanups.append(partial(self._free_busy, block, ticket))
         else:
-            ticket.actions.append(partial(self._free_owed, block, len(block.view)))
+            ticket.cleanups.append(partial(self._free_owed, block, len(block.view)))
             self.owed += len(block.view)
 
     def _free_owed(self, block: Block, size: int) -> None:
@@ -221,7 +214,7 @@ class Allocator:
             size = min(max(16 * each, 256 << 10), 4 * MAX_SHARED_BLOCK)
             count = size // each
         is_addressed = self._info.max_binding_bytes < min(each, self._info.max_array_bytes)
-        usage = STORAGE_AND_TRANSFER | _ADDRESSED_BUFFER * is_addressed
+        usage = STORAGE_AND_TRANSFER | (_ADDRESSED_BUFFER if is_addressed else 0)
         buffer = vk.create("Buffer", device, size=size, usage=usage)
         with ExitStack() as undo:
             undo.callback(vk.destroy, "Buffer", device, buffer)
@@ -236,6 +229,7 @@ class Allocator:
             undo.pop_all()
         spare = self._spare.setdefault((kind, each), [])
         slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare)
+        slab.buffer_bits = int(vk.ffi.cast("uint64_t", buffer))
         if view is not None and not flags & _COHERENT:
             slab.invalidate = partial(self._invalidate, memory)
         if is_addressed:

@@ -1,160 +1,111 @@
-"""The one owner of pipelines, layouts and descriptor sets."""
+"""Pipelines: SPIR-V that the driver has compiled, kept for as long as a program uses it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import struct
+from threading import RLock
+from weakref import WeakSet
 
-from cthreads.abi import PUSH_CONSTANT_BYTES, Program
-from cthreads.rt import statistics
+from cthreads.abi import Program, addressed_arrays, scalar_slots
 from cthreads.rt.driver.adapters import DeviceInfo
-from cthreads.rt.pipelines.store import PipelineStore
 from cthreads.rt.driver.vk import COMPUTE_STAGE, SUCCESS, Handle, Vulkan
+from cthreads.rt.pipelines import statistics
+from cthreads.rt.pipelines.descriptors import DescriptorLayout
+from cthreads.rt.pipelines.store import PipelineStore
 
-_STORAGE_BUFFER = 7
+MAX_PIPELINES = 512
+"""Past this many, the oldest of those that nothing uses are destroyed."""
+
 _FULL_SUBGROUPS = 0x2
-_SETS_PER_POOL = 32
+_LOOP_MERGE = struct.pack("<HH", 246, 4)
+"""The first word of an `OpLoopMerge`: its opcode and its length."""
 
 
-class Layout:
-    """A set of storage buffers at the given binding numbers. Its descriptor sets are reused."""
-
-    def __init__(self, vk: Vulkan, device: Handle, numbers: tuple[int, ...]) -> None:
-        self._vk, self._device, self._count = vk, device, len(numbers)
-        each = {"descriptorType": _STORAGE_BUFFER, "descriptorCount": 1}
-        self._set_layout = vk.create(
-            "DescriptorSetLayout",
-            device,
-            bindingCount=len(numbers),
-            pBindings=[{"binding": n, "stageFlags": COMPUTE_STAGE, **each} for n in numbers],
-        )
-        try:
-            self.handle = vk.create(
-                "PipelineLayout",
-                device,
-                setLayoutCount=1,
-                pSetLayouts=[self._set_layout],
-                pushConstantRangeCount=1,
-                pPushConstantRanges=[{"stageFlags": COMPUTE_STAGE, "size": PUSH_CONSTANT_BYTES}],
-            )
-        except BaseException:
-            vk.destroy("DescriptorSetLayout", device, self._set_layout)
-            raise
-        self._ranges = vk.ffi.new("VkDescriptorBufferInfo[]", len(numbers))
-        writes = [
-            vk.struct("WriteDescriptorSet", dstBinding=n, pBufferInfo=self._ranges + k, **each)
-            for k, n in enumerate(numbers)
-        ]
-        self._writes = vk.ffi.new("VkWriteDescriptorSet[]", [write[0] for write in writes])
-        self._pools: list[Handle] = []
-        self._spare: list[Handle] = []
-
-    def describe(self, ranges: list[tuple[Handle, int, int]]) -> Handle:
-        """A descriptor set of these buffers, offsets and sizes. It goes back through `recycle`."""
-        if not self._spare:
-            self._grow()
-        descriptors = self._spare.pop()
-        self._ranges[0 : self._count] = ranges
-        for write in self._writes:
-            write.dstSet = descriptors
-        vk = self._vk
-        vk.lib.vkUpdateDescriptorSets(self._device, self._count, self._writes, 0, vk.null)
-        return descriptors
-
-    def recycle(self, descriptors: Handle) -> None:
-        self._spare.append(descriptors)
-
-    def _grow(self) -> None:
-        vk = self._vk
-        sizes = [{"type": _STORAGE_BUFFER, "descriptorCount": _SETS_PER_POOL * self._count}]
-        pool = vk.create(
-            "DescriptorPool",
-            self._device,
-            maxSets=_SETS_PER_POOL,
-            poolSizeCount=1,
-            pPoolSizes=sizes,
-        )
-        info = vk.struct(
-            "DescriptorSetAllocateInfo",
-            descriptorPool=pool,
-            descriptorSetCount=_SETS_PER_POOL,
-            pSetLayouts=[self._set_layout] * _SETS_PER_POOL,
-        )
-        sets = vk.ffi.new("VkDescriptorSet[]", _SETS_PER_POOL)
-        try:
-            vk.call("vkAllocateDescriptorSets", self._device, info, sets)
-        except BaseException:
-            vk.destroy("DescriptorPool", self._device, pool)
-            raise
-        self._pools.append(pool)
-        self._spare.extend(sets)
-
-    def close(self) -> None:
-        for pool in self._pools:
-            self._vk.destroy("DescriptorPool", self._device, pool)
-        self._vk.destroy("PipelineLayout", self._device, self.handle)
-        self._vk.destroy("DescriptorSetLayout", self._device, self._set_layout)
-
-
-@dataclass(frozen=True)
 class Pipeline:
-    handle: Handle
-    layout: Layout
+    def __init__(self, handle: Handle, layout: DescriptorLayout) -> None:
+        self.handle, self.layout = handle, layout
+        self.users: WeakSet[Executable] = WeakSet()
+
+
+class Executable:
+    """A program with its pipeline, ready to be dispatched on one device."""
+
+    def __init__(self, program: Program, pipeline: Pipeline) -> None:
+        self.program, self.pipeline = program, pipeline
+        self.can_fault, self.can_print = program.can_fault, program.can_print
+        self.addressed = addressed_arrays(program.signature)
+        """The arrays that are too large to bind, and that are passed by their address."""
+        slots = scalar_slots(program.signature)
+        self.scalar_bytes = slots[-1].offset + slots[-1].stored.size if slots else 0
+        self.may_loop = _LOOP_MERGE in program.spirv
 
 
 def binding_numbers(program: Program) -> tuple[int, ...]:
     """The bindings that a program has: scalars, arrays, and whichever logs it writes."""
-    logs = len(program.accesses) + 1
-    return (*range(logs), *[logs] * program.can_fault, *[logs + 1] * program.can_print)
+    fault_log = len(program.accesses) + 1
+    numbers = list(range(fault_log))
+    if program.can_fault:
+        numbers.append(fault_log)
+    if program.can_print:
+        numbers.append(fault_log + 1)
+    return tuple(numbers)
 
 
 class Pipelines:
-    """The caller holds the device's lock."""
+    """The pipelines of one device. It takes the device's lock, but not while it compiles."""
 
-    def __init__(self, vk: Vulkan, device: Handle, store: PipelineStore, info: DeviceInfo) -> None:
-        self._vk, self._device, self._store, self._info = vk, device, store, info
-        self._layouts: dict[tuple[int, ...], Layout] = {}
+    def __init__(
+        self, vk: Vulkan, device: Handle, lock: RLock, store: PipelineStore, info: DeviceInfo
+    ) -> None:
+        self._vk, self._device, self._lock, self._store, self._info = vk, device, lock, store, info
+        self._layouts: dict[tuple[int, ...], DescriptorLayout] = {}
         self._pipelines: dict[tuple[bytes, tuple[int, ...]], Pipeline] = {}
-        self.evictions = 0
-        """A command buffer recorded before this last changed may name a destroyed pipeline."""
 
     def __len__(self) -> int:
         return len(self._pipelines)
 
-    def get(self, program: Program) -> Pipeline:
+    def load(self, program: Program) -> Executable:
         numbers = binding_numbers(program)
         key = (program.spirv, numbers)
-        if (pipeline := self._pipelines.get(key)) is None:
+        with self._lock:
+            if key in self._pipelines:
+                return _user_of(self._pipelines[key], program)
             if numbers not in self._layouts:
-                self._layouts[numbers] = Layout(self._vk, self._device, numbers)
-            layout = self._layouts[numbers]
-            pipeline = Pipeline(self._compile(program, layout), layout)
-        else:
-            del self._pipelines[key]  # it moves to the end
-        self._pipelines[key] = pipeline
-        return pipeline
+                self._layouts[numbers] = DescriptorLayout(self._vk, self._device, numbers)
+        layout = self._layouts[numbers]
+        compiled = Pipeline(self._compile(program, layout), layout)
+        with self._lock:
+            self._destroy_unused()
+            pipeline = self._pipelines.setdefault(key, compiled)
+            if pipeline is not compiled:  # another thread compiled the same module meanwhile
+                self._vk.destroy("Pipeline", self._device, compiled.handle)
+            return _user_of(pipeline, program)
 
     def statistics(self, program: Program) -> dict[str, int | float]:
-        """From a pipeline of its own, since asking for them may slow a driver's compiler."""
+        """What the driver says of its code. Asking may slow it, so this compiles a second time."""
+        layout = self.load(program).pipeline.layout
         if statistics.FEATURE not in self._info.features:
             return {}
-        handle = self._compile(program, self.get(program).layout, statistics.CAPTURE_STATISTICS)
+        handle = self._compile(program, layout, statistics.CAPTURE_STATISTICS)
         try:
             return statistics.statistics_of(self._vk, self._device, handle)
         finally:
             self._vk.destroy("Pipeline", self._device, handle)
 
-    def shrink(self, keep: int) -> None:
-        """Destroy all but the latest pipelines. No recording may be left that uses them."""
-        self.evictions += 1
-        for key in list(self._pipelines)[: max(0, len(self._pipelines) - keep)]:
-            self._vk.destroy("Pipeline", self._device, self._pipelines.pop(key).handle)
+    def _destroy_unused(self) -> None:
+        """A command list holds its executables, so an unused pipeline is in none."""
+        if len(self._pipelines) >= MAX_PIPELINES:
+            unused = [key for key, pipeline in self._pipelines.items() if not pipeline.users]
+            for key in unused[: len(self._pipelines) - MAX_PIPELINES // 2]:
+                self._vk.destroy("Pipeline", self._device, self._pipelines.pop(key).handle)
 
     def close(self) -> None:
-        self.shrink(0)
+        while self._pipelines:
+            self._vk.destroy("Pipeline", self._device, self._pipelines.popitem()[1].handle)
         for layout in self._layouts.values():
             layout.close()
 
-    def _compile(self, program: Program, layout: Layout, flags: int = 0) -> Handle:
+    def _compile(self, program: Program, layout: DescriptorLayout, flags: int = 0) -> Handle:
         vk, device, spirv = self._vk, self._device, program.spirv
         stored = b"" if flags else self._store.load(spirv)
         words = vk.ffi.from_buffer("uint32_t[]", bytearray(spirv))
@@ -166,7 +117,7 @@ class Pipelines:
             stage = vk.struct(
                 "PipelineShaderStageCreateInfo",
                 pNext=self._subgroup_size(program),
-                flags=_FULL_SUBGROUPS * self._has_full_subgroups(program),
+                flags=_FULL_SUBGROUPS if self._has_full_subgroups(program) else 0,
                 stage=COMPUTE_STAGE,
                 module=module,
                 pName=b"main",
@@ -207,3 +158,9 @@ class Pipelines:
         data = bytearray(size[0])
         is_whole = read(self._device, cache, size, vk.ffi.from_buffer(data)) == SUCCESS
         return bytes(data[: size[0]]) if is_whole else b""
+
+
+def _user_of(pipeline: Pipeline, program: Program) -> Executable:
+    executable = Executable(program, pipeline)
+    pipeline.users.add(executable)
+    return executable

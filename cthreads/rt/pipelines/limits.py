@@ -14,7 +14,7 @@ from cthreads.abi import (
 )
 from cthreads.errors import Frame, GpuCompileError
 from cthreads.rt.driver.adapters import DeviceInfo
-from cthreads.rt.pipelines import binding_numbers
+from cthreads.rt.pipelines.cache import binding_numbers
 
 
 def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]) -> None:

@@ -1,0 +1,1 @@
+"""Work for the device: describing it, batching it, encoding it and submitting it."""

@@ -1,0 +1,1 @@
+"""The driver: loading Vulkan, and learning what each of its devices can do."""

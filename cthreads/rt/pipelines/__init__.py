@@ -1,0 +1,1 @@
+"""Programs as the driver has compiled them."""
