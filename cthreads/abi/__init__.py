@@ -3,7 +3,7 @@
 Nothing here imports NumPy, xDSL or Vulkan when it loads.
 """
 
-from cthreads.abi.conditions import GRID_GIVEN, Expr, describe, evaluate
+from cthreads.abi.conditions import GRID_GIVEN, Expr, compile_conditions, describe, evaluate
 from cthreads.abi.layout import GRID_NAMES, PUSH_CONSTANT_BYTES, Slot, scalar_slots, stored_as
 from cthreads.abi.profiles import EXPORT_TARGETS, PROFILES
 from cthreads.abi.program import (
@@ -97,6 +97,7 @@ __all__ = [
     "addressed_arrays",
     "align_up",
     "ballot_too_narrow",
+    "compile_conditions",
     "describe",
     "description_of",
     "evaluate",

@@ -47,6 +47,31 @@ def evaluate(expr: Expr, values: Mapping[str, int]) -> int:
     return _OPERATORS[expr[0]]([evaluate(operand, values) for operand in expr[1:]])
 
 
+def compile_conditions(
+    conditions: Sequence[Expr], names: Sequence[str]
+) -> Callable[[Sequence[int]], tuple[bool, ...]]:
+    """A function that takes the values of `names`, in order, and says which conditions hold.
+
+    It does what `evaluate` does, quickly enough for every launch. Only numbers reach its source.
+    """
+    numbers = {operator: k for k, operator in enumerate(_OPERATORS)}
+
+    def source(expr: Expr) -> str:
+        if isinstance(expr, int):
+            return f"{expr:d}"
+        if isinstance(expr, str):
+            return f"values[{names.index(expr)}]"
+        operands = [source(operand) for operand in expr[1:]]
+        if expr[0] in ("+", "*") and operands:
+            return f"({(' + ' if expr[0] == '+' else ' * ').join(operands)})"
+        return f"operators[{numbers[expr[0]]}]([{', '.join(operands)}])"
+
+    tests = "".join(f"{source(condition)} >= 0, " for condition in conditions)
+    function: Callable[[Sequence[int]], tuple[bool, ...]]
+    function = eval(f"lambda values: ({tests})", {"operators": list(_OPERATORS.values())})
+    return function
+
+
 def describe(condition: Expr) -> str:
     """A precondition as a person would write it: `n <= x.shape[0]`."""
     if isinstance(condition, tuple) and condition[0] in ("min", "max"):

@@ -1,19 +1,21 @@
-"""Finding a place for each NumPy argument, so that what overlaps on the host does on the device."""
+"""Placing the NumPy arguments of a launch, so that what overlaps on the host does on the device."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from cthreads.abi import Scalar
 from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.array_mirror import ArrayMirror, image_of, resident_under
-from cthreads.gpu.mirror import Place
-from cthreads.gpu.host.numbers import INT_MAX, about
 from cthreads.gpu.arguments.parameters import Parameter
+from cthreads.gpu.arrays.host_link import State
+from cthreads.gpu.arrays.numpy_link import NumpyLink, image_of, links_under
+from cthreads.gpu.arrays.placement import Placement
+from cthreads.gpu.host.numbers import INT_MAX, about
 from cthreads.gpu.host.views import View, as_array, element_for, stored_dtype
 
 # The dtype kinds that a list parameter of each kind takes, as it takes such Python numbers.
@@ -27,50 +29,39 @@ class _Argument:
     view: View
     stored: np.dtype[Any]
     unwritable: str
-    place: Place | None = None
+    placement: Placement | None = None
 
 
-@dataclass(slots=True)
-class _Cluster:
-    """Arguments and resident mirrors that are connected by overlaps."""
-
-    arguments: list[_Argument]
-    mirrors: list[ArrayMirror] = field(default_factory=list)
+_Cluster = tuple[list[_Argument], list[NumpyLink]]
+"""Arguments and registered links that are connected by overlaps."""
 
 
-def place_arrays(given: Sequence[tuple[Parameter, Any]], alignment: int) -> list[Place]:
+def place_arrays(given: Sequence[tuple[Parameter, Any]], alignment: int) -> list[Placement]:
     arguments = [_accept(parameter, value) for parameter, value in given]
     clusters: list[_Cluster] = []
     for argument in arguments:
-        cluster = _Cluster([argument], resident_under(argument.view))
-        for other in [other for other in clusters if _touch(cluster, other)]:
+        members, links = [argument], links_under(argument.view)
+        for other in [other for other in clusters if _touches(argument.view, links, other)]:
             clusters.remove(other)
-            cluster.arguments[:0] = other.arguments
-            cluster.mirrors += [m for m in other.mirrors if m not in cluster.mirrors]
-        clusters.append(cluster)
-    for cluster in clusters:
-        _place_cluster(cluster, alignment)
-    return [argument.place for argument in arguments if argument.place]
+            members[:0] = other[0]
+            links += [link for link in other[1] if link not in links]
+        clusters.append((members, links))
+    for members, links in clusters:
+        if len(links) != 1 or not _place_in_registered(members, links[0], alignment):
+            _place_in_new(members, links, alignment)
+    return [argument.placement for argument in arguments if argument.placement]
 
 
-def _touch(new: _Cluster, old: _Cluster) -> bool:
-    view = new.arguments[-1].view
-    return any(view.overlaps(argument.view) for argument in old.arguments) or any(
-        mirror in old.mirrors for mirror in new.mirrors
+def _touches(view: View, links: list[NumpyLink], cluster: _Cluster) -> bool:
+    return any(link in cluster[1] for link in links) or any(
+        view.overlaps(argument.view) for argument in cluster[0]
     )
 
 
 def _accept(parameter: Parameter, value: Any) -> _Argument:
-    is_list, element = parameter.form == "list", parameter.element
     try:
-        array = as_array(value, "a list or a 1-D array" if is_list else "an array")
-        offered = element_for(array.dtype)
-        if is_list and isinstance(element, Scalar):
-            fits = array.dtype.kind in _LIST_KINDS[element.kind]
-        else:
-            fits = offered == element
-        if not fits:
-            raise GpuArgumentTypeError(f"takes {element} elements, not an array of {offered}")
+        array = as_array(value, "a list or a 1-D array" if parameter.form == "list" else "an array")
+        stored, unwritable = _storage_for(parameter, array.dtype)
         if parameter.rank not in (None, array.ndim):
             raise GpuArgumentTypeError(
                 f"takes a {parameter.rank}-D array, not one of shape {array.shape}"
@@ -79,105 +70,89 @@ def _accept(parameter: Parameter, value: Any) -> _Argument:
             raise GpuArgumentRangeError(f"has shape {array.shape}, too many elements for an int")
     except GpuInvalidArgument as error:
         raise about(parameter.subject, error) from None
-    stored, unwritable = stored_dtype(element), ""
     if not array.flags.writeable:
         unwritable = "it is read-only"
-    elif is_list and not np.can_cast(stored, array.dtype, _casting(stored)):
-        unwritable = f"an array of {offered} cannot hold every {element}"
     return _Argument(parameter, value, View(array), stored, unwritable)
 
 
-def _casting(stored: np.dtype[Any]) -> Any:
-    """Floats may round on their way back, but integers must fit."""
-    return "same_kind" if stored.kind in "fc" else "safe"
+@lru_cache(maxsize=1024)
+def _storage_for(parameter: Parameter, dtype: np.dtype[Any]) -> tuple[np.dtype[Any], str]:
+    """The dtype that the device holds for such an argument, and why it could not be written."""
+    element, offered = parameter.element, element_for(dtype)
+    converts = parameter.form == "list" and isinstance(element, Scalar)
+    fits = dtype.kind in _LIST_KINDS[stored_dtype(element).kind] if converts else offered == element
+    if not fits:
+        raise GpuArgumentTypeError(f"takes {element} elements, not an array of {offered}")
+    stored = stored_dtype(element)
+    # Floats may round on their way back, but integers must fit.
+    if converts and not np.can_cast(stored, dtype, "same_kind" if stored.kind in "fc" else "safe"):
+        return stored, f"an array of {offered} cannot hold every {element}"
+    return stored, ""
 
 
-def _place_cluster(cluster: _Cluster, alignment: int) -> None:
-    arguments, mirrors = cluster.arguments, cluster.mirrors
-    first = arguments[0]
-    if len(mirrors) == 1 and _place_in_resident(arguments, mirrors[0], alignment):
-        return
-    if bound := next((mirror for mirror in mirrors if mirror.bound), None):
+def _place_in_registered(arguments: list[_Argument], link: NumpyLink, alignment: int) -> bool:
+    for argument in arguments:
+        if not any(own.contains(argument.view) for own in link.views):
+            return False
+    if link.state is State.UNTYPED:
+        own_dtype = link.base.array.dtype
+        asked = (a.stored for a in arguments if a.view.array.dtype == own_dtype)
+        link.set_type(next(asked, stored_dtype(element_for(own_dtype))))
+    return _place_in(arguments, link, alignment)
+
+
+def _place_in_new(arguments: list[_Argument], old_links: list[NumpyLink], alignment: int) -> None:
+    """Make one link for the arguments, which takes over from the unjoined ones under them."""
+    if bound := next((link for link in old_links if link.is_bound), None):
         raise GpuInvalidArgument(_conflict(arguments, bound))
+    first = arguments[0]
     subject, views = first.parameter.subject, [argument.view for argument in arguments]
     is_one = all(view.layout == first.view.layout for view in views)
-    mirror: ArrayMirror | None
-    if is_one and not mirrors and not first.view.tangled:
-        mirror = ArrayMirror(first.value, subject, first.view, first.stored, views[:1])
+    link: NumpyLink | None
+    if is_one and not old_links and not first.view.tangled:
+        link = NumpyLink(first.value, subject, first.view, first.stored, views[:1])
     else:
-        views += [view for old in mirrors for view in old.views]
+        views += [view for old in old_links for view in old.views]
         views = list({view.layout: view for view in views}.values())
         is_raw = all(argument.stored == argument.view.array.dtype for argument in arguments)
-        mirror = image_of(first.value, subject, views, None if is_raw else first.stored)
-    if mirror is None or not _place_in(arguments, mirror, alignment):
+        link = image_of(first.value, subject, views, None if is_raw else first.stored)
+    if link is None or not _place_in(arguments, link, alignment):
         others = [repr(argument.parameter.name) for argument in arguments[1:]]
-        others += ["an argument of an unjoined job"] * bool(mirrors)
+        if old_links:
+            others.append("an argument of an unjoined job")
         raise GpuInvalidArgument(
             f"{subject} overlaps {' and '.join(others) or 'itself'} with another element type "
             "or alignment, which the device cannot share: pass a copy"
         )
-    mirror.absorbs = tuple(mirrors)
-    for old in mirrors:
-        mirror.written.update(old.written)
+    link.absorbs = tuple(old_links)
+    for old in old_links:
+        link.written.update(old.written)
 
 
-def _place_in_resident(arguments: list[_Argument], mirror: ArrayMirror, alignment: int) -> bool:
-    if not all(any(own.contains(a.view) for own in mirror.views) for a in arguments):
-        return False
-    if not mirror.launched:
-        own = mirror.base.array.dtype
-        asked = (a.stored for a in arguments if a.view.array.dtype == own)
-        mirror.set_type(next(asked, stored_dtype(element_for(own))))
-    return _place_in(arguments, mirror, alignment)
-
-
-def _place_in(arguments: list[_Argument], mirror: ArrayMirror, alignment: int) -> bool:
+def _place_in(arguments: list[_Argument], link: NumpyLink, alignment: int) -> bool:
     for argument in arguments:
-        argument.place = place = mirror.place(argument.view, argument.stored, alignment)
-        if place is None:
+        argument.placement = placement = link.place(argument.view, argument.stored, alignment)
+        if placement is None:
             return False
-        if place.size // argument.stored.itemsize > INT_MAX:
+        if placement.size // argument.stored.itemsize > INT_MAX:
             raise GpuArgumentRangeError(
                 f"{argument.parameter.subject} spans too many elements for an int"
             )
-        place.unwritable = argument.unwritable
+        placement.view, placement.unwritable = argument.view, argument.unwritable
     return True
 
 
-def _conflict(arguments: list[_Argument], bound: ArrayMirror) -> str:
-    whole = bound.views[0]
+def _conflict(arguments: list[_Argument], bound: NumpyLink) -> str:
+    whole, held = bound.views[0], bound.array.subject
     for argument in arguments:
         subject, view = argument.parameter.subject, argument.view
         if view.overlaps(whole) and not whole.contains(view):
             return (
-                f"{subject} overlaps {bound.subject} but cannot use its memory on the device: "
+                f"{subject} overlaps {held} but cannot use its memory on the device: "
                 "bind the contiguous array that both are views of, or pass a copy"
             )
-    subject = next((a for a in arguments if a.place is None), arguments[0]).parameter.subject
+    subject = next((a for a in arguments if a.placement is None), arguments[0]).parameter.subject
     return (
-        f"{subject} overlaps {bound.subject}, which the device holds as {bound.stored}, "
+        f"{subject} overlaps {held}, which the device holds as {bound.stored}, "
         "with another element type or alignment: bind it again, or pass a copy"
     )
-
-
-def bound_around(value: Any) -> ArrayMirror | None:
-    """The mirror of the bound array that holds every element of `value`, if that is an array."""
-    try:
-        view = View(as_array(value, "an array"))
-    except GpuInvalidArgument:
-        return None
-    return next((m for m in resident_under(view) if m.bound and m.views[0].contains(view)), None)
-
-
-def mirror_to_bind(value: Any, subject: str) -> ArrayMirror:
-    """An array that fills its memory is kept as that memory, so that its views can share it."""
-    try:
-        view = View(as_array(value, "a list, a tuple or an array"))
-        stored = stored_dtype(element_for(view.array.dtype))
-    except GpuInvalidArgument as error:
-        raise about(subject, error) from None
-    if view.tangled or (view.solid and not view.array.flags.c_contiguous):
-        if mirror := image_of(value, subject, [view], stored):
-            return mirror
-        raise GpuInvalidArgument(f"{subject} overlaps itself in parts of elements: bind a copy")
-    return ArrayMirror(value, subject, view, stored, [view])

@@ -1,4 +1,4 @@
-"""A kernel's parameters with their element types settled, by annotation or by the arguments."""
+"""A kernel's parameters with their element types resolved, by annotation or by the arguments."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Element, Record, Scalar
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.host.codecs import Codec, codec_of
 from cthreads.gpu.host.numbers import about, wrong_type
-from cthreads.gpu.residency import residents
-from cthreads.gpu.scratch import GpuScratch, mirror_of
+from cthreads.gpu.arrays.host_link import State, registry
+from cthreads.gpu.arrays.scratch import GpuScratch, storage_of
 from cthreads.lang.definition import Definition
 from cthreads.lang.modules import if_imported
 from cthreads.lang.types import Declared, element_of
@@ -20,8 +20,9 @@ from cthreads.lang.types import Declared, element_of
 _PYTHON_CLASSES: dict[Element, type] = {BOOL: bool, INT: int, FLOAT: float, COMPLEX: complex}
 _WEAK = tuple(_PYTHON_CLASSES)
 """Each takes the values of all before it."""
-_MAX_SETTLED = 256
+_MAX_RESOLVED = 256
 _LOOK_INSIDE = object()
+"""The trait of an argument whose elements must be looked at to learn its type."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -49,24 +50,22 @@ class Parameters:
             if declared.element is None
         ]
         """The position of each parameter that takes its type, and whether it is a value."""
-        self._settled: dict[tuple[object, ...], tuple[Parameter, ...]] = {}
+        self._resolved: dict[tuple[object, ...], tuple[Parameter, ...]] = {}
         known = [self._make(name, d.element) for name, d in self._declared.items() if d.element]
         self.fixed = tuple(known) if len(known) == len(self._declared) else None
         """The parameters, unless they depend on the arguments."""
 
-    def settle(self, arguments: Sequence[Any]) -> tuple[Parameter, ...]:
+    def resolve_types(self, arguments: Sequence[Any]) -> tuple[Parameter, ...]:
         """Parameters that name one `TypeVar` get one type: Python numbers adapt to the rest."""
         key = tuple([_trait(arguments[k], is_value) for k, is_value in self._open])
-        if (found := self._settled.get(key)) is None:
-            found = self._settle(arguments)
-            if (
-                all(trait is not _LOOK_INSIDE for trait in key)
-                and len(self._settled) < _MAX_SETTLED
-            ):
-                self._settled[key] = found
+        if (found := self._resolved.get(key)) is None:
+            found = self._resolve(arguments)
+            is_by_traits = all(trait is not _LOOK_INSIDE for trait in key)
+            if is_by_traits and len(self._resolved) < _MAX_RESOLVED:
+                self._resolved[key] = found
         return found
 
-    def _settle(self, arguments: Sequence[Any]) -> tuple[Parameter, ...]:
+    def _resolve(self, arguments: Sequence[Any]) -> tuple[Parameter, ...]:
         offers: dict[str, list[tuple[str, Element]]] = {}
         for (name, declared), value in zip(self._declared.items(), arguments, strict=True):
             if declared.element is None:
@@ -131,14 +130,14 @@ def _offer(declared: Declared, value: Any) -> Element:
     if declared.form == "value":
         return _element_of_value(value)
     if isinstance(value, GpuScratch):
-        return mirror_of(value).element
+        return storage_of(value)[0].element
     if declared.form == "ndarray" or not isinstance(value, list | tuple):
-        from cthreads.gpu import views
+        from cthreads.gpu.host import views
 
         return views.element_for(views.as_array(value, "an array").dtype)
-    mirror = residents.by_id.get(id(value))
-    if mirror is not None and mirror.launched and mirror.codec is not None:
-        return mirror.codec.element
+    link = registry.by_id.get(id(value))
+    if link is not None and link.state is not State.UNTYPED and link.codec is not None:
+        return link.codec.element
     examples = {type(item): item for item in value}.values()
     try:
         elements = [_element_of_value(item) for item in examples] or [FLOAT]

@@ -1,104 +1,128 @@
-"""A mirror is the device's copy of some host data. A place is where an argument lies in one.
+"""A host link ties a list, a struct or NumPy memory to the device array that holds its copy.
 
-Everything here is used under the residency lock.
+`State` says which of the two copies counts, and `_TRANSITIONS` has every way in which that changes.
+Links that later launches must find are in the `registry`. The array's lock guards its link.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from enum import StrEnum, auto
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-from cthreads.errors import GpuInvalidArgument, VulkanOutOfMemory
-from cthreads.rt import Block, Device, Kind, Ticket
+from cthreads.errors import CThreadsGPUError, VulkanOutOfMemory
+from cthreads.gpu.arrays.device_array import DeviceArray, no_room_on_host, resident_arrays
+from cthreads.gpu.context import Context
+from cthreads.lang.subclasses import warn_caller
+from cthreads.mutex import RLock
 
 if TYPE_CHECKING:
-    from weakref import ref
-
-    from cthreads.gpu.arena import GpuArena
     from cthreads.gpu.host.codecs import Codec
-    from cthreads.gpu.arguments.parameters import Parameter
     from cthreads.gpu.host.views import View
+
+MAX_ORPHANS = 64
+MAX_ORPHAN_BYTES = 256 << 20
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+class State(StrEnum):
+    DETACHED = auto()
+    """The host's copy counts, and each launch uploads it afresh. Only this state is unregistered."""
+    UNJOINED = auto()
+    """It is not in an arena, and the device has writes that wait for a join."""
+    UNTYPED = auto()
+    """It is in an arena, and its first launch will fix its element type."""
+    SYNCED = auto()
+    """It is in an arena, and the host has all that kernels have written."""
+    AHEAD = auto()
+    """It is in an arena, and the device has writes that wait for a sync or a join."""
+
+
+Event = Literal["bind", "launch", "write", "sync", "release"]
+
+_TRANSITIONS: dict[Event, dict[State, State]] = {
+    "bind": {State.DETACHED: State.UNTYPED, State.UNJOINED: State.AHEAD},
+    "launch": {State.UNTYPED: State.SYNCED},
+    "write": {State.DETACHED: State.UNJOINED, State.UNTYPED: State.AHEAD, State.SYNCED: State.AHEAD},
+    "sync": {State.UNJOINED: State.DETACHED, State.AHEAD: State.SYNCED},
+    "release": dict.fromkeys(State, State.DETACHED),
+}
+"""An event leaves any other state as it is. A "sync" is a copy in either direction."""
+
+
 def takes_host_memory(method: Method) -> Method:
-    """For a mirror's method that copies or converts its data."""
+    """For a link's method that copies or converts its data: say what the host had no room for."""
 
     @wraps(method)
-    def checked(mirror: Mirror, *arguments: Any) -> Any:
+    def checked(link: HostLink, *arguments: Any) -> Any:
         try:
-            return method(mirror, *arguments)
+            return method(link, *arguments)
         except VulkanOutOfMemory:
             raise
         except MemoryError:
-            size = f"{mirror.nbytes:,} bytes" if mirror.nbytes else f"{len(mirror.host):,} elements"
-            raise VulkanOutOfMemory(
-                f"out of memory: the host has no room to copy the {size} of {mirror.subject}"
-            ) from None
+            nbytes = link.array.nbytes
+            size = f"{nbytes:,} bytes" if nbytes else f"{len(link.host):,} elements"
+            raise no_room_on_host(size, link.array.subject) from None
 
     return cast(Method, checked)
 
 
-class Mirror(ABC):
-    """Its contents are in `block`, else in `saved`, else still to be captured from the host."""
-
+class HostLink(ABC):
     def __init__(self, host: Any, subject: str) -> None:
-        self.host = host
-        """The object as the user gave it."""
-        self.subject = subject
-        """How a message names it."""
-        self.nbytes = 0
+        self.host, self.array = host, DeviceArray(subject)
+        self.state = State.DETACHED
+        self.is_bound = self.is_dirty = False
+        """Whether the state is one of an arena's, and whether the host lacks a kernel's writes."""
         self.codec: Codec | None = None
         """For Python objects, once their type is known."""
         self.span: tuple[int, int] | None = None
-        """For arrays: the range of host addresses."""
+        """For NumPy memory: the range of host addresses."""
         self.members: frozenset[int] = frozenset()
         """The `id` of each mutable `@Threadable` object inside."""
-
-        self.device: Device | None = None
-        self.block: Block | None = None
-        self.saved: memoryview | None = None
-        self.kind: Kind | None = None
-        """The memory that its arena asks for."""
-
-        self.bound = False
-        self.arena: ref[GpuArena] | None = None
-        """The arena that it is or was bound in."""
-        self.listed = False
-        """Whether later launches find it."""
-        self.launched = False
-        """Until a launch has used it, its element type may still change."""
-        self.newer = False
-        """A kernel may have written it since the host last had it."""
-        self.fault: Exception | None = None
-        """Why its contents are invalid."""
-        self.loss: Exception | None = None
-        """The fault, if it also took the results of launches that had succeeded."""
-        self.writer: Ticket | None = None
         self.jobs: set[object] = set()
         """The launches that took it unbound and are still to be joined."""
-        self.absorbs: tuple[Mirror, ...] = ()
-        """Mirrors whose writes this one takes over, once it is launched."""
-        self.successor: Mirror | None = None
-        self.places: dict[Parameter, Place] | None = None
-        """While bound: where `host` itself lies, for each parameter that has taken it."""
+        self.absorbs: tuple[HostLink, ...] = ()
+        """Links to overlapping memory whose writes this one takes over, once it is launched."""
+        self._successor: HostLink | None = None
+        self._launched_with: object = None
+        """While `UNJOINED`: the host's sample as it was uploaded."""
+
+    def transition(self, event: Event) -> None:
+        """If Ctrl-C stops this, it can be done again."""
+        state = _TRANSITIONS[event].get(self.state, self.state)
+        if state is self.state:
+            return
+        is_bound = state in (State.UNTYPED, State.SYNCED, State.AHEAD)
+        is_dirty = state in (State.UNJOINED, State.AHEAD)
+        if state is State.DETACHED:
+            registry.remove(self)
+        elif not self.is_bound:
+            registry.add(self, is_bound)
+        self.state, self.is_bound, self.is_dirty = state, is_bound, is_dirty
+        self._launched_with = None
+        if not is_dirty:
+            self.array.writer = None
 
     @abstractmethod
     def capture(self) -> memoryview:
         """The host's data as device bytes. It may share the host's memory."""
 
     @abstractmethod
-    def aliases(self) -> Sequence[Mirror]:
-        """The listed mirrors of any of the same host memory."""
+    def sample(self) -> object:
+        """Something that changes if the host's data does. A long array gives only some elements."""
 
-    def overlaps(self, other: Mirror) -> bool:
+    @abstractmethod
+    def aliases(self) -> Sequence[HostLink]:
+        """The registered links to any of the same host memory."""
+
+    def overlaps(self, other: HostLink) -> bool:
         return self.host is other.host
 
-    def is_like(self, other: Mirror) -> bool:
+    def is_like(self, other: HostLink) -> bool:
         """Whether the two stand for exactly the same elements."""
         return self.host is other.host
 
@@ -106,167 +130,167 @@ class Mirror(ABC):
     def has_same_shape(self) -> bool:
         """Whether `host` is still laid out as it was, and as writable."""
 
-    @abstractmethod
-    def check_host(self) -> None:
+    def check_host(self) -> None:  # noqa: B027 - only Python objects can fail it
         """Raise if `write_back` could not complete."""
 
     @abstractmethod
-    def write_back(self, data: memoryview | None = None) -> None:
-        """Give the host what kernels may have written, from `data` or else from `contents`."""
+    def _decode(self, data: memoryview | None) -> None:
+        """Store what kernels may have written in the host object."""
 
     @abstractmethod
     def refresh(self) -> None:
-        """Capture a bound object that no launch has typed, leaving its type open."""
+        """Capture an `UNTYPED` object again, leaving its type open."""
 
-    def note_write(self, place: Place) -> None:
-        self.newer = True
+    @abstractmethod
+    def why_no_pull(self) -> str:
+        """Why `pull` cannot be done, or nothing if it can."""
 
-    def unwritable(self) -> str:
-        """Why `pull` cannot be done, if it cannot."""
-        return ""
+    def note_write(self, view: View | None) -> None:
+        if not self.is_dirty:
+            self.transition("write")
+
+    @takes_host_memory
+    def write_back(self, data: memoryview | None = None) -> None:
+        """Give the host what kernels may have written, from `data` or else from the device."""
+        self._launched_with = None
+        self._decode(data)
+        self.transition("sync")
 
     def pull(self) -> None:
         """Give the host all of a bound object's contents, written or not."""
         self.write_back()
 
-    def stands_for(self, value: object) -> bool:
-        """Whether the value is the very object that was bound."""
-        return self.host is value
-
-    def has_own_data(self) -> bool:
-        """Whether `capture` could not make its contents again."""
-        return self.newer
-
-    def spoil(self, fault: Exception) -> None:
-        """Mark its contents invalid. Called as a launch ends, without the lock."""
-        self.fault = fault
-
-    def pass_on_fault(self) -> Exception:
-        """Its fault. One that the user has already seen says why it comes again."""
-        fault = self.fault
-        assert fault is not None
-        note = f"This is an earlier fault, which left {self.subject} invalid{self.cure()}."
-        if fault.__traceback__ is not None and note not in getattr(fault, "__notes__", ()):
-            fault.add_note(note)
-        return fault
-
-    def cure(self) -> str:
-        return ": push() or bind() it" if self.bound else " until its jobs are joined"
-
-    def forfeit(self, loss: Exception) -> None:
-        """Its contents can no longer be had. It may be called without the lock."""
-        self.loss = loss
-        self.spoil(loss)
-
-    def will_raise(self, fault: Exception) -> bool:
-        """Whether the user can still meet this fault through it."""
-        return self.listed and self.fault is fault
-
     def missing(self) -> memoryview | None:
         """What must be uploaded before a launch, if anything."""
-        if self.block is not None:
-            return None
-        return self.capture() if self.saved is None else self.saved
+        return self.contents() if self.array.block is None else None
 
-    def check_fits(self, device: Device) -> None:
-        if self.device not in (None, device):
-            raise GpuInvalidArgument(
-                f"{self.subject} is resident on device {self.device.info.index} "
-                f"({self.device.info}), not on device {device.info.index} ({device.info})"
-            )
-        if self.nbytes > device.info.max_array_bytes:
-            raise GpuInvalidArgument(
-                f"{self.subject} takes {self.nbytes:,} bytes, but one array on {device.info} "
-                f"can take at most {device.info.max_array_bytes:,}: split it"
-            )
+    def contents(self) -> memoryview:
+        """What a launch would find in it."""
+        data = self.array.contents()
+        return self.capture() if data is None else data
 
-    def load(self, device: Device, data: memoryview) -> None:
-        """Put `data` in a new block. If that fails, the old contents remain."""
-        block = device.allocate(len(data), self.kind)
-        try:
-            self.upload(device, block, data)
-        except BaseException:
-            device.free(block)
-            raise
-        old_device, old_block = self.device, self.block
-        self.device, self.block, self.saved, self.writer = device, block, None, None
-        if old_device is not None and old_block is not None:
-            old_device.free(old_block)
+    def load(self, context: Context, data: memoryview) -> None:
+        self.array.load(context, data, self.source)
 
     @takes_host_memory
     def overwrite(self, data: memoryview) -> None:
-        """Replace the contents, with no job in flight, by what the host has."""
-        if self.device is not None and self.block is not None:
-            try:
-                self.upload(self.device, self.block, data)
-            except BaseException as error:
-                self.spoil(self.fault or _half_pushed(self.subject, error))
-                raise
-        else:
-            self.saved = memoryview(data.tobytes())
-        self.newer, self.fault, self.loss = False, None, None
+        self.array.overwrite(data, self.source)
+        self.transition("sync")
 
-    def upload(self, device: Device, block: Block, data: memoryview) -> None:
-        span = None
-        if device.timeline:
-            source = None if self.bound else self.span[0] if self.span else id(self.host)
-            span = device.span("upload", self.subject, len(data), source)
-        device.upload(block, data, span)
+    @property
+    def source(self) -> int | None:
+        """What tells an unbound object's uploads from others of the same parameter."""
+        if self.array.arena:
+            return None
+        return self.span[0] if self.span else id(self.host)
 
-    def download(self, offset: int, into: memoryview) -> None:
-        device, block = self.device, self.block
-        assert device is not None and block is not None
-        device.download(block, offset, into, device.span("download", self.subject, len(into)))
+    def after_launch(self) -> None:
+        """For an unbound link: take over from those that it absorbs, and sample the host."""
+        for old in self.absorbs:
+            self.array.writer = self.array.writer or old.array.writer
+            self.jobs |= old.jobs
+            self.transition("write")
+            old._successor = self
+            old.release()
+        self.absorbs = ()
+        if self.state is State.UNJOINED and self._launched_with is None:
+            self._launched_with = self.sample()
 
-    def unload(self) -> None:
-        device, block = self.device, self.block
-        self.device = self.block = self.saved = self.writer = None
-        if device is not None and block is not None:
-            device.free(block)
+    def warn_if_edited(self) -> None:
+        """Call before using the device's copy of an `UNJOINED` object in place of the host's."""
+        if self._launched_with is not None and self._launched_with != self.sample():
+            warn_caller(
+                f"{self.array.subject} was changed on the host while a job that writes it was not "
+                "joined, so the change is lost: join that job before changing it"
+            )
+            self._launched_with = None
 
-    def wait(self) -> None:
-        """Until every job that uses it has ended, and `fault` is final."""
-        device, block = self.device, self.block
-        if device is not None and block is not None and block.last_use is not None:
-            device.wait(block.last_use)
+    def current(self) -> HostLink:
+        """The link that has absorbed this one, or else itself."""
+        link = self
+        while link._successor is not None:
+            link = link._successor
+        return link
 
-    @takes_host_memory
-    def contents(self) -> memoryview:
-        if self.device is None or self.block is None:
-            return self.capture() if self.saved is None else self.saved
-        data = memoryview(bytearray(self.nbytes))
-        self.download(0, data)
-        return data
-
-    def current(self) -> Mirror:
-        mirror = self
-        while mirror.successor is not None:
-            mirror = mirror.successor
-        return mirror
+    def release(self) -> None:
+        """Free its device array, with whatever writes that holds."""
+        self.array.context.cache.evict(self.array)
+        self.transition("release")
+        self.array.unload()
 
 
-@dataclass(eq=False, slots=True)
-class Place:
-    """One array argument: a binding into a mirror, and the numbers that describe it."""
+class Registry:
+    """Finds the links of host objects. Its lock is its own, and is the last to be taken."""
 
-    mirror: Mirror
-    offset: int
-    size: int
-    rank: int
-    dense: bool
-    numbers: tuple[int, ...]
-    """Its slots in the scalar buffer."""
-    count: int
-    unwritable: str = ""
-    """Why a kernel may not write it, if it may not."""
-    view: View | None = None
+    def __init__(self) -> None:
+        self.lock = RLock()
+        self.links: dict[HostLink, None] = {}
+        self.by_id: dict[int, HostLink] = {}
+        """By the identity of the host object: for lists, structs and bound arrays."""
+        self.with_structs: dict[HostLink, None] = {}
+        self._by_address: list[tuple[int, int, HostLink]] = []
+        self._widest = 0
+        self._orphans: dict[HostLink, None] = {}
+
+    def add(self, link: HostLink, is_bound: bool) -> None:
+        with self.lock:
+            if link.span is None or is_bound:
+                self.by_id[id(link.host)] = link
+            if link.members:
+                self.with_structs[link] = None
+            if link.span is not None and self._position(link) is None:
+                low, high = link.span
+                self._widest = max(self._widest, high - low)
+                insort(self._by_address, (low, id(link), link))
+            self.links[link] = resident_arrays[link.array] = None
+
+    def remove(self, link: HostLink) -> None:
+        with self.lock:
+            if self.by_id.get(id(link.host)) is link:
+                del self.by_id[id(link.host)]
+            if link.span is not None and (at := self._position(link)) is not None:
+                del self._by_address[at]
+                if not self._by_address:
+                    self._widest = 0
+            for table in self.links, self.with_structs, self._orphans:
+                table.pop(link, None)
+            resident_arrays.pop(link.array, None)
+
+    def _position(self, link: HostLink) -> int | None:
+        assert link.span is not None
+        entries = self._by_address
+        at = bisect_left(entries, (link.span[0], id(link)))
+        return at if at < len(entries) and entries[at][2] is link else None
+
+    def near(self, low: int, high: int) -> list[HostLink]:
+        """The links to NumPy memory whose range of addresses may meet this one."""
+        entries = self._by_address
+        with self.lock:
+            start, stop = bisect_left(entries, (low - self._widest,)), bisect_left(entries, (high,))
+            return [link for _, _, link in entries[start:stop]]
+
+    def adopt_orphan(self, link: HostLink) -> None:
+        """Keep the writes of jobs that were dropped, since later launches must see them.
+
+        So that a device's memory stays bounded, the oldest go to their host objects instead.
+        """
+        self._orphans[link] = None
+        orphans = [each for each in list(self._orphans) if each.array.context is link.array.context]
+        while len(orphans) > MAX_ORPHANS or (
+            len(orphans) > 1 and sum(each.array.nbytes for each in orphans) > MAX_ORPHAN_BYTES
+        ):
+            oldest = orphans.pop(0)
+            if not oldest.jobs and not oldest.is_bound:
+                try:
+                    oldest.check_host()
+                    if oldest.array.fault is None:
+                        oldest.write_back()
+                except VulkanOutOfMemory:
+                    return  # it can wait for the next orphan
+                except CThreadsGPUError:
+                    pass  # the user was warned when its job was dropped
+                oldest.release()
+            self._orphans.pop(oldest, None)
 
 
-def _half_pushed(subject: str, cause: BaseException) -> GpuInvalidArgument:
-    return GpuInvalidArgument(
-        f"{subject} is invalid, since {type(cause).__name__} stopped its upload: push it again"
-    )
-
-
-def binding_size(nbytes: int) -> int:
-    return (nbytes + 15 & -16) or 16
+registry = Registry()

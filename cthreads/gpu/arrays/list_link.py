@@ -1,4 +1,4 @@
-"""The mirror of a list, a tuple or one `@Threadable` object."""
+"""The link to a list, a tuple or one `@Threadable` object."""
 
 from __future__ import annotations
 
@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from cthreads.errors import GpuInvalidArgument
+from cthreads.gpu.arrays.host_link import HostLink, State, registry, takes_host_memory
+from cthreads.gpu.arrays.placement import Placement, binding_size
+from cthreads.gpu.context import Context
 from cthreads.gpu.host.codecs import Codec, StructCodec
-from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
 from cthreads.gpu.host.numbers import about
-from cthreads.gpu.residency import residents
 from cthreads.lang.types import RECORD_ATTRIBUTE
-from cthreads.rt import Device
+
+_SAMPLED_NUMBERS, _SAMPLED_STRUCTS = 65536, 256
 
 
-class ObjectMirror(Mirror):
+class ListLink(HostLink):
     def __init__(self, host: Any, subject: str, boxed: bool = False) -> None:
         super().__init__(host, subject)
         self.boxed = boxed
+        """Whether the host is one struct, which the device holds as an array of rank 0."""
         self._items = [host] if boxed else host
         self._count = len(self._items)
         self._snapshot: Sequence[Any] | None = None
@@ -31,7 +34,7 @@ class ObjectMirror(Mirror):
         self.host = self._items = items
 
     def set_type(self, codec: Codec) -> None:
-        self.codec, self.nbytes = codec, self._count * codec.size
+        self.codec, self.array.nbytes = codec, self._count * codec.size
         if type(codec) is StructCodec:
             self._find_members(codec)
 
@@ -41,20 +44,21 @@ class ObjectMirror(Mirror):
                 codec.flatten(self.host)  # so that its errors speak of no element
             self._objects = codec.objects(self._items)
         except GpuInvalidArgument as error:
-            raise about(self.subject, error) from None
+            raise about(self.array.subject, error) from None
         self.members = frozenset(map(id, self._objects))
+        if self.members and self.is_bound:
+            registry.add(self, True)
 
-    def place(self) -> Place:
-        count, size, unwritable = self._count, binding_size(self.nbytes), ""
-        if isinstance(self.host, tuple):
-            unwritable = "it is a tuple: pass a list"
-        elif self._objects and len(self._objects) != len(self.members):
-            unwritable = "one object occurs in it twice: give each element its own"
-        if not self.boxed:
-            return Place(self, 0, size, 1, True, (count,), count, unwritable)
-        if type(self.codec) is StructCodec and self.codec.frozen:
+    def place(self) -> Placement:
+        unwritable = ""
+        if self.boxed and type(self.codec) is StructCodec and self.codec.frozen:
             unwritable = "it is frozen"
-        return Place(self, 0, size, 0, True, (), 1, unwritable)
+        elif isinstance(self.host, tuple):
+            unwritable = "it is a tuple: pass a list"
+        elif len(self._objects) != len(self.members):
+            unwritable = "one object occurs in it twice: give each element its own"
+        shape = () if self.boxed else (self._count,)
+        return Placement(self.array, self, 0, binding_size(self.array.nbytes), shape, (), unwritable)
 
     @takes_host_memory
     def capture(self) -> memoryview:
@@ -63,10 +67,18 @@ class ObjectMirror(Mirror):
             items = self._items if self._snapshot is None else self._snapshot
             return memoryview(self.codec.encode(items))
         except GpuInvalidArgument as error:
-            raise about(self.subject, error) from None
+            raise about(self.array.subject, error) from None
 
-    def load(self, device: Device, data: memoryview) -> None:
-        super().load(device, data)
+    def sample(self) -> object:
+        if type(self.codec) is not StructCodec:
+            return self._items[:: self._count // _SAMPLED_NUMBERS | 1]
+        try:
+            return self.codec.encode(self._items[:: self._count // _SAMPLED_STRUCTS | 1])
+        except GpuInvalidArgument as error:
+            return error
+
+    def load(self, context: Context, data: memoryview) -> None:
+        super().load(context, data)
         self._snapshot = None
 
     def overwrite(self, data: memoryview) -> None:
@@ -79,18 +91,18 @@ class ObjectMirror(Mirror):
         has_structs = items and hasattr(items[0], RECORD_ATTRIBUTE)
         self._snapshot = copy.deepcopy(items) if has_structs else items[:]
 
-    def aliases(self) -> Sequence[Mirror]:
-        mirror = residents.by_id.get(id(self.host))
-        return () if mirror is None else (mirror,)
+    def aliases(self) -> Sequence[HostLink]:
+        link = registry.by_id.get(id(self.host))
+        return () if link is None else (link,)
 
     def has_same_shape(self) -> bool:
         return len(self._items) == self._count
 
     def check_length(self) -> None:
         if len(self._items) != self._count:
-            cure = "bind it again" if self.bound else "resize it only after its jobs are joined"
+            cure = "bind it again" if self.is_bound else "resize it only after its jobs are joined"
             raise GpuInvalidArgument(
-                f"{self.subject}: length changed from {self._count} to {len(self._items)} "
+                f"{self.array.subject}: length changed from {self._count} to {len(self._items)} "
                 f"while it was on the device; {cure}"
             )
 
@@ -99,13 +111,11 @@ class ObjectMirror(Mirror):
         if type(self.codec) is StructCodec:
             self._find_members(self.codec)
 
-    def unwritable(self) -> str:
-        if not self.launched:
+    def why_no_pull(self) -> str:
+        if self.state is State.UNTYPED:
             return "a list reaches the device only with its first launch"
         return self.place().unwritable
 
-    @takes_host_memory
-    def write_back(self, data: memoryview | None = None) -> None:
+    def _decode(self, data: memoryview | None) -> None:
         assert self.codec is not None
         self.codec.decode(self.contents() if data is None else data, self._items)
-        self.newer = False

@@ -1,4 +1,4 @@
-"""The mirror of NumPy memory.
+"""The link to NumPy memory.
 
 The device holds the elements of `base`, in C order, as the dtype `stored`. For a lone array,
 `base` is that array, so even a strided one arrives dense. For arrays that overlap it is an image
@@ -15,68 +15,57 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cthreads.abi import Scalar, leaves
-from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
+from cthreads.errors import GpuInvalidArgument
+from cthreads.gpu.arrays.host_link import HostLink, registry, takes_host_memory
+from cthreads.gpu.arrays.placement import Placement, binding_size, place_view
+from cthreads.gpu.context import Context
 from cthreads.gpu.host.numbers import about, out_of_range
-from cthreads.gpu.residency import residents
-from cthreads.gpu.host.views import View, bytes_of, bytes_under, element_for
-from cthreads.rt import Device
+from cthreads.gpu.host.strides import Strided
+from cthreads.gpu.host.views import View, as_array, bytes_of, bytes_under, element_for, stored_dtype
 
 _MAX_WRITTEN_VIEWS = 64
+_WHOLE_SAMPLE_BYTES, _SAMPLED_ELEMENTS = 256 << 10, 2048
 
 
-class ArrayMirror(Mirror):
+class NumpyLink(HostLink):
     def __init__(
         self, host: Any, subject: str, base: View, stored: np.dtype[Any], views: Sequence[View]
     ) -> None:
         super().__init__(host, subject)
-        self.base = base
+        self.base, self.span = base, (base.low, base.high)
         self.views = views
         """The host's elements that it stands for."""
-        self.span = (base.low, base.high)
         self.written: dict[Hashable, View] = {}
+        seen = views[0].array
+        self._seen = (seen.shape, seen.strides, seen.dtype, seen.flags.writeable)
         self._is_linear = base.array.flags.c_contiguous
-        self._was_writeable = views[0].array.flags.writeable
         self._loaded_as = stored
         self.set_type(stored)
 
     def set_type(self, stored: np.dtype[Any]) -> None:
-        self.stored, self.nbytes = stored, self.base.array.size * stored.itemsize
+        self.stored, self.array.nbytes = stored, self.base.array.size * stored.itemsize
         self._converts = stored != self.base.array.dtype
 
-    def place(self, view: View, stored: np.dtype[Any], alignment: int) -> Place | None:
+    def place(self, view: View, stored: np.dtype[Any], alignment: int) -> Placement | None:
         """Where a view lies as elements of type `stored`, unless no binding can describe it."""
-        array, base, each = view.array, self.base, stored.itemsize
-        shape, rank = array.shape, array.ndim
-        if view.layout == base.layout and stored == self.stored:
-            return Place(
-                self, 0, binding_size(self.nbytes), rank, True, shape, array.size, "", view
-            )
+        array = view.array
+        if view.layout == self.base.layout and stored == self.stored:
+            return Placement(self.array, self, 0, binding_size(self.array.nbytes), array.shape)
+        first, strides = view.address - self.base.address, view.strides
         if self._converts or stored != array.dtype:
             if stored != self.stored or not self.keeps_elements(view):
                 return None
-        elif not self._is_linear or any(step % each for step in view.strides):
+            first, strides = self._scaled(first), tuple(map(self._scaled, strides))
+        elif not self._is_linear or any(step % stored.itemsize for step in strides):
             return None
-        first, low, high = (self._offset(at) for at in (view.address, view.low, view.high))
-        if array.flags.c_contiguous and first % alignment == 0:
-            return Place(
-                self, first, binding_size(high - low), rank, True, shape, array.size, "", view
-            )
-        for start in range(low - low % alignment, -1, -alignment)[:each]:
-            if (first - start) % each == 0:
-                steps = (step // array.itemsize for step in view.strides)
-                numbers = (*shape, (first - start) // each, *steps)
-                size = binding_size(high - start)
-                return Place(self, start, size, rank, False, numbers, array.size, "", view)
-        return None
+        strided = Strided(first, array.shape, strides, stored.itemsize)
+        return place_view(self.array, self, strided, alignment)
 
     def keeps_elements(self, view: View) -> bool:
         """Whether the view's elements are elements of `base`, as converting them requires."""
         offsets = (view.address - self.base.address, *view.strides)
         is_aligned = not any(offset % view.array.itemsize for offset in offsets)
         return self._is_linear and is_aligned and view.array.dtype == self.base.array.dtype
-
-    def _offset(self, address: int) -> int:
-        return self._scaled(address - self.base.address)
 
     def _scaled(self, host_bytes: int) -> int:
         return host_bytes * self.stored.itemsize // self.base.array.itemsize
@@ -87,7 +76,7 @@ class ArrayMirror(Mirror):
         if self.absorbs:
             source = source.copy()
             for old in self.absorbs:
-                assert isinstance(old, ArrayMirror)
+                assert isinstance(old, NumpyLink)
                 data = old.contents()
                 for view in old.written.values():
                     array, at = view.array, view.address - self.base.address
@@ -104,13 +93,16 @@ class ArrayMirror(Mirror):
             type_, flat = Scalar(stored.name), source.reshape(-1)
             for index in np.flatnonzero((flat < type_.limits[0]) | (flat > type_.limits[1]))[:1]:
                 error = out_of_range(int(flat[index]), type_)
-                raise about(f"{self.subject} element {index}", error)
+                raise about(f"{self.array.subject} element {index}", error)
         dense = np.zeros(source.shape, stored) if stored.names else np.empty(source.shape, stored)
         _assign(dense, source)
         return bytes_of(dense)
 
+    def sample(self) -> object:
+        return [_sample_of(view.array) for view in self.views]
+
     def missing(self) -> memoryview | None:
-        if self._loaded_as == self.stored or (self.block is None and self.saved is None):
+        if self._loaded_as == self.stored or (self.array.block is None and self.array.saved is None):
             return super().missing()
         # Bound as one type and first launched as another: convert what was bound.
         wanted = self.stored
@@ -121,13 +113,13 @@ class ArrayMirror(Mirror):
             self.set_type(wanted)
         return self._converted(bound)
 
-    def load(self, device: Device, data: memoryview) -> None:
-        super().load(device, data)
+    def load(self, context: Context, data: memoryview) -> None:
+        super().load(context, data)
         self._loaded_as = self.stored
 
     def overwrite(self, data: memoryview) -> None:
         if self._loaded_as != self.stored:
-            self.unload()
+            self.array.unload()
         super().overwrite(data)
         self._loaded_as = self.stored
         self.written.clear()
@@ -136,59 +128,59 @@ class ArrayMirror(Mirror):
         self.set_type(self._loaded_as)
         self.overwrite(self.capture())
 
-    def aliases(self) -> Sequence[Mirror]:
-        found: list[Mirror] = [mirror for view in self.views for mirror in resident_under(view)]
-        same = residents.by_id.get(id(self.host))  # an empty array overlaps nothing
+    def aliases(self) -> Sequence[HostLink]:
+        found: list[HostLink] = [link for view in self.views for link in links_under(view)]
+        same = registry.by_id.get(id(self.host))  # an empty array overlaps nothing
         return found or ([same] if same else [])
 
-    def overlaps(self, other: Mirror) -> bool:
-        theirs = other.views if isinstance(other, ArrayMirror) else ()
+    def overlaps(self, other: HostLink) -> bool:
+        theirs = other.views if isinstance(other, NumpyLink) else ()
         return self.host is other.host or any(a.overlaps(b) for a in self.views for b in theirs)
 
-    def is_like(self, other: Mirror) -> bool:
-        theirs = other.views if isinstance(other, ArrayMirror) else ()
+    def is_like(self, other: HostLink) -> bool:
+        theirs = other.views if isinstance(other, NumpyLink) else ()
         return [view.layout for view in self.views] == [view.layout for view in theirs]
 
     def has_same_shape(self) -> bool:
-        host, seen = self.host, self.views[0].array
+        host = self.host
         return (
             isinstance(host, np.ndarray)
-            and host.shape == seen.shape
-            and host.strides == seen.strides
-            and host.dtype is seen.dtype
-            and host.flags.writeable == self._was_writeable
+            and (host.shape, host.strides, host.dtype, host.flags.writeable) == self._seen
         )
 
-    def check_host(self) -> None:
-        """The views are our own, and keep their memory alive and in place."""
+    def note_write(self, view: View | None) -> None:
+        assert view is not None
+        written = self.written
+        written[view.layout] = view
+        if not self.is_dirty:
+            self.transition("write")
+        if len(written) > _MAX_WRITTEN_VIEWS and self.is_bound and not self.why_no_pull():
+            self._mark_all_written()
 
-    def note_write(self, place: Place) -> None:
-        assert place.view is not None
-        self.newer = True
-        written, whole = self.written, self.views[0]
-        written[place.view.layout] = place.view
-        if len(written) > _MAX_WRITTEN_VIEWS and self.bound and whole.array.flags.writeable:
-            self.written = {whole.layout: whole}
+    def _mark_all_written(self) -> None:
+        self.written = {self.views[0].layout: self.views[0]}
 
-    def unwritable(self) -> str:
+    def why_no_pull(self) -> str:
         return "" if self.views[0].array.flags.writeable else "it is read-only"
 
     def pull(self) -> None:
         self.set_type(self._loaded_as)
-        self.written = {self.views[0].layout: self.views[0]}
+        self._mark_all_written()
         self.write_back()
 
-    @takes_host_memory
     def write_back(self, data: memoryview | None = None) -> None:
+        super().write_back(data)
+        self.written = {}
+
+    def _decode(self, data: memoryview | None) -> None:
         for view in self.written.values():
-            if data is None and self.block and self._is_verbatim(view):
+            if data is None and self.array.block and self._is_verbatim(view):
                 is_c = view.array.flags.c_contiguous
                 into = bytes_of(view.array) if is_c else bytes_under([view]).data
-                self.download(self._offset(view.low), into)
+                self.array.download(view.low - self.base.address, into)
             else:
                 data = self.contents() if data is None else data
                 _assign(view.array, self._seen_in(data, view))
-        self.written, self.newer = {}, False
 
     def _is_verbatim(self, view: View) -> bool:
         """Whether the device's bytes can land straight in the view. Padding may be another's."""
@@ -203,16 +195,18 @@ class ArrayMirror(Mirror):
         if not self._is_linear:
             return np.ndarray(array.shape, self.stored, data)
         dtype = self.stored if self._converts else array.dtype
-        strides = tuple(self._scaled(step) for step in view.strides)
-        return np.ndarray(array.shape, dtype, data, self._offset(view.address), strides)
+        first, strides = view.address - self.base.address, tuple(map(self._scaled, view.strides))
+        return np.ndarray(array.shape, dtype, data, self._scaled(first), strides)
 
 
-def resident_under(view: View) -> list[ArrayMirror]:
-    return [
-        mirror
-        for mirror in residents.near(view.low, view.high)
-        if isinstance(mirror, ArrayMirror) and any(map(view.overlaps, mirror.views))
-    ]
+def _sample_of(array: NDArray[Any]) -> list[object]:
+    """Records give their fields one by one, as the padding between them is not copied reliably."""
+    if array.dtype.names:
+        return [_sample_of(array[name]) for name in array.dtype.names]
+    if array.nbytes > _WHOLE_SAMPLE_BYTES:
+        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
+        array = flat[:: array.size // _SAMPLED_ELEMENTS | 1]
+    return [array.tobytes()]
 
 
 def _assign(target: NDArray[Any], source: NDArray[Any]) -> None:
@@ -220,14 +214,49 @@ def _assign(target: NDArray[Any], source: NDArray[Any]) -> None:
         np.copyto(target, source, casting="unsafe")
 
 
+def links_under(view: View) -> list[NumpyLink]:
+    """The registered links that share memory with a view."""
+    return [
+        link
+        for link in registry.near(view.low, view.high)
+        if isinstance(link, NumpyLink) and any(map(view.overlaps, link.views))
+    ]
+
+
+def bound_around(value: Any) -> NumpyLink | None:
+    """The link of the bound array that holds every element of `value`, if that is an array."""
+    try:
+        view = View(as_array(value, "an array"))
+    except GpuInvalidArgument:
+        return None
+    for link in registry.near(view.low, view.high + 1):  # an empty view may lie at either end
+        if isinstance(link, NumpyLink) and link.is_bound and link.views[0].contains(view):
+            return link
+    return None
+
+
+def link_to_bind(value: Any, subject: str) -> NumpyLink:
+    """An array that fills its memory is kept as that memory, so that its views can share it."""
+    try:
+        view = View(as_array(value, "a list, a tuple or an array"))
+        stored = stored_dtype(element_for(view.array.dtype))
+    except GpuInvalidArgument as error:
+        raise about(subject, error) from None
+    if view.tangled or (view.solid and not view.array.flags.c_contiguous):
+        if link := image_of(value, subject, [view], stored):
+            return link
+        raise GpuInvalidArgument(f"{subject} overlaps itself in parts of elements: bind a copy")
+    return NumpyLink(value, subject, view, stored, [view])
+
+
 def image_of(
     host: Any, subject: str, views: Sequence[View], stored: np.dtype[Any] | None
-) -> ArrayMirror | None:
-    """A mirror of the views' memory: raw, or with every element converted to `stored`."""
+) -> NumpyLink | None:
+    """A link to the views' memory: raw, or with every element converted to `stored`."""
     memory: NDArray[Any] = bytes_under(views)
     if stored is None:
-        return ArrayMirror(host, subject, View(memory), memory.dtype, views)
+        return NumpyLink(host, subject, View(memory), memory.dtype, views)
     if memory.size % views[0].array.itemsize:
         return None
-    mirror = ArrayMirror(host, subject, View(memory.view(views[0].array.dtype)), stored, views)
-    return mirror if all(map(mirror.keeps_elements, views)) else None
+    link = NumpyLink(host, subject, View(memory.view(views[0].array.dtype)), stored, views)
+    return link if all(map(link.keeps_elements, views)) else None

@@ -1,197 +1,189 @@
-"""`GpuScratch`: an array that exists only on the device."""
+"""`GpuScratch`: an array that exists only on the device, and its views."""
 
 from __future__ import annotations
 
 import math
-import operator
 import sys
-import weakref
+from collections.abc import Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from cthreads.abi import Element, Scalar
-from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.mirror import Mirror, Place, binding_size, takes_host_memory
-from cthreads.gpu.host.numbers import INT_MAX, about
-from cthreads.gpu.residency import residents
-from cthreads.rt import Device
+from cthreads.abi import Element
+from cthreads.errors import GpuArgumentTypeError
+from cthreads.gpu.arrays.device_array import DeviceArray, resident_arrays
+from cthreads.gpu.context import Context
+from cthreads.gpu.host.numbers import integers_in
+from cthreads.gpu.host.strides import Strided
+from cthreads.rt import Device, Ticket
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from cthreads.gpu.arguments.parameters import Parameter
-    from cthreads.gpu.workspace import Workspace
-
 
 class GpuScratch:
-    """A device-only array from `GpuArena.scratch`. Only kernels can read or write it."""
+    """A device-only array from `GpuArena.scratch`. Kernels and `GpuArena.read` reach its elements.
 
-    __slots__ = ("__weakref__", "_dtype", "_mirror")
+    Basic indexing, `.T` and `reshape` give views, which share its memory as NumPy's do.
+    """
 
-    def __init__(self, workspace: Workspace, shape: Any, dtype: Any) -> None:
-        self._dtype, element = checked_dtype(dtype, "a scratch array")
-        shape = checked_shape(shape, "a scratch array")
-        self._mirror = ScratchMirror(self, workspace, shape, element)
+    __slots__ = ("__weakref__", "_array", "_base", "_key", "_strided")
+
+    def __init__(self, array: ScratchArray, strided: Strided, base: GpuScratch | None) -> None:
+        self._strided, self._base = strided, base
+        self._key: Hashable = array if base is None else (array, strided)
+        """What the cache of launches knows it by."""
+        self._array = array
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._mirror.shape
+        return self._strided.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._dtype
+        return self._array.dtype
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self._strided.shape)
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._strided.shape)
+
+    @property
+    def base(self) -> GpuScratch | None:
+        """For a view, the array that `GpuArena.scratch` gave; otherwise None."""
+        return self._base
 
     @property
     def is_valid(self) -> bool:
-        """False after its arena's release, and while a launch's fault has spoiled it."""
-        return self._mirror.bound and self._mirror.fault is None
+        """False after its arena's release, and while a launch's fault has left it invalid."""
+        return self._array.is_live and self._array.fault is None
 
-    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        """Without this, NumPy would make an array of one object."""
-        self._refuse_copy()
+    @property
+    def T(self) -> GpuScratch:
+        return self._view(self._strided.transposed())
 
-    def __reduce__(self) -> NoReturn:
-        self._refuse_copy()
+    def reshape(self, *shape: Any) -> GpuScratch:
+        """A view with another shape, in which one length may be -1. It never copies."""
+        sizes = integers_in(shape[0] if len(shape) == 1 else shape, "a scratch array")
+        return self._view(self._strided.reshaped(sizes))
 
-    def _refuse_copy(self) -> NoReturn:
-        raise GpuArgumentTypeError(
-            f"{self._mirror.subject} exists only on the device: have a kernel copy it to an array"
-        )
+    def __getitem__(self, index: Any) -> GpuScratch:
+        return self._view(self._strided.indexed(index))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_mirror") and self._mirror.bound and not sys.is_finalizing():
-            residents.soon(self._mirror.give_back)
+    def _view(self, strided: Strided) -> GpuScratch:
+        return GpuScratch(self._array, strided, self._base or self)
 
-    def __repr__(self) -> str:
-        state = "" if self._mirror.bound else ", released"
-        return f"<GpuScratch of shape {self.shape} and dtype {self._dtype}{state}>"
+    def __len__(self) -> int:
+        if not self.shape:
+            raise GpuArgumentTypeError("a 0-D scratch array has no len()")
+        return self.shape[0]
 
-
-class ScratchMirror(Mirror):
-    """It is never `newer`, since no host object waits for its contents."""
-
-    def __init__(
-        self, scratch: GpuScratch, workspace: Workspace, shape: tuple[int, ...], element: Element
-    ) -> None:
-        super().__init__(object(), f"the scratch array of shape {shape}")
-        self._scratch = weakref.ref(scratch)
-        self._workspace, self.shape, self.element = workspace, shape, element
-        self.nbytes = math.prod(shape) * element.size
-        self.launched = True
-        self._is_written = False
-
-    def place(self, parameter: Parameter) -> Place:
-        subject, wanted, held = parameter.subject, parameter.element, self.element
-        if not self.bound:
-            raise GpuInvalidArgument(f"{subject} is a scratch array whose arena was released")
-        fits = held == wanted
-        if parameter.form == "list" and isinstance(wanted, Scalar) and isinstance(held, Scalar):
-            fits = held.dtype == wanted.dtype
-        if not fits:
-            raise GpuArgumentTypeError(
-                f"{subject} takes {wanted} elements, not a scratch array of {held}"
-            )
-        shape = self.shape
-        if parameter.rank not in (None, len(shape)):
-            raise GpuArgumentTypeError(
-                f"{subject} takes a {parameter.rank}-D array, not a scratch array of shape {shape}"
-            )
-        return Place(self, 0, binding_size(self.nbytes), len(shape), True, shape, math.prod(shape))
-
-    def renew(self, device: Device, zeroed: bool = True) -> None:
-        block = device.allocate_scratch(self.nbytes, self.kind, zeroed)
-        self.unload()
-        self.device, self.block = device, block
-        self.fault, self.loss, self._is_written = None, None, False
-
-    def give_back(self) -> bool:
-        self._workspace.remove(self)
+    def __bool__(self) -> bool:
+        """True even if it is empty, as for any opaque object. An element has no truth to give."""
+        if self._base is not None and not self.shape:
+            self._refuse_access()
         return True
 
-    def stands_for(self, value: object) -> bool:
-        return self._scratch() is value
+    def _refuse_access(self, *_: object, **__: object) -> NoReturn:
+        raise GpuArgumentTypeError(
+            f"{self._array.subject} exists only on the device: "
+            "use it in a kernel, or fetch a copy with arena.read()"
+        )
 
-    def has_same_shape(self) -> bool:
-        """Plans know an argument by its `id`, which a new object may take over."""
-        return self._scratch() is not None
+    # Without `__array__`, NumPy would make an array of objects.
+    __array__ = __reduce__ = __setitem__ = __contains__ = _refuse_access
 
-    def has_own_data(self) -> bool:
-        return self._is_written
+    def __del__(self) -> None:
+        array = getattr(self, "_array", None)
+        if array and self._base is None and array.is_live and not sys.is_finalizing():
+            array.context.run_or_defer(partial(array.pool.remove, array))
 
-    def note_write(self, place: Place) -> None:
-        self._is_written = True
+    def __repr__(self) -> str:
+        state = "" if self._array.is_live else ", released"
+        return f"<GpuScratch of shape {self.shape} and dtype {self.dtype}{state}>"
 
-    def spoil(self, fault: Exception) -> None:
+
+class ScratchArray(DeviceArray):
+    """The storage that a `GpuScratch` and its views share."""
+
+    def __init__(
+        self, pool: ScratchPool, shape: tuple[int, ...], dtype: np.dtype[Any], element: Element
+    ) -> None:
+        super().__init__(f"the scratch array of shape {shape}", math.prod(shape) * element.size)
+        self.pool, self.dtype, self.element = pool, dtype, element
+
+    @property
+    def is_live(self) -> bool:
+        return self in resident_arrays
+
+    def allocate(self, context: Context, zeroed: bool = True) -> None:
+        """Take a new block, with the contents that a shutdown saved, if there are any."""
+        device = context.device
+        assert device is not None
+        self.check_fits(device)
+        if self.saved is not None:
+            self.load(context, self.saved)
+        else:
+            self.move_to(context, device.allocate_scratch(self.nbytes, self.kind, zeroed))
+
+    def invalidate(self, fault: Exception) -> None:
         self.fault = fault
-        self._workspace.note_fault(fault)
+        self.pool.note_fault(fault)
 
-    def cure(self) -> str:
+    def recovery_hint(self) -> str:
         return ": push() without names zeroes it"
 
     def will_raise(self, fault: Exception) -> bool:
         return self.fault is fault
 
-    @takes_host_memory
-    def capture(self) -> memoryview:
-        return memoryview(bytearray(self.nbytes))
 
-    def aliases(self) -> tuple[Mirror, ...]:
-        return ()
+class ScratchPool:
+    """An arena's scratch arrays. They may be collected at any time, so it keeps their faults."""
 
-    def check_host(self) -> None:
-        """There is no host object."""
+    def __init__(self) -> None:
+        self.arrays: dict[ScratchArray, None] = {}
+        self._last_uses: dict[Device, Ticket] = {}
+        """Of the arrays that have been collected."""
+        self._fault: Exception | None = None
 
-    def write_back(self, data: memoryview | None = None) -> None:
-        """There is no host object."""
+    def add(self, array: ScratchArray) -> None:
+        self.arrays[array] = resident_arrays[array] = None
 
-    def refresh(self) -> None:
-        """There is no host object."""
+    def remove(self, array: ScratchArray) -> None:
+        """The device keeps the memory for the jobs that still use it."""
+        device, ticket = array.device, array.block and array.block.last_use
+        if device and ticket and ticket.serial >= self._last_uses.get(device, ticket).serial:
+            self._last_uses[device] = ticket
+        array.unload()
+        resident_arrays.pop(array, None)
+        self.arrays.pop(array, None)
+
+    def wait(self) -> None:
+        for array in list(self.arrays):
+            array.wait()
+        for device, ticket in list(self._last_uses.items()):
+            if not ticket.done:
+                device.wait(ticket)
+
+    def note_fault(self, fault: Exception) -> None:
+        self._fault = self.unseen_fault() or fault
+
+    def unseen_fault(self) -> Exception | None:
+        """The first fault that invalidated a scratch array and has not been raised."""
+        fault = self._fault
+        return fault if fault is not None and fault.__traceback__ is None else None
+
+    def reset_invalid(self) -> None:
+        """Zero the arrays that a fault has made invalid."""
+        for array in list(self.arrays):
+            with array.context.lock:
+                if array.fault is not None:
+                    array.unload()  # its next launch allocates zeros
+                    array.writer = array.fault = array.loss = None
+        self._fault = None
 
 
-def mirror_of(scratch: GpuScratch) -> ScratchMirror:
-    return scratch._mirror
-
-
-def checked_shape(shape: Any, subject: str) -> tuple[int, ...]:
-    given = shape if isinstance(shape, tuple | list) else (shape,)
-    try:
-        if bool in map(type, given):
-            raise TypeError
-        sizes = tuple(map(operator.index, given))
-    except TypeError:
-        raise GpuArgumentTypeError(
-            f"the shape of {subject} must be an int or a tuple of ints, not {shape!r}"
-        ) from None
-    if min(sizes, default=0) < 0:
-        raise GpuInvalidArgument(f"the shape of {subject} cannot be negative: {shape!r}")
-    if max((math.prod(sizes), *sizes)) > INT_MAX:
-        raise GpuArgumentRangeError(f"{subject} of shape {sizes} has too many elements for an int")
-    return sizes
-
-
-def checked_dtype(dtype: Any, subject: str) -> tuple[np.dtype[Any], Element]:
-    """Python's number types mean what they do in a kernel, not what they do to NumPy."""
-    import numpy as np
-
-    from cthreads.gpu.host.views import element_for
-
-    for python_type, name in (int, "int32"), (float, "float32"), (complex, "complex64"):
-        if dtype is python_type:
-            dtype = name
-    try:
-        if dtype is None:
-            raise TypeError
-        found = np.dtype(dtype)
-    except (TypeError, ValueError):
-        raise GpuArgumentTypeError(f"{subject} needs a dtype, not {dtype!r}") from None
-    try:
-        return found, element_for(found)
-    except GpuInvalidArgument as error:
-        raise about(subject, error) from None
+def storage_of(scratch: GpuScratch) -> tuple[ScratchArray, Strided]:
+    return scratch._array, scratch._strided

@@ -14,6 +14,8 @@ Shape = int | tuple[int] | tuple[int, int] | tuple[int, int, int]
 
 def extent_of(shape: Any, what: str, least: int) -> Extent:
     """Three sizes from one, two or three."""
+    if type(shape) is int and shape >= least:
+        return shape, 1, 1
     sizes = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
     try:
         if not 1 <= len(sizes) <= 3 or bool in map(type, sizes):
@@ -28,8 +30,9 @@ def extent_of(shape: Any, what: str, least: int) -> Extent:
     return x, y, z
 
 
-def explicit_grid(kernel: str, block: Extent, grid: Any) -> Extent:
-    x, y, z = extent_of(grid, "grid", 0)
+def explicit_grid(kernel: str, block: Extent, grid: Extent) -> Extent:
+    """The grid in whole blocks."""
+    x, y, z = grid
     return _padded(kernel, x, block[0]), _padded(kernel, y, block[1]), _padded(kernel, z, block[2])
 
 

@@ -107,3 +107,16 @@ def _real(value: Any, wanted: str = "a real number") -> float:
 def to_complex(value: Any) -> complex:
     is_complex = isinstance(value, complex) or _kind(value) == "c"
     return complex(value if is_complex else _real(value, "a complex number"))
+
+
+def integers_in(shape: Any, subject: str) -> tuple[int, ...]:
+    """The lengths of a shape that is given as an int or a tuple."""
+    given = shape if isinstance(shape, tuple | list) else (shape,)
+    try:
+        if bool in map(type, given):
+            raise TypeError
+        return tuple(map(operator.index, given))
+    except TypeError:
+        raise GpuArgumentTypeError(
+            f"the shape of {subject} must be an int or a tuple of ints, not {shape!r}"
+        ) from None

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, cast
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cthreads.abi import Element, Scalar
-from cthreads.errors import GpuArgumentTypeError
-from cthreads.gpu.host.numbers import wrong_type
+from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
+from cthreads.gpu.host.numbers import INT_MAX, about, integers_in, wrong_type
 from cthreads.lang import subclasses
 from cthreads.lang.arrays import from_dlpack
 from cthreads.lang.modules import if_imported
@@ -79,14 +80,16 @@ class View:
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array
         self.address: int = array.ctypes.data
-        pairs = list(zip(array.shape, array.strides, strict=True))
-        self.strides = tuple([step if n > 1 else 0 for n, step in pairs])
-        self.layout: Hashable = (self.address, array.shape, self.strides, array.dtype)
+        shape = array.shape
+        self.strides = array.strides
+        if 0 in shape or 1 in shape:
+            self.strides = tuple([s if n > 1 else 0 for n, s in zip(shape, self.strides, strict=True)])
+        self.layout: Hashable = (self.address, shape, self.strides, array.dtype)
         self.low, self.high = self.address, self.address + array.nbytes
         self.tangled = False
         """Whether two of its indices may name the same memory."""
         if not array.flags.c_contiguous:
-            reach = array.itemsize
+            reach, pairs = array.itemsize, list(zip(shape, self.strides, strict=True))
             for step, n in sorted((abs(step), n) for n, step in pairs if n > 1):
                 self.tangled |= step < reach
                 reach += step * (n - 1)
@@ -98,6 +101,8 @@ class View:
     def overlaps(self, other: View) -> bool:
         if max(self.low, other.low) >= min(self.high, other.high):
             return False
+        if self.solid and other.solid:
+            return True
         try:
             return np.shares_memory(self.array, other.array, max_work=_OVERLAP_WORK)
         except np.exceptions.TooHardError:
@@ -128,3 +133,27 @@ def bytes_under(views: Sequence[View]) -> NDArray[np.uint8]:
 def bytes_of(array: NDArray[Any]) -> memoryview:
     """The memory of a C-contiguous array."""
     return array.reshape(-1).view(np.uint8).data
+
+
+def checked_layout(
+    shape: Any, dtype: Any, subject: str
+) -> tuple[tuple[int, ...], np.dtype[Any], Element]:
+    """The shape, dtype and element of a new array. `int`, `float` and `complex` are a kernel's."""
+    sizes = integers_in(shape, subject)
+    if min(sizes, default=0) < 0:
+        raise GpuInvalidArgument(f"the shape of {subject} cannot be negative: {shape!r}")
+    if max((prod(sizes), *sizes)) > INT_MAX:
+        raise GpuArgumentRangeError(f"{subject} of shape {sizes} has too many elements for an int")
+    for python_type, name in (int, "int32"), (float, "float32"), (complex, "complex64"):
+        if dtype is python_type:
+            dtype = name
+    try:
+        if dtype is None:
+            raise TypeError
+        found = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise GpuArgumentTypeError(f"{subject} needs a dtype, not {dtype!r}") from None
+    try:
+        return sizes, found, element_for(found)
+    except GpuInvalidArgument as error:
+        raise about(subject, error) from None

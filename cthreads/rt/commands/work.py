@@ -121,16 +121,15 @@ class Work:
 class Task:
     """One run of some work. A subclass overrides `finish` to learn how it went."""
 
-    __slots__ = ("fault", "printed", "scalars", "ticket", "work")
+    ticket: Ticket | None = None
+    """It has one from the moment at which it is certain to run."""
+    fault: Exception | None = None
+    printed = ""
 
     def __init__(self, work: Work, scalars: bytes | None = None) -> None:
         self.work = work
         self.scalars = scalars
         """For work that is one dispatch without scalars of its own."""
-        self.ticket: Ticket | None = None
-        """It has one from the moment at which it is certain to run."""
-        self.fault: Exception | None = None
-        self.printed = ""
 
     def finish(self) -> None:
         """Called once the task is seen to have ended, after those of all earlier tasks.

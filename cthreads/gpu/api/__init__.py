@@ -1,0 +1,1 @@
+"""The public calls that launch kernels and keep arrays on a device."""

@@ -1,0 +1,1 @@
+"""From the arguments of a launch to types, placements and scalars. Nothing is uploaded here."""

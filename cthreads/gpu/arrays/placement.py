@@ -1,0 +1,58 @@
+"""A placement says where one array argument lies in a device array."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING
+
+from cthreads.gpu.arrays.device_array import DeviceArray
+from cthreads.gpu.arrays.host_link import HostLink
+from cthreads.gpu.host.strides import Strided
+
+if TYPE_CHECKING:
+    from cthreads.gpu.host.views import View
+
+
+@dataclass(eq=False, slots=True)
+class Placement:
+    array: DeviceArray
+    link: HostLink | None
+    """None for a scratch array."""
+    offset: int
+    size: int
+    """`offset` and `size` are the bytes that are bound."""
+    shape: tuple[int, ...]
+    strided: tuple[int, ...] = ()
+    """Its first element's index in the binding and its strides, in elements; none if it is dense."""
+    unwritable: str = ""
+    """Why a kernel may not write it, if it may not."""
+    view: View | None = None
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_resident(self) -> bool:
+        """Whether it is in an arena."""
+        return self.link is None or self.link.is_bound
+
+
+def binding_size(nbytes: int) -> int:
+    return (nbytes + 15 & -16) or 16
+
+
+def place_view(
+    array: DeviceArray, link: HostLink | None, view: Strided, alignment: int
+) -> Placement | None:
+    """Bind a view of a device array from an aligned offset, or None if no offset will do."""
+    first, shape, strides, itemsize = view
+    low, high = view.bounds()
+    if first % alignment == 0 and view.is_dense():
+        return Placement(array, link, first, binding_size(high - low), shape)
+    for start in range(low - low % alignment, -1, -alignment)[:itemsize]:
+        if (first - start) % itemsize == 0:
+            strided = ((first - start) // itemsize, *[step // itemsize for step in strides])
+            return Placement(array, link, start, binding_size(high - start), shape, strided)
+    return None

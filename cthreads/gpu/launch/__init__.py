@@ -1,0 +1,1 @@
+"""The launch path: binding a kernel to its arguments, then starting or recording it."""

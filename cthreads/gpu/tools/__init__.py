@@ -1,0 +1,1 @@
+"""The public calls that inspect, simulate, time and export kernels."""
