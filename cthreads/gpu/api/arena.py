@@ -6,22 +6,23 @@ import math
 import sys
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from cthreads.errors import GpuInvalidArgument, GpuWarning, VulkanOutOfMemory
+from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument, GpuWarning
+from cthreads.gpu.arguments.resolve import resident_array
+from cthreads.gpu.arrays.device_array import no_room_on_host
+from cthreads.gpu.arrays.host_link import HostLink, State
+from cthreads.gpu.arrays.list_link import ListLink
+from cthreads.gpu.arrays.scratch import GpuScratch, ScratchArray, ScratchPool, storage_of
+from cthreads.gpu.context import Context
+from cthreads.gpu.host.strides import Strided
+from cthreads.gpu.launch.devices import current_context
 from cthreads.gpu.launch.job import failed_unjoined
-from cthreads.gpu.mirror import Mirror
-from cthreads.gpu.object_mirror import ObjectMirror
-from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.recorder import current_recorder, refuse_if_recorded
-from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.scratch import GpuScratch, checked_dtype, checked_shape, mirror_of
-from cthreads.gpu.steps import ScratchStep
-from cthreads.gpu.workspace import Workspace
-from cthreads.rt import Device, Kind
+from cthreads.gpu.launch.recording import ScratchStep, current_recorder, refuse_if_recorded
+from cthreads.rt import Kind
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -40,8 +41,8 @@ class GpuArena:
     """
 
     def __init__(self, *, memory: Literal["auto", "device", "host"] = "auto") -> None:
-        self._mirrors: dict[str, Mirror] = {}
-        self._workspace = Workspace()
+        self._links: dict[str, HostLink] = {}
+        self._scratch = ScratchPool()
         self._released = False
         if not isinstance(memory, str) or memory not in _KINDS:
             raise GpuInvalidArgument(f"memory must be 'auto', 'device' or 'host', not {memory!r}")
@@ -57,51 +58,81 @@ class GpuArena:
 
         Nothing is uploaded, so it suits a result.
         """
-        import numpy as np
+        from cthreads.gpu.host.views import checked_layout
 
         if not isinstance(name, str):
             raise GpuInvalidArgument(f"an array's name must be a str, not {type(name).__name__}")
-        subject = _subject(name)
-        sizes, (found, _) = checked_shape(shape, subject), checked_dtype(dtype, subject)
-        try:
-            array = np.empty(sizes, found)
-        except MemoryError:
-            size = math.prod(sizes) * found.itemsize
-            raise VulkanOutOfMemory(
-                f"out of memory: the host has no room for the {size:,} bytes of {subject}"
-            ) from None
+        sizes, found, _ = checked_layout(shape, dtype, _subject(name))
+        array = _new_ndarray(sizes, found, _subject(name))
         self._bind({name: array}, uploads=False)
         return array
 
     def _bind(self, arrays: dict[str, object], uploads: bool) -> None:
-        with lock:
-            self._check_open()
-            device = current_device()
-            residents.do_chores()
-            replaced = [self._mirrors[name] for name in arrays if name in self._mirrors]
-            made: dict[str, Mirror] = {}
+        self._check_open()
+        context = current_context()
+        with context.lock:
+            context.enter()
+            replaced = [self._links[name] for name in arrays if name in self._links]
+            made: dict[str, HostLink] = {}
             try:
                 for name, value in arrays.items():
-                    earlier = list(made.values())
-                    made[name] = (
-                        _mirror_for(name, value, replaced, earlier, device, self._kind)
-                        if uploads
-                        else _blank_mirror(name, value, device, self._kind)
-                    )
+                    link = self._link_for(name, value, replaced, list(made.values()))
+                    made[name] = link
+                    if link.state is State.DETACHED:
+                        _load_bound(link, context, uploads)
             except BaseException:
-                for mirror in made.values():
-                    if not mirror.listed:
-                        mirror.unload()
+                for link in made.values():
+                    if link.state is State.DETACHED:
+                        link.array.unload()
                 raise
             kept = {id(value) for value in arrays.values()}
-            lost = _let_go([mirror for mirror in replaced if id(mirror.host) not in kept])
-            _let_go(replaced)
-            for name, mirror in made.items():
-                mirror.subject, mirror.bound, mirror.places = _subject(name), True, {}
-                mirror.arena = weakref.ref(self)
-                residents.add(mirror)
-            self._mirrors.update(made)
+            for link in replaced:
+                link.array.wait()
+            lost = _unsynced(link for link in replaced if id(link.host) not in kept)
+            for link in replaced:
+                link.release()
+            for name, link in made.items():
+                link.array.subject, link.array.arena = _subject(name), weakref.ref(self)
+                link.transition("bind")
+                if not uploads:  # converting what it happens to hold to another type could fail
+                    link.transition("launch")
+            self._links.update(made)
         _warn_of("replaced", lost, 4)
+
+    def _link_for(
+        self, name: str, value: object, replaced: list[HostLink], made: list[HostLink]
+    ) -> HostLink:
+        """A new link, or that of an unjoined job, whose copy is newer than the host's."""
+        link: HostLink
+        if isinstance(value, list | tuple):
+            link = ListLink(value, _subject(name))
+        else:
+            from cthreads.gpu.arrays.numpy_link import link_to_bind
+
+            link = link_to_bind(value, _subject(name))
+        link.array.kind, link.array.arena = self._kind, weakref.ref(self)
+        others = [other for other in link.aliases() if other not in replaced]
+        for other in (*others, *filter(link.overlaps, made)):
+            if other.is_bound or other in made:
+                is_ours = other in made or other in self._links.values()
+                cure = "" if is_ours else f" in another arena: arena_of({name}).release() frees it"
+                raise GpuInvalidArgument(
+                    f"cannot bind {name!r}: it, or memory that it shares, is already bound "
+                    f"as {other.array.subject}{cure}"
+                )
+        for other in others:
+            other.array.wait()
+            if other.array.fault is None:
+                if len(others) > 1 or not link.is_like(other) or self._kind is not None:
+                    raise GpuInvalidArgument(
+                        f"cannot bind {name!r}: it overlaps {other.array.subject}; "
+                        "join that job first"
+                    )
+                other.warn_if_edited()
+                other.host = value
+                return other
+            other.release()
+        return link
 
     def scratch(
         self, shape: int | Sequence[int], dtype: DTypeLike, *, zeroed: bool = True
@@ -112,73 +143,103 @@ class GpuArena:
         One that is made while a graph is recording is zeroed again at each replay. Unless it is
         `zeroed`, it holds anything until kernels write it.
         """
-        with lock:
-            self._check_open()
-            scratch = GpuScratch(self._workspace, shape, dtype)
-            device, mirror = current_device(), mirror_of(scratch)
-            residents.do_chores()
-            mirror.arena, mirror.kind = weakref.ref(self), self._kind
-            self._workspace.add(mirror, device, zeroed)
+        from cthreads.gpu.host.views import checked_layout
+
+        self._check_open()
+        sizes, found, element = checked_layout(shape, dtype, "a scratch array")
+        array, context = ScratchArray(self._scratch, sizes, found, element), current_context()
+        array.arena, array.kind = weakref.ref(self), self._kind
+        scratch = GpuScratch(array, Strided.dense(0, sizes, element.size), None)
+        with context.lock:
+            context.enter()
+            array.allocate(context, zeroed)
+            self._scratch.add(array)
         if recorder := current_recorder():
             recorder.steps.append(ScratchStep(scratch, zeroed))
         return scratch
 
-    def sync(self, *names: str) -> None:
-        """Bring back what kernels have written to these objects, or to all.
+    def read(self, scratch: GpuScratch) -> NDArray[Any]:
+        """Wait for the jobs that use a scratch array, or a view of one, and copy it to the host."""
+        self._check_open()
+        if type(scratch) is not GpuScratch:
+            raise GpuArgumentTypeError(
+                f"read() takes a scratch array, not {type(scratch).__name__}: "
+                "sync() brings back a bound object"
+            )
+        array, view = storage_of(scratch)
+        if array.pool is not self._scratch:
+            raise GpuInvalidArgument(f"cannot read {array.subject}: it is another arena's")
+        refuse_if_recorded("read", [array])
+        low, high = view.bounds()
+        memory = _new_ndarray(high - low, "u1", array.subject)
+        array.wait()  # first without the lock, so that other threads can launch
+        with array.context.lock:
+            self._check_open()
+            array.check_valid()
+            if array.block is not None:
+                array.download(low, memory.data)
+            else:
+                memory[:] = 0 if array.saved is None else array.saved[low:high]
+            array.context.clean_up()
+        result = type(memory)(view.shape, array.dtype, memory, view.first - low, view.strides)
+        return result if view.is_dense() else result.copy()
 
-        Without names it also waits for the scratch arrays, and raises a fault that spoiled one.
+    def sync(self, *names: object) -> None:
+        """Bring back what kernels have written to these objects, given by name or themselves.
+
+        With none it does so for all. It then also waits for the scratch arrays, and raises a fault
+        that invalidated one.
         """
-        self._wait("sync", names)
-        with lock:
-            mirrors = self._wait("sync", names)
-            for mirror in mirrors:
-                _check_readable(mirror)
-            if not names and (fault := self._workspace.unseen_fault()):
-                raise fault
-            for mirror in mirrors:
-                if mirror.newer:
-                    mirror.write_back()
-            residents.do_chores()
+        links = self._wait("sync", names)
+        _each_locked(links, _check_readable)
+        if not names and (fault := self._scratch.unseen_fault()):
+            raise fault
+        _each_locked(links, _sync)
+        for context in {array.context for array in list(self._scratch.arrays)}:
+            context.run_or_defer(context.clean_up)
 
-    def pull(self, *names: str) -> None:
+    def pull(self, *names: object) -> None:
         """Download these objects whole, or all, in place of the host's contents."""
-        self._wait("pull", names)
-        with lock:
-            mirrors = self._wait("pull", names)
-            for mirror in mirrors:
-                _check_readable(mirror)
-                if reason := mirror.unwritable():
-                    raise GpuInvalidArgument(f"cannot pull {mirror.subject}: {reason}")
-            for mirror in mirrors:
-                mirror.pull()
+        links = self._wait("pull", names)
+        _each_locked(links, _check_pullable)
+        _each_locked(links, _pull)
 
-    def push(self, *names: str) -> None:
+    def push(self, *names: object) -> None:
         """Upload the host's contents of these objects, or of all, in place of the device's.
 
         Without names it also zeroes the scratch arrays that a fault has made invalid.
         """
-        self._wait("push", names)
-        with lock:
-            mirrors = self._wait("push", names)
-            for mirror in mirrors:
-                mirror.check_host()
-            for mirror, data in [(m, m.capture() if m.launched else None) for m in mirrors]:
-                if data is None:
-                    mirror.refresh()
-                else:
-                    mirror.overwrite(data)
-            if not names:
-                self._workspace.mend()
+        links = self._wait("push", names)
+        for link in links:
+            link.check_host()
+        captured = {link: link.capture() for link in links if link.state is not State.UNTYPED}
 
-    def release(self) -> None:
-        """Wait for the jobs that use the arena, then free it. Nothing is downloaded."""
-        self._warn_on("released", self._release())
+        def push(link: HostLink) -> None:
+            link.array.wait()
+            if link.state is State.UNTYPED:
+                link.refresh()
+            else:
+                link.overwrite(captured[link] if link in captured else link.capture())
+
+        _each_locked(links, push)
+        if not names:
+            self._scratch.reset_invalid()
+
+    def release(self, *, discard: bool = False) -> None:
+        """Wait for the jobs that use the arena, then free it. Nothing is downloaded.
+
+        It warns of writes that were never synced and of faults that were never raised, unless it
+        is told to `discard` them.
+        """
+        lost = self._release(waits=True)
+        if not discard:
+            self._warn_on("released", lost)
 
     def names(self) -> list[str]:
-        return list(self._mirrors)
+        return list(self._links)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._mirrors
+        return isinstance(name, str) and name in self._links
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names())
@@ -193,22 +254,22 @@ class GpuArena:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        lost = self._release()
+        lost = self._release(waits=not isinstance(error, KeyboardInterrupt))
         if error is None:
             self._warn_on("released", lost)
 
     def __del__(self) -> None:
         if not self._released and not sys.is_finalizing():
-            mirrors = list(self._mirrors.values())
-            lost = _unsynced(mirrors)
-            residents.soon(partial(_collect, mirrors, self._workspace))
+            lost = _unsynced(self._links.values())
+            for context, free in self._cleanups():
+                context.run_or_defer(free)
             self._warn_on("collected with its arena", lost)
 
     def __repr__(self) -> str:
         return "<GpuArena, released>" if self._released else f"<GpuArena of {self.names()}>"
 
     def _warn_on(self, event: str, lost: list[str]) -> None:
-        fault, self._workspace = self._workspace.unseen_fault(), Workspace()
+        fault, self._scratch = self._scratch.unseen_fault(), ScratchPool()
         _warn_of(event, lost, 4)
         if fault is not None:
             warnings.warn(failed_unjoined(fault), GpuWarning, stacklevel=3)
@@ -217,130 +278,129 @@ class GpuArena:
         if self._released:
             raise GpuInvalidArgument("this GpuArena was used after release; make a new one")
 
-    def _wait(self, action: str, names: tuple[str, ...]) -> list[Mirror]:
-        """The named mirrors, idle. Called first without the lock, so that others can launch."""
+    def _wait(self, action: str, names: tuple[object, ...]) -> list[HostLink]:
+        """The links that are named, once they are idle. No lock is held, so others can launch."""
         self._check_open()
-        mirrors = dict(self._mirrors)
-        for name in names:
-            if not isinstance(name, str) or name not in mirrors:
-                shown = repr(name) if isinstance(name, str) else f"of type {type(name).__name__}"
-                raise GpuInvalidArgument(f"unknown name {shown}: the arena has {self.names()}")
-        chosen = [mirrors[name] for name in names or mirrors]
-        refuse_if_recorded(action, chosen if names else [*chosen, *self._workspace.mirrors])
-        for mirror in chosen:
-            mirror.wait()
+        links = [self._find(name) for name in names] or list(self._links.values())
+        arrays = [link.array for link in links]
+        refuse_if_recorded(action, arrays if names else [*arrays, *self._scratch.arrays])
+        for array in arrays:
+            array.wait()
         if not names:
-            self._workspace.wait()
-        return chosen
+            self._scratch.wait()
+        return links
 
-    def _release(self) -> list[str]:
-        for mirror in list(self._mirrors.values()):
-            mirror.wait()
-        self._workspace.wait()
-        with lock:
-            lost = _let_go(list(self._mirrors.values()))
-            self._workspace.release()
-            self._mirrors, self._released = {}, True
-            residents.do_chores()
+    def _find(self, name: object) -> HostLink:
+        """The link of a name or of a bound object."""
+        if isinstance(name, str):
+            link, shown = self._links.get(name), repr(name)
+        else:
+            link = next((each for each in list(self._links.values()) if each.host is name), None)
+            shown = f"of type {type(name).__name__}"
+        if link is not None:
+            return link
+        cure = f"the arena has {self.names()}"
+        if type(name) is GpuScratch:
+            cure = "a scratch array has no host copy, but read() makes one"
+        elif not isinstance(name, str) and (array := resident_array(name)):
+            is_view = array.arena and array.arena() is self
+            relation = "pass the whole of" if is_view else "another arena has it as"
+            cure = f"{relation} {array.subject}"
+        raise GpuInvalidArgument(f"unknown name {shown}: {cure}")
+
+    def _cleanups(self) -> list[tuple[Context, Callable[[], None]]]:
+        """What frees each array, with the context whose lock that needs."""
+        links, pool = list(self._links.values()), self._scratch
+        return [
+            *((link.array.context, link.release) for link in links),
+            *((array.context, partial(pool.remove, array)) for array in list(pool.arrays)),
+        ]
+
+    def _release(self, waits: bool) -> list[str]:
+        """Free the arrays, and name those whose writes are lost."""
+        if waits:
+            for link in list(self._links.values()):
+                link.array.wait()
+            self._scratch.wait()
+        lost = _unsynced(self._links.values())
+        for context, free in self._cleanups():
+            with context.lock:
+                free()
+                context.clean_up()
+        self._links, self._released = {}, True
         return lost
 
 
 def arena_of(array: object) -> GpuArena | None:
     """The arena in which a list, an array, a view of one or a scratch array is resident."""
-    with lock:
-        mirror = residents.by_id.get(id(array))
-        if isinstance(array, GpuScratch):
-            mirror = mirror_of(array)
-        elif mirror is None and not isinstance(array, list | tuple):
-            from cthreads.gpu.array_placement import bound_around
-
-            mirror = bound_around(array)
-        return mirror.arena() if mirror and mirror.bound and mirror.arena else None
+    found = resident_array(array)
+    arena: GpuArena | None = found.arena() if found and found.arena else None
+    return arena
 
 
 def _subject(name: str) -> str:
     return f"the bound array {name!r}"
 
 
-def _check_readable(mirror: Mirror) -> None:
-    if mirror.fault is not None:
-        raise mirror.pass_on_fault().with_traceback(None)
-    mirror.check_host()
+def _new_ndarray(shape: Any, dtype: Any, subject: str) -> NDArray[Any]:
+    import numpy as np
+
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError:
+        nbytes = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
+        raise no_room_on_host(f"{nbytes:,} bytes", subject) from None
 
 
-def _mirror_for(
-    name: str,
-    value: object,
-    replaced: list[Mirror],
-    made: list[Mirror],
-    device: Device,
-    kind: Kind | None,
-) -> Mirror:
-    mirror: Mirror
-    if isinstance(value, list | tuple):
-        mirror = ObjectMirror(value, _subject(name))
+def _load_bound(link: HostLink, context: Context, uploads: bool) -> None:
+    array, device = link.array, context.enter()
+    array.check_fits(device)
+    if isinstance(link, ListLink):  # its first launch gives it a type, and uploads it
+        array.move_to(context, None)
+        link.refresh()
+    elif uploads:
+        link.load(context, link.capture())
     else:
-        from cthreads.gpu.array_placement import mirror_to_bind
-
-        mirror = mirror_to_bind(value, _subject(name))
-    mirror.kind = kind
-    others = [other for other in mirror.aliases() if other not in replaced]
-    for other in (*others, *filter(mirror.overlaps, made)):
-        if other.bound or other in made:
-            raise GpuInvalidArgument(
-                f"cannot bind {name!r}: it, or memory that it shares, is already bound "
-                f"as {other.subject}"
-            )
-    for other in others:
-        other.wait()
-        if other.fault is None:
-            # The host is behind an unjoined job, so that job's copy is the one to keep.
-            if len(others) > 1 or not mirror.is_like(other) or kind is not None:
-                raise GpuInvalidArgument(
-                    f"cannot bind {name!r}: it overlaps {other.subject}; join that job first"
-                )
-            other.host = value
-            return other
-        residents.drop(other)
-    if isinstance(mirror, ObjectMirror):
-        mirror.refresh()
-    else:
-        mirror.check_fits(device)
-        mirror.load(device, mirror.capture())
-    return mirror
+        array.move_to(context, device.allocate(array.nbytes, array.kind))
 
 
-def _blank_mirror(name: str, array: object, device: Device, kind: Kind | None) -> Mirror:
-    """Its type is fixed, as converting what it happens to hold could fail."""
-    from cthreads.gpu.array_placement import mirror_to_bind
-
-    mirror = mirror_to_bind(array, _subject(name))
-    mirror.kind, mirror.launched = kind, True
-    mirror.check_fits(device)
-    mirror.device, mirror.block = device, device.allocate(mirror.nbytes, kind)
-    return mirror
-
-
-def _unsynced(mirrors: list[Mirror]) -> list[str]:
-    """Those with writes that the user has neither had nor been told are invalid."""
-    return [m.subject for m in mirrors if m.newer and not (m.fault and m.fault.__traceback__)]
+def _each_locked(links: Sequence[HostLink], action: Callable[[HostLink], None]) -> None:
+    """An arena's arrays may be on several devices, so each is handled under its own lock."""
+    for link in links:
+        context = link.array.context
+        with context.lock:
+            if not link.is_bound:
+                raise GpuInvalidArgument(f"{link.array.subject} was released by another thread")
+            action(link)
+            context.clean_up()
 
 
-def _let_go(mirrors: list[Mirror]) -> list[str]:
-    """Free mirrors once their jobs have ended, and name those whose writes are lost."""
-    for mirror in mirrors:
-        mirror.wait()
-    lost = _unsynced(mirrors)
-    for mirror in mirrors:
-        residents.drop(mirror)
-    return lost
+def _check_readable(link: HostLink) -> None:
+    link.array.check_valid()
+    link.check_host()
 
 
-def _collect(mirrors: list[Mirror], workspace: Workspace) -> bool:
-    for mirror in mirrors:
-        residents.drop(mirror)
-    workspace.release()
-    return True
+def _sync(link: HostLink) -> None:
+    if link.is_dirty:
+        link.array.check_valid()  # another thread may have launched since
+        link.write_back()
+
+
+def _check_pullable(link: HostLink) -> None:
+    _check_readable(link)
+    if reason := link.why_no_pull():
+        raise GpuInvalidArgument(f"cannot pull {link.array.subject}: {reason}")
+
+
+def _pull(link: HostLink) -> None:
+    link.array.check_valid()
+    link.pull()
+
+
+def _unsynced(links: Iterable[HostLink]) -> list[str]:
+    """The arrays with writes that the user has neither had nor been told are invalid."""
+    arrays = [link.array for link in list(links) if link.is_dirty]
+    return [array.subject for array in arrays if not (array.fault and array.fault.__traceback__)]
 
 
 def _warn_of(event: str, lost: list[str], stacklevel: int) -> None:

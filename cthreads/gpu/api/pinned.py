@@ -6,13 +6,13 @@ import math
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.host.numbers import about
-from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.scratch import checked_dtype, checked_shape
+from cthreads.gpu.launch.devices import current_context, current_device
+from cthreads.gpu.arrays.device_array import check_size
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -24,26 +24,18 @@ def mapped_array(shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """A zeroed NumPy array in the driver's host memory, which is freed with its last view."""
     import numpy as np
 
-    subject = "a mapped array"
-    shape, (dtype, _) = checked_shape(shape, subject), checked_dtype(dtype, subject)
+    from cthreads.gpu.host.views import checked_layout
+
+    shape, dtype, _ = checked_layout(shape, dtype, "a mapped array")
     nbytes = math.prod(shape) * dtype.itemsize
-    with lock:
-        device = current_device()
-        residents.do_chores()
-        if nbytes > device.info.max_array_bytes:
-            raise GpuInvalidArgument(
-                f"{subject} of shape {shape} takes {nbytes:,} bytes, but one array on "
-                f"{device.info} can take at most {device.info.max_array_bytes:,}: split it"
-            )
+    context = current_context()
+    with context.lock:
+        device = context.enter()
+        check_size(f"a mapped array of shape {shape}", nbytes, device)
         block = device.map(nbytes)
     assert block.view is not None
     owner = np.frombuffer(block.view, np.uint8, nbytes)  # the base of every view
-
-    def give_back() -> bool:
-        device.unpin(block)
-        return True
-
-    weakref.finalize(owner, residents.soon, give_back).atexit = False
+    weakref.finalize(owner, context.run_or_defer, partial(device.unpin, block)).atexit = False
     owner[:] = 0
     return owner.view(dtype).reshape(shape)
 
@@ -63,11 +55,11 @@ def imported(array: Array) -> Iterator[Array]:
             raise GpuArgumentTypeError("needs a writable array")
     except GpuInvalidArgument as error:
         raise about("imported()", error) from None
-    device = current_device()
+    context, device = current_context(), current_device()
     block = device.import_memory(bytes_under([view]).data) if view.array.size else None
     try:
         yield array
     finally:
         if block is not None:
-            with lock:  # which every transfer holds
+            with context.lock:  # which every transfer holds
                 device.unpin(block)

@@ -1,126 +1,168 @@
-"""Calls that only launch kernels on resident arrays, replayed as graphs when they come again.
+"""`@replayed`: a function of launches that becomes a graph when a call of it comes again.
 
-A replay is one submission, and allocates nothing. What is kept ends as soon as one of its arrays
-leaves the device, and so keeps nothing of the caller's alive.
+What is kept of a call ends as soon as one of its arrays leaves the device, and so keeps nothing
+of the caller's alive.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import copy_context
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
-from cthreads.gpu.loaded_graph import LoadedGraph
-from cthreads.gpu.mirror import Mirror
-from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.recorder import Recorder, current_recorder
-from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.scratch import GpuScratch, mirror_of
-from cthreads.gpu.steps import ScratchStep
-from cthreads.rt import Device
+from cthreads.errors import GpuArgumentTypeError
+from cthreads.gpu.arguments.resolve import key_of, resident_array
+from cthreads.gpu.context import Cached, Context
+from cthreads.gpu.launch.devices import current_context
+from cthreads.gpu.launch.recording import (
+    LaunchStep,
+    Recorder,
+    ScratchStep,
+    Step,
+    current_recorder,
+    innermost,
+)
+from cthreads.gpu.launch.replay import LoadedGraph, move_steps
+from cthreads.gpu.launch.specialize import Launcher, Version
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
-MAX_KEPT = 256
 MAX_KEPT_BYTES = 64 << 20
-"""Of the scratch arrays that all kept calls have made."""
+"""Of the scratch arrays that the recorded calls on one device have made."""
+_PLAIN = frozenset([type(None), bool, int, str])
 
 
-@dataclass(eq=False, slots=True)
-class Repeat:
-    mirrors: Sequence[Mirror]
-    """Those of the arguments."""
+class RepeatedCall(Cached):
+    """A call that has been seen. It gets its graph when it comes again."""
+
     graph: LoadedGraph | None = None
-    own: list[GpuScratch] = field(default_factory=list)
-    is_too_large: bool = False
+    may_record = True
+    own_scratch: Sequence[ScratchStep] = ()
+    versions: Sequence[tuple[Launcher, Version]] = ()
+    result_index: int | None = None
+    """Which of its arguments it returns, if any."""
+
+    def __init__(self, context: Context, key: Hashable, arrays: Sequence[Hashable]) -> None:
+        self.context, self.key, self.arrays = context, key, arrays
 
     @property
     def nbytes(self) -> int:
-        return sum(mirror_of(scratch).nbytes for scratch in self.own)
-
-    def record(self, call: Callable[[], object], device: Device) -> None:
-        self.close()
-        recorder = Recorder()
-        try:
-            call()
-        finally:
-            steps = recorder.stop()
-        self.own = [step.scratch for step in steps if isinstance(step, ScratchStep)]
-        self.graph = LoadedGraph("a repeated call", steps, device)
+        return sum(step.array.nbytes for step in self.own_scratch)
 
     def close(self) -> None:
-        graph, self.graph, self.own = self.graph, None, []
+        graph, self.graph, self.own_scratch = self.graph, None, ()
         if graph is not None:
-            graph.close()
+            self.context.cache.discard(graph)
 
 
-def replayed(function: Callable[P, Any]) -> Callable[P, Any]:
-    """For a function that, given a resident `out=`, returns it and only launches kernels.
+def replayed(function: Callable[P, R]) -> Callable[P, R]:
+    """Replay a function's launches as one graph whenever it is called as it was before.
 
-    Its launches must follow from its arrays' shapes and types and from its other arguments.
-    A profile is shown the single launches.
+    The function must do nothing but launch kernels and make scratch arrays, in a way that follows
+    from its arguments: from arrays' shapes and dtypes, and from the values of the others. Calls are
+    alike if they have the same resident arrays, and equal bools, ints, floats, strs and Nones.
     """
+    if not callable(function):
+        raise GpuArgumentTypeError(f"@replayed needs a function, not {type(function).__name__}")
 
     @wraps(function)
-    def wrapper(*args: P.args, **options: P.kwargs) -> Any:
-        out = options.get("out")
-        if out is not None and current_recorder() is None:
-            with lock:
-                residents.do_chores()
-                repeat = _earlier(function, args, options)
-                if repeat is not None:
-                    _replay(repeat, lambda: function(*args, **options))
-                    return out
+    def wrapper(*args: P.args, **options: P.kwargs) -> R:
+        values = (*args, *options.values())
+        parts: list[Hashable] = [function, *options]
+        for value in values:
+            if (kind := type(value)) in _PLAIN or kind is float:
+                parts.append((kind, repr(value) if kind is float else value))  # -0.0 is not 0.0
+            elif (part := key_of(value)) is not None and type(part) is not int:
+                parts.append(part)
+            else:
+                return function(*args, **options)
+        context, key = current_context(), tuple(parts)
+        device, call = context.device, context.cache.by_key.get(key)
+        if device is None or device.timeline or (innermost.get() and current_recorder()):
+            pass  # a profile or a graph is given the launches themselves
+        elif call is None:
+            _note_first_call(context, key, values)
+        elif _replay(call) or (_record(call, lambda: function(*args, **options), values)):
+            return None if call.result_index is None else values[call.result_index]  # type: ignore[return-value]
         return function(*args, **options)
 
     return wrapper
 
 
-def _earlier(function: object, args: Sequence[object], options: dict[str, Any]) -> Repeat | None:
-    """The entry of a call that has come before and can be replayed. A new one is noted."""
-    parts: list[object] = []
-    for value in (*args, *options.values()):
-        if value is None or type(value) in (bool, int):
-            parts.append((type(value), value))
-        elif (mirror := _whole(value)) is not None:
-            parts.append(mirror)
-        else:
-            return None
-    device, kept = current_device(), residents.repeats
-    if device.timeline is not None or isinstance(options["out"], int):  # else it has a mirror
-        return None
-    key = (function, device, *options, *parts)
-    repeat: Repeat | None = kept.pop(key, None)
-    kept[key] = repeat or Repeat([part for part in parts if isinstance(part, Mirror)])
-    if len(kept) > MAX_KEPT:
-        kept.pop(next(iter(kept))).close()
-    return None if repeat is None or repeat.is_too_large else repeat
+def _note_first_call(context: Context, key: Hashable, values: Sequence[Any]) -> None:
+    with context.lock:
+        given = [value for value in values if type(value) not in _PLAIN and type(value) is not float]
+        arrays = [resident_array(value) for value in given]
+        if all(array and array.context is context for array in arrays):
+            context.cache.add(RepeatedCall(context, key, arrays))
 
 
-def _whole(value: object) -> Mirror | None:
-    """The mirror of scratch, or of a bound array that is still as it was bound."""
-    mirror = mirror_of(value) if type(value) is GpuScratch else residents.by_id.get(id(value))
-    if mirror is None or not mirror.bound or isinstance(value, list | tuple):
-        return None
-    return mirror if mirror.has_same_shape() else None
+def _replay(call: RepeatedCall) -> bool:
+    """Launch a call's graph, unless it has none that still holds."""
+    for launcher, version in call.versions:
+        if launcher.version() is not version:
+            return False
+    context = call.context
+    with context.lock:
+        if context.deferred_cleanups:
+            context.clean_up()
+        if call.graph is None or not call.graph.is_cached:
+            return False
+        call.graph.launch(1)
+    return True
 
 
-def _replay(repeat: Repeat, call: Callable[[], object]) -> None:
-    if is_new := repeat.graph is None or not repeat.graph.is_current():
-        repeat.record(call, current_device())
-    assert repeat.graph is not None
-    repeat.graph.launch(1)
-    if is_new:
-        _keep_within_limit(repeat)
+def _record(call: RepeatedCall, function: Callable[[], Any], values: Sequence[Any]) -> bool:
+    """Record a call and launch its graph, unless the call turns out not to suit that."""
+    if not call.may_record:
+        return False
+    recorder, context = Recorder(), call.context
+
+    def recorded() -> Any:
+        innermost.set(recorder)
+        return function()
+
+    try:
+        result = copy_context().run(recorded)  # in a copy, so Ctrl-C cannot leave it recording
+    except Exception:  # it waits or transfers; the plain call raises any error that is its own
+        call.may_record = False
+        return False
+    finally:
+        steps = recorder.stop()
+    index = next((k for k, value in enumerate(values) if value is result), None)
+    if recorder.context is not context or (result is not None and index is None):
+        call.may_record = False
+        return False
+    with context.lock:
+        if not call.is_cached:
+            return False
+        _load(call, steps, index)
+        assert call.graph is not None
+        call.graph.launch(1)
+        _keep_scratch_within_limit(call)
+    return True
 
 
-def _keep_within_limit(newest: Repeat) -> None:
-    """Those that make way go back to single launches, or too many would be recorded in turn."""
-    kept = [newest] if newest.nbytes > MAX_KEPT_BYTES else list(residents.repeats.values())
-    excess = sum(repeat.nbytes for repeat in kept) - MAX_KEPT_BYTES
-    for repeat in kept:  # the one used longest ago is first
-        if excess > 0 and repeat.own:
-            excess -= repeat.nbytes
-            repeat.is_too_large = True
-            repeat.close()
+def _load(call: RepeatedCall, steps: Sequence[Step], result_index: int | None) -> None:
+    call.close()
+    context, device = call.context, call.context.enter()
+    graph = LoadedGraph("a repeated call", move_steps(steps, context, device), context, device)
+    launches = [step for step in steps if isinstance(step, LaunchStep)]
+    call.versions = list({(step.launcher, step.launch.version) for step in launches})
+    call.own_scratch = [step for step in steps if isinstance(step, ScratchStep)]
+    call.result_index, call.graph = result_index, graph
+    context.cache.add(graph)
+
+
+def _keep_scratch_within_limit(newest: RepeatedCall) -> None:
+    """Drop the oldest graphs until their scratch fits. Recording them again would thrash."""
+    entries = [newest] if newest.nbytes > MAX_KEPT_BYTES else newest.context.cache.by_key.values()
+    calls = [entry for entry in entries if type(entry) is RepeatedCall and entry.own_scratch]
+    excess = sum(call.nbytes for call in calls) - MAX_KEPT_BYTES
+    for call in calls:
+        if excess > 0:
+            excess -= call.nbytes
+            call.may_record = False
+            call.close()

@@ -1,166 +1,318 @@
-"""A kernel's arguments as the compiler and the device need them. Used under the residency lock."""
+"""A bound launch is a kernel whose arguments have been checked, typed and found on the device.
+
+Every use of a kernel makes one: running, recording, timing, inspecting and simulating. `bind` keeps
+those on resident arrays in the cache, and a later launch on the same arrays only sets new values.
+
+A launch on short, unbound lists is cached too. Its lists' device arrays are pooled: they are lent
+to one job, and after its join they wait for the next lists of those lengths.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from math import inf, prod
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Sequence
+from math import inf
+from typing import Any, TypeVar
 
 from cthreads import abi
-from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.host.codecs import StructCodec
-from cthreads.gpu.host.grid import explicit_grid, implicit_grid
-from cthreads.gpu.layout import Layout
-from cthreads.gpu.mirror import Mirror, Place
-from cthreads.gpu.host.numbers import Real, about
+from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuUseAfterDestroy
 from cthreads.gpu.arguments.parameters import Parameter
-from cthreads.gpu.placement import check_structs_apart, groups_of, place_all, shared_object
-from cthreads.gpu.residency import residents
-from cthreads.gpu.variants import Launcher, Version
-from cthreads.rt import Device
+from cthreads.gpu.arguments.resolve import check_structs_apart, key_of, overlap_groups, place_all
+from cthreads.gpu.arguments.scalars import ScalarLayout
+from cthreads.gpu.arrays.host_link import State
+from cthreads.gpu.arrays.list_link import ListLink
+from cthreads.gpu.arrays.placement import Placement
+from cthreads.gpu.arrays.scratch import ScratchArray
+from cthreads.gpu.context import Cached, Context
+from cthreads.gpu.host.codecs import NumberCodec
+from cthreads.gpu.host.grid import explicit_grid, extent_of, implicit_grid
+from cthreads.gpu.launch.devices import current_context
+from cthreads.gpu.launch.job import Footprint
+from cthreads.gpu.launch.specialize import Launcher, Variant, Version
+from cthreads.rt import Binding, Device, Work
+
+DEFAULT_ALIGNMENT = 16
+"""Of bindings, where there is no device to ask."""
+
+T = TypeVar("T")
 
 
-@dataclass(eq=False, slots=True)
-class Call:
-    """It depends only on the arrays and the other arguments' types, so it can be used again."""
+def bind(
+    launcher: Launcher,
+    arguments: tuple[Any, ...],
+    grid: Any,
+    use: Callable[[BoundLaunch, Context, tuple[Any, ...]], T],
+    force: bool = False,
+    may_cache: bool = True,
+) -> T:
+    """Bind a launch on this thread's device, and `use` it while the context's lock is held.
 
-    parameters: tuple[Parameter, ...]
-    layout: Layout
-    places: list[Place]
-    mirrors: list[Mirror]
-    """Those of the places, each once."""
-    numbers: list[Real]
-    """One for each slot of the scalar buffer. `fill` sets those of the value arguments."""
-    largest: int
-    """The element count of the largest array."""
-
-    def fill(self, launcher: Launcher, arguments: tuple[Any, ...], grid: Any) -> abi.Extent:
-        """Take the value arguments, and give the grid in whole blocks."""
-        numbers, layout = self.numbers, self.layout
+    If it needs a new variant, that is compiled with no lock held, and binding starts again.
+    """
+    version, context = launcher.version(force), current_context()
+    while True:
+        with context.lock:
+            device = context.device
+            if device is None or context.deferred_cleanups:
+                device = context.enter()
+            parts: list[Hashable] = [version]
+            for position in version.array_positions:
+                parts.append(key_of(arguments[position]))
+            for position in version.open_values:
+                parts.append(type(arguments[position]))
+            key = tuple(parts) if may_cache else None
+            launch: BoundLaunch | None = context.cache.by_key.get(key)
+            if launch is None or (launch.pooled and not launch.can_lend_to(arguments)):
+                launch = BoundLaunch(version, arguments, device, key)
+            launch.set_values(arguments, grid)
+            if launch.variant is not None:
+                return use(launch, context, arguments)
+            table, values = version.table(launch.layout, device), launch.values
         try:
-            for position, slot, convert in layout.reals:
-                numbers[slot] = convert(arguments[position])
-        except GpuInvalidArgument as error:
-            raise about(self.parameters[position].subject, error) from None
-        for position, slots in layout.compounds:
-            numbers[slots] = _leaves(self.parameters[position], arguments[position])
-        if grid is not None:
-            return explicit_grid(launcher.name, launcher.block, grid)
-        count: Any = self.largest if layout.count is None else numbers[layout.count]
-        return implicit_grid(launcher.name, launcher.block, count)
+            launcher.compile(version.build, table, device, values, force)
+        except GpuUseAfterDestroy:
+            if context.device is device:  # otherwise another thread has shut it down meanwhile
+                raise
 
-    def written(self, writes: Sequence[int]) -> list[Place]:
-        """The places that a kernel writes and that have elements. Raises if it may not."""
-        places = []
+
+def dry_run(
+    launcher: Launcher, arguments: tuple[Any, ...], grid: Any, device: Device | None = None
+) -> BoundLaunch:
+    """A launch for a tool to look at. Nothing is compiled or uploaded, and it needs no device."""
+    arguments = launcher.with_defaults(arguments)
+    launch = BoundLaunch(launcher.version(), arguments, device)
+    launch.set_values(arguments, grid)
+    return launch
+
+
+class BoundLaunch(Cached):
+    def __init__(
+        self,
+        version: Version,
+        arguments: tuple[Any, ...],
+        device: Device | None,
+        key: tuple[Hashable, ...] | None = None,
+    ) -> None:
+        """Check and place the arrays, changing nothing. A list's elements are checked by `load`."""
+        self.version, self.device, self.key = version, device, key
+        parameters = version.parameters.fixed or version.parameters.resolve_types(arguments)
+        alignment = device.info.binding_alignment if device else DEFAULT_ALIGNMENT
+        self.placements = placements = place_all(parameters, arguments, alignment)
+        owners = {placement.array: placement.link for placement in placements}
+        self.arrays = list(owners)
+        self.links = [link for link in owners.values() if link]
+        self.layout = _layout_for(version, parameters, placements, device, len(owners))
+        self.numbers = self.layout.numbers_for(placements)
+        """One for each slot of the scalar buffer."""
+        self.extent: abi.Extent = (0, 0, 0)
+        self.values: tuple[int, ...] = ()
+        """Those of `layout.value_names`."""
+        self.variant: Variant | None = None
+        """None if it has not been compiled."""
+        self.bindings: tuple[Binding, ...] | None = None
+        self.ready: tuple[Work, Footprint] | None = None
+        """What running it takes, once it is loaded."""
+        self.pooled: list[tuple[int, ListLink]] = []
+        self._is_lent = False
+        self._chosen_for: object = None
+        self._work_kind: object = None
+
+    def set_values(self, arguments: tuple[Any, ...], grid: Any) -> None:
+        """Take the value arguments and the grid, and look for the variant that suits them."""
+        layout, numbers = self.layout, self.numbers
+        layout.fill(numbers, arguments)
+        integers = layout.integers_of(numbers)
+        asked = None if grid is None else extent_of(grid, "grid", 0)
+        if (integers, asked) == self._chosen_for:
+            return
+        self._chosen_for, version = None, self.version
+        if asked is not None:
+            extent = explicit_grid(version.name, version.block, asked)
+        elif layout.count_slot is not None:
+            extent = implicit_grid(version.name, version.block, int(numbers[layout.count_slot]))
+        else:
+            largest = max([placement.count for placement in self.placements], default=0)
+            extent = implicit_grid(version.name, version.block, largest)
+        self.extent, self.values = extent, (*integers, *extent, asked is not None)
+        self.variant = self.device and version.table(layout, self.device).find(self.values)
+        # Work is shared by launches that the device takes to last equally long.
+        kind = (self.variant, extent, *map(int.bit_length, integers))
+        if kind != self._work_kind:
+            self.ready, self._work_kind = None, kind
+        if self.variant is not None:
+            self._chosen_for = (integers, asked)
+
+    @property
+    def named_values(self) -> dict[str, int]:
+        return dict(zip(self.layout.value_names, self.values, strict=True))
+
+    def array_parameter(self, index: int) -> Parameter:
+        return [each for each in self.layout.parameters if each.form != "value"][index]
+
+    def written(self, writes: Sequence[int]) -> list[Placement]:
+        """The placements that have elements and that a kernel writes. Raises if it may not."""
+        written = []
         for index in writes:
-            place = self.places[index]
-            if place.unwritable:
-                subject = self.parameters[self.layout.arrays[index][0]].subject
-                raise GpuArgumentTypeError(f"{subject} is written, but {place.unwritable}")
-            if place.count:
-                places.append(place)
-        for mirror in self.mirrors:
-            if mirror.members:
-                check_structs_apart(self.mirrors, [place.mirror for place in places])
-                break
-        return places
+            placement = self.placements[index]
+            if placement.unwritable:
+                subject = self.array_parameter(index).subject
+                raise GpuArgumentTypeError(f"{subject} is written, but {placement.unwritable}")
+            if 0 not in placement.shape:
+                written.append(placement)
+        if any([link.members for link in self.links]):
+            check_structs_apart(self.links, [placement.link for placement in written])
+        return written
+
+    def load(self, context: Context) -> tuple[Work, Footprint]:
+        """Put the arrays on the device if they are not there, and say what running it takes."""
+        device, variant = self.device, self.variant
+        assert device is not None and variant is not None
+        written = self.written(variant.writes)
+        if self.bindings is None:
+            self._upload(context, device)
+            bindings: Any = [(each.array.block, each.offset, each.size) for each in self.placements]
+            self.bindings = tuple(bindings)
+            self._add_to_cache(context)
+        executable, integers = variant.executable, self.layout.integers_of(self.numbers)
+        footprint = Footprint(
+            (f"kernel {self.version.name}", context, device),
+            self.arrays,
+            self.links,
+            [] if 0 in self.extent else written,
+            executable.can_fault or executable.can_print,
+        )
+        if self.pooled:
+            footprint.pooled, footprint.on_end = [link for _, link in self.pooled], self.take_back
+        self.ready = device.dispatch(executable, self.bindings, self.extent, integers), footprint
+        return self.ready
+
+    def _upload(self, context: Context, device: Device) -> None:
+        """Convert all lists before uploading any, so that a bad element leaves none typed."""
+        uploads = []
+        for link in self.links:
+            for each in (link, *link.absorbs):
+                each.warn_if_edited()
+            if link.array.device is not device or link.state is State.UNTYPED:
+                link.array.check_fits(device)
+                uploads.append((link, link.missing()))
+        for array in self.arrays:
+            if array.device is not device and isinstance(array, ScratchArray):
+                array.allocate(context)
+        for link, data in uploads:
+            if data is not None:
+                link.load(context, data)
+            link.transition("launch")
+            for old in link.absorbs:
+                old.array.wait()
+                link.array.fault = link.array.fault or old.array.fault
+
+    def _add_to_cache(self, context: Context) -> None:
+        """Not with structs: what they share with other objects is checked at each launch."""
+        key: Any = self.key
+        has_boxes = len(self.placements) > len(self.version.array_positions)
+        if key is None or None in key or has_boxes or any([link.members for link in self.links]):
+            return
+        if not all([link.is_bound for link in self.links]):
+            if not self.version.parameters.fixed or len(self.arrays) < len(self.placements):
+                return
+            pooled = []
+            for position, part, placement in zip(
+                self.version.array_positions, key[1:], self.placements, strict=False
+            ):
+                link = placement.link
+                if type(part) is int and type(link) is ListLink and type(link.codec) is NumberCodec:
+                    pooled.append((position, link))
+                elif not placement.is_resident:
+                    return
+            self.pooled, self._is_lent = pooled, True
+        context.cache.add(self)
+
+    def can_lend_to(self, arguments: tuple[Any, ...]) -> bool:
+        lists = {id(arguments[position]) for position, _ in self.pooled}
+        return not self._is_lent and len(lists) == len(self.pooled)
+
+    def lend_to(self, arguments: tuple[Any, ...]) -> None:
+        """Upload these lists into the pooled arrays."""
+        self._is_lent = True
+        for position, link in self.pooled:
+            link.point_at(arguments[position])
+            link.array.overwrite(link.capture(), link.source)
+
+    def take_back(self, context: Context) -> None:
+        """After its job: keep the pooled arrays for the next, unless another job still has them."""
+        is_free = self.is_cached
+        for _, link in self.pooled:
+            if link.jobs or link.state is not State.DETACHED or link.array.fault:
+                is_free = False
+        self._is_lent = False
+        if is_free:
+            for _, link in self.pooled:
+                link.point_at(())
+        else:
+            context.cache.discard(self)
+
+    def close(self) -> None:
+        self.ready = None
+        if self.pooled and not self._is_lent:
+            self.free_uploads()
+
+    def free_uploads(self) -> None:
+        """Free the device arrays that only this launch knows of."""
+        for link in self.links:
+            if link.state is State.DETACHED:
+                link.array.unload()
 
 
-def call_on(device: Device, version: Version, arguments: tuple[Any, ...]) -> Call:
-    info = device.info
-    if info.max_binding_bytes < info.max_array_bytes:
-        return make_call(version, arguments, info.binding_alignment, info.max_binding_bytes)
-    return make_call(version, arguments, info.binding_alignment)  # a larger one will be refused
-
-
-def make_call(
-    version: Version, arguments: tuple[Any, ...], alignment: int, max_binding: float = inf
-) -> Call:
-    """Check and place the arrays, changing nothing. The elements of lists are checked later."""
-    parameters = version.parameters.fixed or version.parameters.settle(arguments)
-    places = place_all(parameters, arguments, alignment)
-    forms: list[object] = [parameters]
-    mirrors, largest, groups, addressed = [], 0, None, set()
-    for place in places:
-        mirrors.append(place.mirror)
-        forms.append(place.rank if place.dense else -1 - place.rank)
-        if place.count > largest:
-            largest = place.count
-        if place.size > max_binding and place.rank:
-            addressed.add(len(mirrors) - 1)
-    if len(set(mirrors)) < len(mirrors):
-        forms.append(groups := groups_of(places))
-        mirrors = list(dict.fromkeys(mirrors))
+def _layout_for(
+    version: Version,
+    parameters: tuple[Parameter, ...],
+    placements: Sequence[Placement],
+    device: Device | None,
+    array_count: int,
+) -> ScalarLayout:
+    """That of the signature that these arguments give the kernel."""
+    groups = overlap_groups(placements) if array_count < len(placements) else None
+    is_limited = device and device.info.max_binding_bytes < device.info.max_array_bytes
+    limit = device.info.max_binding_bytes if device and is_limited else inf
+    addressed = [k for k, each in enumerate(placements) if each.size > limit and each.shape]
     if addressed:
-        _check_reach(parameters, places, addressed)
+        _check_reach(parameters, placements, addressed)
         if groups:  # what overlaps must be reached alike
-            addressed = {
-                k for k, group in enumerate(groups) if group in {groups[j] for j in addressed}
-            }
-        forms.append(frozenset(addressed))
-    if (layout := version.layouts.get(key := tuple(forms))) is None:
-        signature = version.build.signature_for(_signature(parameters, places, groups, addressed))
-        layout = version.layouts[key] = Layout(parameters, signature)
-    numbers: list[Real] = [0] * layout.slot_count
-    for index, (_, slots) in enumerate(layout.arrays):
-        own = places[index].numbers
-        numbers[slots] = own if len(own) == slots.stop - slots.start else _as_strided(own)
-    return Call(parameters, layout, places, mirrors, numbers, largest)
-
-
-def _as_strided(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A dense array's shape, offset and strides."""
-    return *shape, 0, *(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+            wanted = {groups[k] for k in addressed}
+            addressed = [k for k, group in enumerate(groups) if group in wanted]
+    forms = [(len(each.shape), not each.strided) for each in placements]
+    key = (parameters, groups, tuple(addressed), *forms)
+    if (layout := version.layouts.get(key)) is None:
+        signature = _signature(parameters, forms, groups or range(len(forms)), addressed)
+        layout = ScalarLayout(parameters, version.build.signature_for(signature))
+        layout = version.layouts.setdefault(key, layout)
+    return layout
 
 
 def _check_reach(
-    parameters: Sequence[Parameter], places: Sequence[Place], addressed: Collection[int]
+    parameters: Sequence[Parameter], placements: Sequence[Placement], addressed: Collection[int]
 ) -> None:
     """A kernel finds each number of an array by a 32-bit index, which is unsigned for bytes."""
     arrays = [parameter for parameter in parameters if parameter.form != "value"]
     for index in addressed:
         smallest = min(leaf.size for _, leaf, _ in abi.leaves(arrays[index].element))
-        if places[index].size > (most := max(2, smallest) << 31):
+        if placements[index].size > (most := max(2, smallest) << 31):
             raise GpuArgumentRangeError(
-                f"{arrays[index].subject} spans {places[index].size:,} bytes, but a kernel can "
-                f"index only {most:,} bytes of {arrays[index].element}: split it"
+                f"{arrays[index].subject} spans {placements[index].size:,} bytes, but a kernel "
+                f"can index only {most:,} bytes of {arrays[index].element}: split it"
             )
-
-
-def _leaves(parameter: Parameter, value: Any) -> Sequence[Real]:
-    """A complex number or a struct, as earlier launches leave it."""
-    codec = parameter.codec
-    assert codec is not None
-    try:
-        numbers = codec.flatten(value)
-    except GpuInvalidArgument as error:
-        raise about(parameter.subject, error) from None
-    if isinstance(codec, StructCodec) and residents.with_structs:
-        own = set(map(id, codec.objects([value])))
-        for mirror in residents.with_structs:
-            if mirror.newer and not own.isdisjoint(mirror.members):
-                if mirror.host is not value or mirror.codec is not codec:
-                    raise shared_object(parameter.subject, mirror)
-                mirror.wait()
-                if mirror.fault is not None:
-                    raise mirror.fault.with_traceback(None)
-                return codec.leaves_in(mirror.contents())
-    return numbers
 
 
 def _signature(
     parameters: Sequence[Parameter],
-    places: Sequence[Place],
-    groups: Sequence[int] | None,
+    forms: Sequence[tuple[int, bool]],
+    groups: Sequence[int],
     addressed: Collection[int],
 ) -> abi.Signature:
+    """`forms` has the rank of each array, and whether it is dense."""
     positions = [k for k, parameter in enumerate(parameters) if parameter.form != "value"]
     types: list[abi.Element | abi.Array] = [parameter.element for parameter in parameters]
-    for k, (position, place) in enumerate(zip(positions, places, strict=True)):
-        parameter, group = parameters[position], positions[groups[k] if groups else k]
-        is_list = parameter.form != "ndarray"
-        types[position] = abi.Array(
-            parameter.element, place.rank, group, place.dense, is_list, k in addressed
-        )
+    for k, (position, (rank, is_dense)) in enumerate(zip(positions, forms, strict=True)):
+        element, is_list = parameters[position].element, parameters[position].form != "ndarray"
+        group = positions[groups[k]]
+        types[position] = abi.Array(element, rank, group, is_dense, is_list, k in addressed)
     return tuple(abi.Parameter(p.name, type_) for p, type_ in zip(parameters, types, strict=True))

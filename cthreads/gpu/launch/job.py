@@ -1,61 +1,212 @@
-"""A launch in flight, and joining it."""
+"""A launch in flight, and joining it.
+
+The device's stream holds a `Run`, and the user a `GpuJob`. They are apart so that a job that is
+dropped without a join can be noticed.
+"""
 
 from __future__ import annotations
 
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Generator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Self
 
 from cthreads.errors import GpuInvalidArgument, GpuWarning, VulkanDeviceLost
-from cthreads.gpu import plans
-from cthreads.gpu.mirror import Mirror, Place
-from cthreads.gpu.residency import lock, residents
-from cthreads.rt import Device, Ticket, within
+from cthreads.gpu.arrays.device_array import DeviceArray
+from cthreads.gpu.arrays.host_link import HostLink, State, registry
+from cthreads.gpu.arrays.placement import Placement
+from cthreads.gpu.context import Context
+from cthreads.lang.subclasses import warn_caller
+from cthreads.rt import Device, Task, Ticket, Work, is_read_directly, run_within
 
 _LONGEST_POLL_SECONDS = 0.002
 _MAX_BYTES_IN_LOOP = 256 << 10
 """An `await` brings back more than this on another thread."""
 
+exiting = threading.Event()
 
-@dataclass(eq=False, slots=True)
-class Launch:
-    """What the device's queue keeps of a job. It is apart so that a dropped job can be noticed."""
 
-    kernel: str
-    device: Device
-    mirrors: list[Mirror]
-    written: list[Place]
-    fault: Exception | None = None
-    printed: str = ""
-    spare: tuple[object, plans.Plan] | None = None
-    """If set, its mirrors keep their blocks until it ends, to be parked under this key."""
-    kind: str = "kernel"
-    """The word that messages put before `kernel`."""
+def stop_daemon_at_exit() -> None:
+    """A daemon thread that is still at work when Python exits ends without a word."""
+    if exiting.is_set() and threading.current_thread().daemon:
+        raise SystemExit
 
-    def report(self, fault: Exception | None, printed: str) -> None:
-        """Launches report in order, so a fault passes down a chain of dependent ones."""
-        for mirror in self.mirrors:
-            if mirror.fault is not None:
-                fault = mirror.pass_on_fault()
+
+class Footprint:
+    """What a kernel or a graph touches, which is the same each time that it runs."""
+
+    pooled: Sequence[HostLink] = ()
+    """The unbound links that keep their device arrays for a later launch."""
+    on_end: Callable[[Context], None] | None = None
+
+    def __init__(
+        self,
+        origin: tuple[str, Context, Device],
+        arrays: Sequence[DeviceArray],
+        links: Sequence[HostLink],
+        written: Sequence[Placement],
+        reports: bool,
+    ) -> None:
+        self.origin = origin
+        """How a message names it, and where it runs."""
+        self.arrays, self.links, self.written = arrays, links, written
+        self.unbound = [link for link in links if not link.is_bound]
+        self.reports = reports
+        """Whether it can fault or print."""
+
+    def writes(self, link: HostLink) -> bool:
+        return any(each.link and each.link.current() is link for each in self.written)
+
+
+class Run(Task):
+    ticket: Any
+    """Set once it has started, as all but `start` can assume."""
+    is_dropped = False
+
+    def __init__(self, work: Work, scalars: bytes | None, footprint: Footprint) -> None:
+        self.work, self.scalars = work, scalars
+        self.title, self.context, self.device = footprint.origin
+        self.footprint: Footprint | None = footprint
+        """None once it has been joined, so that it keeps no host object alive."""
+
+    def note_started(self) -> None:
+        """Tell the arrays of the launch. Doing it twice does no harm."""
+        footprint = self.footprint
+        assert footprint is not None
+        for placement in footprint.written:
+            placement.array.writer = self.ticket
+            if placement.link is not None:
+                placement.link.note_write(placement.view)
+        for link in footprint.unbound:
+            link.jobs.add(self)
+            link.after_launch()
+            if link.state is State.DETACHED and link not in footprint.pooled:
+                link.array.unload()
+
+    def finish(self) -> None:
+        """Runs finish in order, so a fault passes down a chain of dependent ones."""
+        if (footprint := self.footprint) is None:
+            return
+        for array in footprint.arrays:
+            if array.fault is not None:
+                self.fault = array.stored_fault()
                 break
-        self.fault, self.printed = fault, printed
-        if fault is not None:
-            for place in self.written:
-                place.mirror.spoil(fault)
+        if self.fault is not None:
+            for placement in footprint.written:
+                placement.array.invalidate(self.fault)
+        if self.is_dropped and footprint.reports and (self.fault or self.printed):
+            self.context.deferred_cleanups.append(self.finalize_dropped)
+
+    def last_needed(self) -> Ticket:
+        """What a download must follow: this run, those that use its arguments, or all."""
+        last: Ticket = self.ticket
+        if (latest := self.device.latest) is last or (footprint := self.footprint) is None:
+            return last
+        for link in map(HostLink.current, footprint.links):
+            array = link.array
+            if link.is_dirty and array.block and array.device is self.device:
+                if not is_read_directly(array.block, array.nbytes):
+                    return latest
+                last = max(last, array.block.last_use or last, key=lambda ticket: ticket.serial)
+        return last
+
+    def end(self, download: bool) -> None:
+        """Do the work of a join, under the lock. If this is stopped halfway, it can be done again."""
+        if (footprint := self.footprint) is None:
+            return
+        if self.context.deferred_cleanups:
+            self.context.clean_up()
+        if download and self.fault is None:
+            try:
+                self.fault = _download(footprint)
+            except VulkanDeviceLost as loss:
+                self.fault = loss
+        lost = []
+        for link in self._leave(footprint):
+            if link.array.fault is None and self.fault is None:
+                lost.append(link.array.subject)
+            link.release()
+        self._close(footprint)
+        if lost:
+            warn_caller(
+                f"join(download=False) dropped what was written to {' and '.join(lost)}: "
+                "bind an array in a GpuArena to keep it on the device"
+            )
+
+    def finalize_dropped(self) -> bool:
+        """Do for a dropped job what can be done without its join, once it has ended."""
+        if not self.ticket.done:
+            return False
+        if (footprint := self.footprint) is not None:
+            for link in self._leave(footprint):
+                registry.adopt_orphan(link)
+            self._close(footprint)
+            fault = self.fault
+            if fault is not None and fault.__traceback__ is None:  # noqa: SIM102
+                if not any(array.will_raise(fault) for array in footprint.arrays):
+                    warn_caller(failed_unjoined(fault))
+        return True
+
+    def _leave(self, footprint: Footprint) -> list[HostLink]:
+        """Stop being a job of the unbound links, and give those whose writes then have no job."""
+        left = []
+        for link in footprint.unbound:
+            link = link.current()
+            link.jobs.discard(self)
+            if link.state is State.UNJOINED and not link.jobs and link not in left:
+                left.append(link)
+        return left
+
+    def _close(self, footprint: Footprint) -> None:
+        self.footprint = None
+        if footprint.on_end is not None:
+            footprint.on_end(self.context)
+        if self.printed:
+            print(self.printed, end="")
+
+
+def _download(footprint: Footprint) -> Exception | None:
+    """Bring back all that is newer on the device, or else nothing and the reason."""
+    dirty: dict[HostLink, None] = {}
+    for link in footprint.links:
+        link = link.current()
+        if link.array.loss is not None and footprint.writes(link):
+            return link.array.loss
+        if link.is_dirty:
+            dirty[link] = None
+        elif link.state is State.DETACHED:  # only read here, but a later launch may have written it
+            dirty.update((other, None) for other in link.aliases() if other.is_dirty)
+    for placement in footprint.written:
+        if placement.link is None and placement.array.loss is not None:
+            return placement.array.loss
+    for link in dirty:
+        array = link.array
+        if array.writer is not None and not array.writer.done:
+            array.wait()
+        if array.fault is None:
+            try:
+                link.check_host()
+            except GpuInvalidArgument as error:
+                return error
+        elif footprint.writes(link):
+            return array.fault  # a later launch has destroyed this one's result
+    for link in dirty:
+        if link.array.fault is None:
+            link.write_back()
+            if not link.is_bound and link not in footprint.pooled:
+                link.array.unload()
+    return None
 
 
 class GpuJob:
     """A started launch. `join()` or `await` ends it."""
 
-    __slots__ = ("__weakref__", "_joined", "_launch", "_reports", "_ticket")
+    __slots__ = ("__weakref__", "_run")
 
-    def __init__(self, launch: Launch, ticket: Ticket, reports: bool) -> None:
-        self._launch, self._ticket, self._reports = launch, ticket, reports
-        self._joined = False
+    def __init__(self, run: Run) -> None:
+        self._run = run
 
     def start(self) -> Self:
         """Does nothing: `gpu()` has started the job."""
@@ -67,7 +218,7 @@ class GpuJob:
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for the kernel, and say whether it has ended. Nothing is brought back or raised."""
-        return self._launch.device.wait(self._ticket, timeout)
+        return self._run.device.wait(self._run.ticket, timeout)
 
     def join(self, download: bool = True, timeout: float | None = None) -> None:
         """Wait for the kernel, show what it printed, and raise its fault if it had one.
@@ -76,30 +227,34 @@ class GpuJob:
         fault no host object changes, and a second join only raises it again. After a timeout,
         Ctrl-C or a lack of memory, the job can be joined again.
         """
-        launch = self._launch
-        if not self._joined:
-            if timeout is None:
-                launch.device.wait(self._last_needed() if download else self._ticket)
-                with lock:
-                    self._end(download)
-            elif not self._join_within(timeout, download):
-                state = "waits behind other work" if self.done() else "is still running"
-                raise TimeoutError(f"{launch.kind} {launch.kernel} {state}")
-        if launch.fault is not None:
-            residents.stop_daemon()
-            raise launch.fault.with_traceback(None)
+        run = self._run
+        if (footprint := run.footprint) is None:
+            pass
+        elif timeout is None:
+            run.device.wait(run.last_needed() if download else run.ticket)
+            if download or footprint.unbound or run.printed or run.context.deferred_cleanups:
+                with run.context.lock:
+                    run.end(download)
+            else:
+                run.footprint = None
+        elif not self._join_within(timeout, download):
+            state = "waits behind other work" if self.done() else "is still running"
+            raise TimeoutError(f"{run.title} {state}")
+        if run.fault is not None:
+            stop_daemon_at_exit()
+            raise run.fault.with_traceback(None)
 
     def _join_within(self, timeout: float, download: bool) -> bool:
-        deadline, device = time.monotonic() + timeout, self._launch.device
+        deadline, run = time.monotonic() + timeout, self._run
 
         def end() -> None:
             # Other threads may have launched since. Holding the lock, we wait for the last time.
-            if not download or device.wait(self._last_needed(), deadline - time.monotonic()):
-                self._end(download)
+            if not download or run.device.wait(run.last_needed(), deadline - time.monotonic()):
+                run.end(download)
 
-        if device.wait(self._last_needed() if download else self._ticket, timeout):
-            within(deadline - time.monotonic(), lock, end)
-        return self._joined
+        if run.device.wait(run.last_needed() if download else run.ticket, timeout):
+            run_within(deadline - time.monotonic(), run.context.lock, end)
+        return run.footprint is None
 
     def result(self) -> None:
         """Join. A kernel has no value: its results are in its arguments."""
@@ -109,13 +264,14 @@ class GpuJob:
         """Join without blocking the event loop. If the task is cancelled, the job lives on."""
         import asyncio
 
-        launch, pause, last = self._launch, 0.0, self._last_needed()
-        while not launch.device.wait(last, 0):
+        run, pause, last = self._run, 0.0, self._run.last_needed()
+        while not run.device.wait(last, 0):
             yield from asyncio.sleep(pause).__await__()
             pause = min(2 * pause + 2e-5, _LONGEST_POLL_SECONDS)
-        if sum(mirror.nbytes for mirror in launch.mirrors if mirror.newer) <= _MAX_BYTES_IN_LOOP:
+        links = footprint.links if (footprint := run.footprint) else ()
+        if sum(link.array.nbytes for link in links if link.is_dirty) <= _MAX_BYTES_IN_LOOP:
             self._join_within(0, True)
-        if not self._joined:
+        if run.footprint is not None:
             ending = asyncio.get_running_loop().run_in_executor(None, self._end_on_thread)
             try:
                 yield from asyncio.shield(ending).__await__()
@@ -125,139 +281,35 @@ class GpuJob:
         self.join()
 
     def _end_on_thread(self) -> None:
-        with lock:
-            self._end(True)
-
-    def _last_needed(self) -> Ticket:
-        """What a download follows: this launch, those that write its arguments, or all."""
-        last, device = self._ticket, self._launch.device
-        if (latest := device.latest) is last:
-            return last
-        for mirror in self._launch.mirrors:
-            mirror = mirror.current()
-            writer, block = mirror.writer, mirror.block
-            if writer and block and mirror.newer and mirror.device is device:
-                if device.must_queue(block, mirror.nbytes):
-                    return latest
-                last = max(last, writer, block.last_use or last, key=lambda ticket: ticket.serial)
-        return last
-
-    def _end(self, download: bool) -> None:
-        """If this is stopped halfway, it can be done again."""
-        if self._joined:
-            return
-        launch, lost = self._launch, []
-        if residents.chores:
-            residents.do_chores()
-        if download and launch.fault is None:
-            try:
-                launch.fault = _download(launch)
-            except VulkanDeviceLost as loss:
-                launch.fault = loss
-        for mirror in launch.mirrors:
-            if mirror.successor is not None:
-                mirror = mirror.current()
-            mirror.jobs.discard(launch)
-            if mirror.listed and not mirror.bound and not mirror.jobs:
-                if mirror.newer and mirror.fault is None and launch.fault is None:
-                    lost.append(mirror.subject)
-                residents.drop(mirror)
-        spare, launch.spare, launch.mirrors, launch.written = launch.spare, None, [], []
-        if spare:
-            plans.park(*spare)
-        self._joined = True
-        if launch.printed:
-            print(launch.printed, end="")
-        if lost:
-            warnings.warn(
-                f"join(download=False) dropped what was written to {' and '.join(lost)}: "
-                "bind an array in a GpuArena to keep it on the device",
-                GpuWarning,
-                stacklevel=3,
-            )
+        with self._run.context.lock:
+            self._run.end(True)
 
     def __del__(self) -> None:
-        if getattr(self, "_joined", True) or sys.is_finalizing():
+        try:
+            run = self._run
+        except AttributeError:  # it was recorded, or Ctrl-C stopped `__init__`
             return
-        launch = self._launch
-        unbound = [mirror for mirror in launch.mirrors if not mirror.bound]
-        if unbound or self._reports:
-            residents.chores.append(partial(bury, launch, self._ticket))
-        if not unbound:
+        if (footprint := run.footprint) is None:
             return
-        mirrors = dict.fromkeys(place.mirror.current() for place in launch.written)
-        if waiting := [m.subject for m in mirrors if m.newer and not m.bound]:
-            warnings.warn(never_joined(waiting), GpuWarning, stacklevel=2)
+        run.is_dropped = True
+        has_news = footprint.reports and (run.fault or run.printed)
+        if (footprint.unbound or has_news) and not sys.is_finalizing():
+            run.context.deferred_cleanups.append(run.finalize_dropped)
+            links = dict.fromkeys(each.link.current() for each in footprint.written if each.link)
+            if waiting := [link for link in links if link.state is State.UNJOINED]:
+                warnings.warn(never_joined(waiting), GpuWarning, stacklevel=2)
 
     def __repr__(self) -> str:
-        state = "joined" if self._joined else "not joined"
-        return f"<GpuJob of {self._launch.kind} {self._launch.kernel}, {state}>"
+        return f"<GpuJob of {self._run.title}, {'not joined' if self._run.footprint else 'joined'}>"
 
 
-def never_joined(subjects: list[str]) -> str:
+def never_joined(links: Iterable[HostLink]) -> str:
+    subjects = " and ".join(link.array.subject for link in links)
     return (
-        f"a job was never joined, so the host lacks what was written to {' and '.join(subjects)}: "
+        f"a job was never joined, so the host lacks what was written to {subjects}: "
         "join it, or bind the array in a GpuArena"
     )
 
 
 def failed_unjoined(fault: Exception) -> str:
     return f"a job that was never joined failed with {type(fault).__name__}: {fault}"
-
-
-def _download(launch: Launch) -> Exception | None:
-    """Bring back all that is newer, or nothing and the reason."""
-    newer: dict[Mirror, None] = {}
-    for mirror in launch.mirrors:
-        if mirror.successor is not None:
-            mirror = mirror.current()
-        if mirror.loss is not None and _writes(launch, mirror):
-            return mirror.loss
-        if mirror.newer:
-            newer[mirror] = None
-        elif not mirror.listed:  # only read here, but a later launch may have written it
-            for other in mirror.aliases():
-                if other.newer:
-                    newer[other] = None
-    for mirror in newer:
-        if mirror.writer is not None and not mirror.writer.done:
-            mirror.wait()
-        if mirror.fault is None:
-            try:
-                mirror.check_host()
-            except GpuInvalidArgument as error:
-                return error
-        elif _writes(launch, mirror):
-            return mirror.fault  # a later launch has destroyed this one's result
-    for mirror in newer:
-        if mirror.fault is None:
-            mirror.write_back()
-            if not mirror.bound:
-                residents.unlist(mirror)
-                if not launch.spare or mirror not in launch.mirrors:
-                    mirror.unload()
-    return None
-
-
-def _writes(launch: Launch, mirror: Mirror) -> bool:
-    return any(place.mirror.current() is mirror for place in launch.written)
-
-
-def bury(launch: Launch, ticket: Ticket) -> bool:
-    """Do for a dropped job what can be done without its join, once it has ended."""
-    if not ticket.done:
-        return False
-    for mirror in map(Mirror.current, launch.mirrors):
-        mirror.jobs.discard(launch)
-        if mirror.listed and not mirror.bound and not mirror.jobs:
-            residents.orphan(mirror)
-    spare, launch.spare = launch.spare, None
-    if spare:
-        plans.park(*spare)
-    if launch.printed:
-        print(launch.printed, end="")
-    fault = launch.fault
-    is_carried = fault is not None and any(m.will_raise(fault) for m in launch.mirrors)
-    if fault is not None and fault.__traceback__ is None and not is_carried:
-        warnings.warn(failed_unjoined(fault), GpuWarning, stacklevel=4)
-    return True

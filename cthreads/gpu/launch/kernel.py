@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from cthreads.compiler import Kernel
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.host.grid import Shape, extent_of
-from cthreads.gpu.variants import Launcher
+from cthreads.gpu.launch.specialize import Launcher
 from cthreads.lang.definition import (
     DEFAULT_BLOCK,
     DEFINITION_ATTRIBUTE,

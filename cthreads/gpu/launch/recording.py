@@ -1,66 +1,188 @@
-"""The graph that this thread is recording, if any. It takes the launches in place of the device."""
+"""Recording launches as the steps of a graph, in place of running them.
+
+A step keeps its arguments, so that it can find them again after they have moved on the device, as
+they do when they are bound again or the device is restarted.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from threading import get_ident
 from typing import Any, NoReturn
 
+from cthreads.abi import Extent
 from cthreads.errors import GpuInvalidArgument
+from cthreads.gpu.arrays.device_array import DeviceArray
+from cthreads.gpu.arrays.placement import Placement, binding_size
+from cthreads.gpu.arrays.scratch import GpuScratch, storage_of
+from cthreads.gpu.context import Context
+from cthreads.gpu.launch.bind import BoundLaunch, bind
 from cthreads.gpu.launch.job import GpuJob
-from cthreads.gpu.mirror import Mirror
-from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.steps import ScratchStep, Step, launch_step
-from cthreads.gpu.variants import Launcher
-from cthreads.rt import Device
+from cthreads.gpu.launch.specialize import Launcher, Variant
+from cthreads.rt import Device, Work
+
+MAX_STEPS = 10_000_000
 
 innermost: ContextVar[Recorder | None] = ContextVar("cthreads_recorder", default=None)
 """A task or thread started in the block inherits it, so ask `current_recorder` if it is set."""
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class LaunchStep:
+    launcher: Launcher
+    arguments: tuple[Any, ...]
+    launch: BoundLaunch
+    """Only its arrays count here. Later launches change its values, so the step has a copy."""
+    variant: Variant
+    extent: Extent
+    numbers: tuple[Any, ...]
+    constants: dict[int, bytes]
+    """By their index, the arrays that are frozen as scalars are: structs, and empty arrays."""
+
+    @property
+    def placements(self) -> list[Placement]:
+        return [each for k, each in enumerate(self.launch.placements) if k not in self.constants]
+
+    @property
+    def arrays(self) -> list[DeviceArray]:
+        return [placement.array for placement in self.placements]
+
+    def work(self, device: Device) -> Work:
+        layout, bindings = self.launch.layout, self.launch.bindings or ()
+        arrays = tuple(self.constants.get(k, binding) for k, binding in enumerate(bindings))
+        integers, scalars = layout.integers_of(list(self.numbers)), layout.pack(*self.numbers)
+        return device.dispatch(self.variant.executable, arrays, self.extent, integers, scalars)
+
+    def moved_to(self, context: Context, device: Device) -> LaunchStep:
+        """This step, with its arrays where they are now."""
+        old, bindings = self.launch, self.launch.bindings or ()
+        resident = [k for k in range(len(bindings)) if k not in self.constants]
+        has_stayed = all(old.placements[k].array.block is bindings[k][0] for k in resident)
+        if has_stayed and old.device is device:
+            return self
+        new = BoundLaunch(old.version, self.arguments, device)
+        for index in resident:
+            was, now = old.placements[index], new.placements[index]
+            used = f"{old.array_parameter(index).subject} was recorded with {was.array.subject}"
+            if not now.is_resident or now.array.arena is not was.array.arena:
+                raise GpuInvalidArgument(
+                    f"{used}, but its arena was released or the name was bound to something "
+                    "else: record a new graph"
+                )
+            if (now.shape, now.strided) != (was.shape, was.strided) or new.layout is not old.layout:
+                raise GpuInvalidArgument(
+                    f"{used}, but the kernel's arrays were bound again with another shape or "
+                    "type: record a new graph"
+                )
+        executable = device.load(self.variant.executable.program)
+        new.variant = variant = self.variant._replace(executable=executable)
+        _load(new, context)
+        return replace(self, launch=new, variant=variant)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ScratchStep:
+    """A scratch array made while recording. Each pass starts it afresh, with no fault."""
+
+    scratch: GpuScratch
+    is_zeroed: bool
+
+    @property
+    def array(self) -> DeviceArray:
+        return storage_of(self.scratch)[0]
+
+    def work(self, device: Device) -> Work:
+        array = self.array
+        assert array.block is not None  # a launch uses it, and has loaded it
+        zeroing = device.fill((array.block, 0, binding_size(array.nbytes)))
+        return zeroing if self.is_zeroed else Work.joined(())
+
+
+Step = LaunchStep | ScratchStep
+
+
 class Recorder:
+    """Takes this thread's launches, while it is `innermost` and until `stop`."""
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self.device: Device | None = None
-        self.used: set[Mirror] = set()
-        """The arrays of its launches."""
+        self.context: Context | None = None
+        self._device_name = ""
+        self.used: set[DeviceArray] = set()
         self.thread: int | None = get_ident()
         self.outer = current_recorder()
-        innermost.set(self)
 
     def stop(self) -> list[Step]:
-        steps = [
-            s for s in self.steps if not isinstance(s, ScratchStep) or s.mirrors[0] in self.used
-        ]
-        self.thread, self.steps, self.used = None, [], set()
+        self.thread, steps, used = None, self.steps, self.used
+        self.steps, self.used = [], set()
         innermost.set(current_recorder())
-        return steps
+        return [step for step in steps if isinstance(step, LaunchStep) or step.array in used]
 
     def launch(self, launcher: Launcher, args: tuple[Any, ...], grid: Any, force: bool) -> GpuJob:
-        with lock:
-            device = current_device()
-            residents.do_chores()
-            self._check_device(device)
-            step = launch_step(launcher, args, grid, force, device)
-            self.add([] if 0 in step.extent else [step], device)
+        def record(launch: BoundLaunch, context: Context, arguments: tuple[Any, ...]) -> None:
+            assert launch.variant is not None
+            self._check_device(context)
+            constants = {
+                index: _constant(launch, index)
+                for index, placement in enumerate(launch.placements)
+                if not placement.is_resident
+            }
+            _load(launch, context)
+            frozen = launch.variant, launch.extent, tuple(launch.numbers), constants
+            step = LaunchStep(launcher, arguments, launch, *frozen)
+            self.add([] if 0 in launch.extent else [step], context)
+
+        bind(launcher, args, grid, record, force, may_cache=False)
         return RecordedJob(f"kernel {launcher.name}")
 
-    def add(self, steps: Sequence[Step], device: Device) -> None:
-        self._check_device(device)
-        self.device = device
-        self.steps += steps
-        for step in steps:
-            self.used.update(step.mirrors)
-
-    def _check_device(self, device: Device) -> None:
-        if self.device is not None and self.device.info.index != device.info.index:
-            own, other = self.device.info, device.info
+    def add(self, steps: Sequence[Step], context: Context, times: int = 1) -> None:
+        self._check_device(context)
+        if len(self.steps) + len(steps) * times > MAX_STEPS:
             raise GpuInvalidArgument(
-                f"this graph is recorded on device {own.index} ({own}), so it cannot take a "
-                f"launch on device {other.index} ({other})"
+                f"a graph can hold at most {MAX_STEPS:,} launches, not "
+                f"{len(self.steps) + len(steps) * times:,}: repeat the outer graph with times="
             )
+        self.context, self._device_name = context, _name_of(context)
+        self.steps += list(steps) * times
+        for step in steps if times else ():
+            self.used.update(step.arrays if isinstance(step, LaunchStep) else [step.array])
+
+    def _check_device(self, context: Context) -> None:
+        if self.context not in (None, context):
+            raise GpuInvalidArgument(
+                f"this graph is recorded on {self._device_name}, so it cannot take a "
+                f"launch on {_name_of(context)}"
+            )
+
+
+def _name_of(context: Context) -> str:
+    assert context.device is not None
+    return f"device {context.device.info.index} ({context.device.info})"
+
+
+def _constant(launch: BoundLaunch, index: int) -> bytes:
+    """The contents of an argument that is not resident, if a graph can freeze them."""
+    placement, parameter = launch.placements[index], launch.array_parameter(index)
+    assert launch.variant is not None and placement.link is not None
+    if not placement.count:
+        return b""
+    if parameter.form != "box" or index in launch.variant.writes:
+        cure = "to change it, pass it in a list bound" if parameter.form == "box" else "bind it"
+        raise GpuInvalidArgument(
+            f"{parameter.subject} is not resident, so a graph cannot record it: "
+            f"{cure} in a GpuArena"
+        )
+    placement.array.check_valid()
+    return bytes(placement.link.contents())
+
+
+def _load(launch: BoundLaunch, context: Context) -> None:
+    try:
+        launch.load(context)
+    finally:
+        launch.free_uploads()  # the constants, which the command list will hold
 
 
 def current_recorder() -> Recorder | None:
@@ -70,14 +192,14 @@ def current_recorder() -> Recorder | None:
     return recorder
 
 
-def refuse_if_recorded(action: str, mirrors: Iterable[Mirror]) -> None:
+def refuse_if_recorded(action: str, arrays: Iterable[DeviceArray]) -> None:
     """A transfer cannot be recorded, and run now it would come before the launches above it."""
-    for mirror in mirrors if innermost.get() else ():
+    for array in arrays if innermost.get() else ():
         recorder = current_recorder()
         while recorder is not None:
-            if mirror in recorder.used:
+            if array in recorder.used:
                 raise GpuInvalidArgument(
-                    f"cannot {action} {mirror.subject} while a graph that uses it is being "
+                    f"cannot {action} {array.subject} while a graph that uses it is being "
                     "recorded: its launches have not run, so do this after the block"
                 )
             recorder = recorder.outer
@@ -89,7 +211,7 @@ class RecordedJob(GpuJob):
     __slots__ = ("_title",)
 
     def __init__(self, title: str) -> None:
-        self._title, self._joined = title, True
+        self._title = title
 
     def wait(self, timeout: float | None = None) -> NoReturn:
         raise GpuInvalidArgument(

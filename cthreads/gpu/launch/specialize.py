@@ -1,74 +1,90 @@
-"""What a kernel remembers between launches, so that choosing its program is a few look-ups."""
+"""What a kernel remembers between launches, so that choosing its program is a few look-ups.
+
+A kernel has a `Version` for the present state of its globals and helpers. A version has a table of
+variants for each signature and device. A `Variant` is a program that is valid for launches that
+meet its preconditions.
+"""
 
 from __future__ import annotations
 
 import linecache
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from cthreads.abi import GRID_GIVEN, Extent, Notice, Program, evaluate
+from cthreads.abi import Expr, Notice, Program, compile_conditions, evaluate
 from cthreads.compiler import Build, Kernel
 from cthreads.errors import Frame, GpuArgumentTypeError, GpuWarning
-from cthreads.gpu.host.codecs import NumberCodec
-from cthreads.gpu.layout import Layout
-from cthreads.gpu.host.numbers import Real
 from cthreads.gpu.arguments.parameters import Parameters
+from cthreads.gpu.arguments.scalars import ScalarLayout
 from cthreads.lang.definition import Definition
-from cthreads.rt import Device, check_program
+from cthreads.mutex import lock_of
+from cthreads.rt import Device, Executable, check_program
 
-_MAX_CHOICES = 512
+_MAX_OUTCOMES = 512
 
 
-@dataclass(frozen=True, slots=True)
-class Variant:
-    """A program that its device can run."""
-
-    program: Program
+class Variant(NamedTuple):
+    executable: Executable
     writes: tuple[int, ...]
     """The array arguments that it may write."""
-    reports: bool
-    """Whether it can fault or print."""
 
 
-def deserved(notices: Iterable[Notice], values: Mapping[str, int], has_grid: bool) -> list[Notice]:
-    """Of the warnings that depend on the launch, those that hold for one with these values."""
-    known = {**values, GRID_GIVEN: has_grid}
-    return [n for n in notices if n.unless is not None and evaluate(n.unless, known) < 0]
+class VariantTable:
+    """Finds a launch's variant by its outcome: which of the known conditions its values meet."""
+
+    def __init__(self, layout: ScalarLayout) -> None:
+        self.layout = layout
+        self._conditions: list[Expr] = []
+        self._test = compile_conditions((), ())
+        self._by_outcome: dict[tuple[bool, ...], Variant] = {}
+
+    def find(self, values: Sequence[int]) -> Variant | None:
+        return self._by_outcome.get(self._test(values))
+
+    def add(self, values: Sequence[int], variant: Variant, conditions: Iterable[Expr]) -> None:
+        """Note the variant for all launches that agree with `values` about `conditions`."""
+        with lock_of(self):
+            known = list(dict.fromkeys([*self._conditions, *conditions]))
+            test = compile_conditions(known, self.layout.value_names)
+            if len(self._by_outcome) >= _MAX_OUTCOMES:
+                self._by_outcome.clear()
+            # Earlier outcomes are shorter, so they cannot be mistaken for those of the new test.
+            self._conditions, self._test = known, test
+            self._by_outcome[test(values)] = variant
 
 
 class Version:
-    """A kernel as its globals and helpers now make it."""
-
     def __init__(self, definition: Definition, build: Build) -> None:
-        self.build = build
+        self.build, self.name, self.block = build, definition.name, definition.options.block
         self.parameters = Parameters(definition, build.boxes_structs)
-        self.traits: list[Callable[[Any], object]] = [
-            type if declared.form == "value" else id for declared in definition.parameters.values()
-        ]
-        """For each argument, what a launch on bound arrays must keep to be planned alike."""
-        fixed = self.parameters.fixed or ()
-        arrays = [k for k, parameter in enumerate(fixed) if parameter.form != "value"]
-        are_lists = all(isinstance(fixed[k].codec, NumberCodec) for k in arrays)
-        self.number_lists = arrays if are_lists else []
-        """The positions of the array parameters, if all of them are lists of numbers."""
-        self.layouts: dict[object, Layout] = {}
-        self.choices: dict[tuple[Layout, object, Extent, Device, bool], Variant] = {}
-        self.variants: dict[tuple[int, Device], Variant] = {}
+        declared = list(enumerate(definition.parameters.values()))
+        self.array_positions = [k for k, each in declared if each.form != "value"]
+        self.open_values = [k for k, each in declared if each.form == "value" and not each.element]
+        """The value parameters that take their types from the arguments."""
+        self.layouts: dict[Hashable, ScalarLayout] = {}
+        self.tables: WeakKeyDictionary[Device, dict[ScalarLayout, VariantTable]]
+        self.tables = WeakKeyDictionary()
+
+    def table(self, layout: ScalarLayout, device: Device) -> VariantTable:
+        tables = self.tables.setdefault(device, {})
+        return tables.get(layout) or tables.setdefault(layout, VariantTable(layout))
 
 
 class Launcher:
+    """The runtime's side of a `GpuKernel`. Its methods may compile, so call them with no lock."""
+
     def __init__(self, definition: Definition, log: bool, kernel: Kernel | None = None) -> None:
         self.definition, self.name = definition, definition.name
-        self.block, self.arity = definition.options.block, len(definition.parameters)
+        self.arity = len(definition.parameters)
         self._kernel, self._log = kernel or Kernel(definition), log
         self._version: Version | None = None
         self._noticed: set[Notice] = set()
 
-    def version(self) -> Version:
+    def version(self, afresh: bool = False) -> Version:
         build, version = self._kernel.build(), self._version
-        if version is None or version.build is not build:
+        if version is None or version.build is not build or afresh:
             version = self._version = Version(self.definition, build)
         return version
 
@@ -77,47 +93,35 @@ class Launcher:
         lacking = self.arity - len(arguments)
         if 0 <= lacking <= len(defaults):
             return arguments + defaults[len(defaults) - lacking :]
-        expected = f"{self.arity - len(defaults)} to " * bool(defaults) + str(self.arity)
+        expected = f"{self.arity - len(defaults)} to {self.arity}" if defaults else str(self.arity)
         raise GpuArgumentTypeError(
             f"kernel {self.name}({', '.join(self.definition.parameters)}) expected {expected} "
-            f"argument{'s' * (expected != '1')}, got {len(arguments)}"
+            f"{'argument' if expected == '1' else 'arguments'}, got {len(arguments)}"
         )
 
-    def choose(
-        self,
-        version: Version,
-        layout: Layout,
-        numbers: list[Real],
-        extent: Extent,
-        device: Device,
-        force: bool,
-        has_grid: bool = True,
-    ) -> Variant:
-        """The variant whose preconditions these values meet."""
-        key = (layout, layout.integers_of(numbers), extent, device, has_grid)
-        variant = version.choices.get(key)
-        if variant is None or force:
-            values = layout.values_of(numbers, extent)
-            program, _ = version.build.program(layout.signature, device.info.target, values, force)
-            variant = self.admit(version, program, device)
-            self.give_notices(deserved(program.notices, values, has_grid))
-            if force or len(version.choices) >= _MAX_CHOICES:
-                version.choices.clear()
-            version.choices[key] = variant
-        return variant
+    def compile(
+        self, build: Build, table: VariantTable, device: Device, values: Sequence[int], force: bool
+    ) -> None:
+        """Add the variant for a launch with these values to its table."""
+        signature, target = table.layout.signature, device.info.target
+        named = dict(zip(table.layout.value_names, values, strict=True))
+        program, _ = build.program(signature, target, named, force)
+        self.admit(program, device)
+        self.give_notices(deserved(program.notices, named))
+        writes = tuple(k for k, access in enumerate(program.accesses) if access.writes)
+        # With the fastest variant's conditions, a launch that meets them cannot get a slower one.
+        conditions = [*build.program(signature, target, None)[0].preconditions]
+        conditions += program.preconditions
+        conditions += [notice.unless for notice in program.notices if notice.unless is not None]
+        table.add(values, Variant(device.load(program), writes), conditions)
 
-    def admit(self, version: Version, program: Program, device: Device) -> Variant:
-        """Check a program against a device, and say what is said once."""
-        if (variant := version.variants.get((id(program), device))) is None:
-            check_program(program, device.info, (self._frame(),))
-            self.give_notices(n for n in program.notices if n.unless is None)
-            if self._log:
-                self._log = False
-                print(f"[cthreads] kernel {self.name} runs on {device.info}")
-            writes = tuple(k for k, access in enumerate(program.accesses) if access.writes)
-            variant = Variant(program, writes, bool(program.sites))
-            version.variants[id(program), device] = variant
-        return variant
+    def admit(self, program: Program, device: Device) -> None:
+        """Check that a device can run a program, and give the messages of a first use."""
+        check_program(program, device.info, (self._frame(),))
+        self.give_notices(notice for notice in program.notices if notice.unless is None)
+        if self._log:
+            self._log = False
+            print(f"[cthreads] kernel {self.name} runs on {device.info}")
 
     def give_notices(self, notices: Iterable[Notice], *, again: bool = False) -> None:
         """Warn of what has not been warned of, or with `again`, of all."""
@@ -131,3 +135,8 @@ class Launcher:
         code = self.definition.function.__code__
         text = linecache.getline(code.co_filename, code.co_firstlineno).rstrip("\n")
         return Frame(code.co_filename, code.co_firstlineno, 0, self.name, text)
+
+
+def deserved(notices: Iterable[Notice], values: Mapping[str, int]) -> list[Notice]:
+    """Of the warnings that depend on the launch, those that hold for one with these values."""
+    return [n for n in notices if n.unless is not None and evaluate(n.unless, values) < 0]

@@ -31,7 +31,7 @@ class Replay:
     """For one thread at a time. The blocks of its work must stay allocated while it may run."""
 
     def __init__(self, stream: Stream, works: Sequence[Work]) -> None:
-        self._stream, self._works, self._whole = stream, works, Work.joined(works)
+        self._stream, self._works, self.work = stream, works, Work.joined(works)
         self._list: RepeatedList | None = None
         self._started: deque[tuple[Task, int]] = deque()
         """The tasks that run `_list` and may not have ended, with their counts of passes."""
@@ -41,7 +41,7 @@ class Replay:
         stream = self._stream
         if self._list is None:
             with stream.lock:
-                commands = self._whole.commands
+                commands = self.work.commands
                 self._list = stream.retry_after_trim(RepeatedList, stream.resources, commands)
         return self._list
 
@@ -50,7 +50,7 @@ class Replay:
 
         `new_task` makes the tasks that run them, which are one or more.
         """
-        stream, whole = self._stream, self._whole
+        stream, whole = self._stream, self.work
         if (seconds := whole.seconds) > MAX_PASS_SECONDS:
             stream.poll()  # an earlier pass may have been timed by now
             seconds = whole.seconds
