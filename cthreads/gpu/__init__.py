@@ -29,16 +29,8 @@ from cthreads.errors import (
     VulkanNotBuiltError,
     VulkanOutOfMemory,
 )
-from cthreads.gpu.arena import GpuArena, arena_of
-from cthreads.gpu.tools.exporting import export, load
-from cthreads.gpu.graph import GpuGraph
-from cthreads.gpu.tools.inspection import GpuCheck, GpuInspection, inspect
-from cthreads.gpu.launch.job import GpuJob
-from cthreads.gpu.launch.kernel import Gpu, GpuKernel
-from cthreads.gpu.launch import gpu
-from cthreads.gpu.pinning import imported, mapped_array
-from cthreads.gpu.tools.preparation import compile, prepare
-from cthreads.gpu.probes import (
+from cthreads.gpu.api.arena import GpuArena, arena_of
+from cthreads.gpu.api.devices import (
     available,
     device_info,
     device_name,
@@ -48,8 +40,17 @@ from cthreads.gpu.probes import (
     trim_memory,
     use_device,
 )
+from cthreads.gpu.api.graph import GpuGraph, is_recording
+from cthreads.gpu.api.launch import gpu
+from cthreads.gpu.api.pinned import imported, mapped_array
+from cthreads.gpu.api.replayed import replayed
+from cthreads.gpu.arrays.scratch import GpuScratch
+from cthreads.gpu.launch.job import GpuJob
+from cthreads.gpu.launch.kernel import Gpu, GpuKernel
+from cthreads.gpu.tools.exporting import export, load
+from cthreads.gpu.tools.inspection import GpuCheck, GpuInspection, inspect
+from cthreads.gpu.tools.preparation import compile, prepare
 from cthreads.gpu.tools.profiling import GpuEvent, GpuProfile, profile
-from cthreads.gpu.scratch import GpuScratch
 from cthreads.gpu.tools.simulation import simulate
 from cthreads.gpu.tools.tuning import GpuTuning, autotune
 from cthreads.lang import atomic, matrix
@@ -105,12 +106,14 @@ __all__ = [
     "imported",
     "init",
     "inspect",
+    "is_recording",
     "load",
     "local",
     "mapped_array",
     "matrix",
     "prepare",
     "profile",
+    "replayed",
     "result_type",
     "shared",
     "shutdown",

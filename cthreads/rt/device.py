@@ -71,7 +71,9 @@ class Device:
         self._compiling_threads: set[int] = set()
         self._durations: dict[Hashable, Duration] = {}
         resources = Resources(vk, self.info, self._allocator, self._buffers)
-        self._stream = stream = Stream(resources, handle, adapter, self.lock, partial(on_loss, self))
+        self._stream = stream = Stream(
+            resources, handle, adapter, self.lock, partial(on_loss, self)
+        )
         self.enqueue, self.wait, self.trim = stream.enqueue, stream.wait, stream.trim
         self.check_usable = stream.check_usable
         self.timeline: Timeline | None = None

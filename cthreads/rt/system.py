@@ -9,11 +9,17 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from cthreads.errors import CThreadsGPUError, GPUNotAvailable, GpuWarning, VulkanDeviceLost, VulkanNoDevice
+from cthreads.errors import (
+    CThreadsGPUError,
+    GPUNotAvailable,
+    GpuWarning,
+    VulkanDeviceLost,
+    VulkanNoDevice,
+)
 from cthreads.mutex import RLock
+from cthreads.rt.device import Device, OnLoss
 from cthreads.rt.driver import software
 from cthreads.rt.driver.adapters import Adapter, DeviceInfo, usable_adapters
-from cthreads.rt.device import Device, OnLoss
 from cthreads.rt.driver.instance import Instance
 from cthreads.rt.driver.restrictions import prepare_drivers, restricted
 from cthreads.rt.driver.vk import Vulkan

@@ -19,12 +19,12 @@ from itertools import takewhile
 from cthreads.abi import align_up
 from cthreads.errors import VulkanOutOfMemory
 from cthreads.mutex import RLock
-from cthreads.rt.memory.allocator import Block, Kind
-from cthreads.rt.memory.ticket import Ticket
+from cthreads.rt.commands.timing import Span
 from cthreads.rt.commands.work import Binding, Task
 from cthreads.rt.device import Device
-from cthreads.rt.commands.timing import Span
 from cthreads.rt.driver.vk import address_of
+from cthreads.rt.memory.allocator import Block, Kind
+from cthreads.rt.memory.ticket import Ticket
 
 CHUNK_BYTES = 4 << 20
 THREAD_BYTES = 8 << 20

@@ -10,9 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
+from cthreads.gpu.arrays.device_array import check_size
 from cthreads.gpu.host.numbers import about
 from cthreads.gpu.launch.devices import current_context, current_device
-from cthreads.gpu.arrays.device_array import check_size
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

@@ -93,7 +93,9 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
 
 def _note_first_call(context: Context, key: Hashable, values: Sequence[Any]) -> None:
     with context.lock:
-        given = [value for value in values if type(value) not in _PLAIN and type(value) is not float]
+        given = [
+            value for value in values if type(value) not in _PLAIN and type(value) is not float
+        ]
         arrays = [resident_array(value) for value in given]
         if all(array and array.context is context for array in arrays):
             context.cache.add(RepeatedCall(context, key, arrays))

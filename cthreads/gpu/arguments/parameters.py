@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Element, Record, Scalar
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.host.codecs import Codec, codec_of
-from cthreads.gpu.host.numbers import about, wrong_type
 from cthreads.gpu.arrays.host_link import State, registry
 from cthreads.gpu.arrays.scratch import GpuScratch, storage_of
+from cthreads.gpu.host.codecs import Codec, codec_of
+from cthreads.gpu.host.numbers import about, wrong_type
 from cthreads.lang.definition import Definition
 from cthreads.lang.modules import if_imported
 from cthreads.lang.types import Declared, element_of

@@ -161,6 +161,4 @@ def check_size(subject: str, nbytes: int, device: Device) -> None:
 
 
 def no_room_on_host(size: str, subject: str) -> VulkanOutOfMemory:
-    return VulkanOutOfMemory(
-        f"out of memory: the host has no room to copy the {size} of {subject}"
-    )
+    return VulkanOutOfMemory(f"out of memory: the host has no room to copy the {size} of {subject}")

@@ -47,7 +47,11 @@ Event = Literal["bind", "launch", "write", "sync", "release"]
 _TRANSITIONS: dict[Event, dict[State, State]] = {
     "bind": {State.DETACHED: State.UNTYPED, State.UNJOINED: State.AHEAD},
     "launch": {State.UNTYPED: State.SYNCED},
-    "write": {State.DETACHED: State.UNJOINED, State.UNTYPED: State.AHEAD, State.SYNCED: State.AHEAD},
+    "write": {
+        State.DETACHED: State.UNJOINED,
+        State.UNTYPED: State.AHEAD,
+        State.SYNCED: State.AHEAD,
+    },
     "sync": {State.UNJOINED: State.DETACHED, State.AHEAD: State.SYNCED},
     "release": dict.fromkeys(State, State.DETACHED),
 }

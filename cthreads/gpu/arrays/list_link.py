@@ -58,7 +58,9 @@ class ListLink(HostLink):
         elif len(self._objects) != len(self.members):
             unwritable = "one object occurs in it twice: give each element its own"
         shape = () if self.boxed else (self._count,)
-        return Placement(self.array, self, 0, binding_size(self.array.nbytes), shape, (), unwritable)
+        return Placement(
+            self.array, self, 0, binding_size(self.array.nbytes), shape, (), unwritable
+        )
 
     @takes_host_memory
     def capture(self) -> memoryview:

@@ -102,7 +102,9 @@ class NumpyLink(HostLink):
         return [_sample_of(view.array) for view in self.views]
 
     def missing(self) -> memoryview | None:
-        if self._loaded_as == self.stored or (self.array.block is None and self.array.saved is None):
+        if self._loaded_as == self.stored or (
+            self.array.block is None and self.array.saved is None
+        ):
             return super().missing()
         # Bound as one type and first launched as another: convert what was bound.
         wanted = self.stored

@@ -83,7 +83,9 @@ class View:
         shape = array.shape
         self.strides = array.strides
         if 0 in shape or 1 in shape:
-            self.strides = tuple([s if n > 1 else 0 for n, s in zip(shape, self.strides, strict=True)])
+            self.strides = tuple(
+                [s if n > 1 else 0 for n, s in zip(shape, self.strides, strict=True)]
+            )
         self.layout: Hashable = (self.address, shape, self.strides, array.dtype)
         self.low, self.high = self.address, self.address + array.nbytes
         self.tangled = False

@@ -18,9 +18,10 @@ from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuUseA
 from cthreads.gpu.arguments.parameters import Parameter
 from cthreads.gpu.arguments.resolve import check_structs_apart, key_of, overlap_groups, place_all
 from cthreads.gpu.arguments.scalars import ScalarLayout
+from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.arrays.host_link import State
 from cthreads.gpu.arrays.list_link import ListLink
-from cthreads.gpu.arrays.placement import Placement
+from cthreads.gpu.arrays.placement import Placement, binding_size
 from cthreads.gpu.arrays.scratch import ScratchArray
 from cthreads.gpu.context import Cached, Context
 from cthreads.gpu.host.codecs import NumberCodec
@@ -161,6 +162,19 @@ class BoundLaunch(Cached):
         if any([link.members for link in self.links]):
             check_structs_apart(self.links, [placement.link for placement in written])
         return written
+
+    def copy_arrays(self) -> dict[DeviceArray, memoryview]:
+        """What the kernel would find in each array after all earlier launches, as a copy."""
+        copies = {}
+        for array, link in {each.array: each.link for each in self.placements}.items():
+            for source in (array, *(old.array for old in link.absorbs)) if link else (array,):
+                source.check_valid()
+            with array.context.lock:
+                data = (link.missing() or link.contents()) if link else array.contents()
+            copies[array] = memoryview(bytearray(binding_size(array.nbytes)))
+            if data is not None:
+                copies[array][: array.nbytes] = data
+        return copies
 
     def load(self, context: Context) -> tuple[Work, Footprint]:
         """Put the arrays on the device if they are not there, and say what running it takes."""

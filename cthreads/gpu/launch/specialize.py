@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from cthreads.abi import Expr, Notice, Program, compile_conditions, evaluate
+from cthreads.abi import Expr, Notice, Program, Signature, Target, compile_conditions, evaluate
 from cthreads.compiler import Build, Kernel
 from cthreads.errors import Frame, GpuArgumentTypeError, GpuWarning
 from cthreads.gpu.arguments.parameters import Parameters
@@ -99,10 +99,19 @@ class Launcher:
             f"{'argument' if expected == '1' else 'arguments'}, got {len(arguments)}"
         )
 
+    def declared_signature(self, caller: str, remedy: str) -> Signature:
+        """That of dense, separate arrays, at the lowest ranks for which the kernel compiles."""
+        if (found := self.version().build.prepare(Target())) is None:
+            raise GpuArgumentTypeError(
+                f"the annotations of kernel {self.name} leave a dtype open: "
+                f"give {caller}() {remedy}"
+            )
+        return found[0].signature
+
     def compile(
         self, build: Build, table: VariantTable, device: Device, values: Sequence[int], force: bool
-    ) -> None:
-        """Add the variant for a launch with these values to its table."""
+    ) -> Variant:
+        """Make the variant for a launch with these values, and add it to its table."""
         signature, target = table.layout.signature, device.info.target
         named = dict(zip(table.layout.value_names, values, strict=True))
         program, _ = build.program(signature, target, named, force)
@@ -113,7 +122,9 @@ class Launcher:
         conditions = [*build.program(signature, target, None)[0].preconditions]
         conditions += program.preconditions
         conditions += [notice.unless for notice in program.notices if notice.unless is not None]
-        table.add(values, Variant(device.load(program), writes), conditions)
+        variant = Variant(device.load(program), writes)
+        table.add(values, variant, conditions)
+        return variant
 
     def admit(self, program: Program, device: Device) -> None:
         """Check that a device can run a program, and give the messages of a first use."""

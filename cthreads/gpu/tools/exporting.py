@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from cthreads import abi
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.examples import declared_signature, example_of
+from cthreads.gpu.launch.bind import dry_run
 from cthreads.gpu.launch.kernel import GpuKernel, launcher_of
-from cthreads.gpu.variants import Launcher
+from cthreads.gpu.launch.specialize import Launcher
 from cthreads.lang.definition import Definition, Options
 from cthreads.lang.types import RECORD_ATTRIBUTE, Declared
 
@@ -38,13 +38,14 @@ def export(
     launcher = launcher_of(fn, "export", {})
     writable_target(path)
     given = [_signature_of(launcher, arguments) for arguments in examples]
-    signatures = dict.fromkeys(given or [declared_signature(launcher, "export", "examples=")])
+    signatures = dict.fromkeys(given or [launcher.declared_signature("export", "examples=")])
     build, definition = launcher.version().build, launcher.definition
     variants = [variant for each in signatures for variant in portable_variants(build, each)]
     for general in dict.fromkeys(map(generalised, signatures)):
         variants += () if general in signatures else general_variants(build, general)
     inputs = tuple(Input(name, d.form, d.variable) for name, d in definition.parameters.items())
-    bundle = Bundle(launcher.name, launcher.block, inputs, _defaults(launcher), tuple(variants))
+    block = definition.options.block
+    bundle = Bundle(launcher.name, block, inputs, _defaults(launcher), tuple(variants))
     with replacing(path) as file:
         write_bundle(file, bundle)
 
@@ -55,7 +56,7 @@ def _signature_of(launcher: Launcher, arguments: Sequence[object]) -> abi.Signat
             "each of export()'s examples must be a tuple of arguments, "
             f"as in examples=[(n, x)], not {type(arguments).__name__}"
         )
-    return example_of(launcher, arguments, (1,)).signature
+    return dry_run(launcher, arguments, (1,)).layout.signature
 
 
 def _defaults(launcher: Launcher) -> tuple[Any, ...]:

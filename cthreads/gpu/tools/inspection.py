@@ -8,10 +8,11 @@ from math import prod
 
 from cthreads import abi
 from cthreads.errors import Frame, excerpts
-from cthreads.gpu.examples import declared_signature, example_of
+from cthreads.gpu.api.devices import available
 from cthreads.gpu.host.grid import Shape
+from cthreads.gpu.launch.bind import dry_run
+from cthreads.gpu.launch.devices import current_device
 from cthreads.gpu.launch.kernel import launcher_of
-from cthreads.gpu.probes import available, current_device
 from cthreads.rt import DeviceInfo
 
 
@@ -96,14 +97,13 @@ def inspect(fn: Callable[..., None], /, *args: object, grid: Shape | None = None
     device = current_device() if available() else None
     target, values = device.info.target if device else abi.Target(), None
     if args:
-        example = example_of(launcher, args, grid, device)
-        signature, values = example.signature, example.values
+        launch = dry_run(launcher, args, grid, device)
+        signature, values = launch.layout.signature, launch.named_values
     else:
-        signature = declared_signature(launcher, "inspect", "the arguments of a launch")
-    version = launcher.version()
-    program, explanation = version.build.explain(signature, target, values)
+        signature = launcher.declared_signature("inspect", "the arguments of a launch")
+    program, explanation = launcher.version().build.explain(signature, target, values)
     if device:
-        launcher.admit(version, program, device)
+        launcher.admit(program, device)
     return GpuInspection(
         name=launcher.name,
         signature=describe_signature(signature),

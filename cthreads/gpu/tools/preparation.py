@@ -7,9 +7,8 @@ from typing import TypedDict
 
 from cthreads.compiler import cache_root
 from cthreads.errors import CThreadsGPUError
-from cthreads.gpu.launch.kernel import live_launchers
 from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.residency import lock
+from cthreads.gpu.launch.kernel import live_launchers
 
 
 class Prepared(TypedDict):
@@ -34,12 +33,12 @@ def prepare(force: bool = False) -> Prepared:
     current_device()
     for launcher in launchers:
         try:
-            with lock:
-                device, version = current_device(), launcher.version()
-                if (found := version.build.prepare(device.info.target, force)) is None:
-                    continue
-                program, is_new = found
-                device.load(launcher.admit(version, program, device).program)
+            device = current_device()
+            if (found := launcher.version().build.prepare(device.info.target, force)) is None:
+                continue
+            program, is_new = found
+            launcher.admit(program, device)
+            device.load(program)
         except CThreadsGPUError as error:
             errors.append((launcher.name, error))
             continue

@@ -56,7 +56,9 @@ class GpuProfile:
 
     @property
     def events(self) -> list[GpuEvent]:
-        return [_event(span, self._began) for span in self._ended_spans()]
+        spans = self._ended_spans()
+        clock_offset = max((span.clock_offset for span in spans), default=0.0)
+        return [_event(span, self._began, clock_offset) for span in spans]
 
     @property
     def device_seconds(self) -> float:
@@ -123,8 +125,8 @@ class GpuProfile:
         return f"<GpuProfile of {self.device}, {state}>"
 
 
-def _event(span: Span, began: float) -> GpuEvent:
-    shift = span.timeline.offset - began
+def _event(span: Span, began: float, clock_offset: float) -> GpuEvent:
+    shift = clock_offset - began
     intervals = tuple((start + shift, seconds) for start, seconds in span.intervals)
     return GpuEvent(
         span.kind, span.name, span.nbytes, span.began - began, span.host_seconds, intervals
@@ -145,5 +147,5 @@ def profile() -> Iterator[GpuProfile]:
     if not device.is_usable:
         text = "the device was shut down inside profile(), which has nothing from after that"
         warnings.warn(text, GpuWarning, stacklevel=3)
-    elif timeline.last is not None:
-        device.wait(timeline.last)
+    else:
+        device.wait(device.latest)

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
-from cthreads.gpu.call import make_call
-from cthreads.gpu.examples import ALIGNMENT
+from cthreads.gpu.arrays.host_link import HostLink
+from cthreads.gpu.arrays.placement import Placement
+from cthreads.gpu.arrays.scratch import GpuScratch
 from cthreads.gpu.host.grid import Shape
+from cthreads.gpu.launch.bind import dry_run
 from cthreads.gpu.launch.kernel import launcher_of
-from cthreads.gpu.mirror import Mirror, binding_size
-from cthreads.gpu.residency import lock, residents
-from cthreads.gpu.scratch import GpuScratch
-from cthreads.gpu.variants import deserved
+from cthreads.gpu.launch.specialize import deserved
 
 
 def simulate(
@@ -41,50 +40,35 @@ def simulate(
                 f"parameter {name!r} of kernel {launcher.name} is a scratch array, which exists "
                 "only on the device: give simulate() np.zeros(scratch.shape, scratch.dtype)"
             )
-    with lock:
-        residents.do_chores()
-        version = launcher.version()
-        call = make_call(version, args, ALIGNMENT)
-        extent = call.fill(launcher, args, grid)
-        memories = {mirror: copy_of(mirror) for mirror in call.mirrors}
-        buffers = [memories[p.mirror][p.offset : p.offset + p.size] for p in call.places]
-        scalars = call.layout.pack(*call.numbers)
-        result = version.build.simulate(
-            call.layout.signature, scalars, buffers, extent, subgroup_size
-        )
-        values = call.layout.values_of(call.numbers, extent)
-        launcher.give_notices(notice for notice in result.notices if notice.unless is None)
-        launcher.give_notices(deserved(result.notices, values, grid is not None), again=True)
-        written = call.written([k for k, access in enumerate(result.accesses) if access.writes])
-        print(result.printed, end="")
-        if result.fault is not None:
-            raise result.fault
-        if 0 in extent:
-            return
-        for place in written:
-            place.mirror.note_write(place)
-        for mirror in dict.fromkeys(place.mirror for place in written):
-            _deliver(mirror, memories[mirror][: mirror.nbytes])
+    launch = dry_run(launcher, args, grid)
+    memories = launch.copy_arrays()
+    buffers = [memories[p.array][p.offset : p.offset + p.size] for p in launch.placements]
+    layout = launch.layout
+    result = launch.version.build.simulate(
+        layout.signature, layout.pack(*launch.numbers), buffers, launch.extent, subgroup_size
+    )
+    launcher.give_notices(notice for notice in result.notices if notice.unless is None)
+    launcher.give_notices(deserved(result.notices, launch.named_values), again=True)
+    written = launch.written([k for k, access in enumerate(result.accesses) if access.writes])
+    print(result.printed, end="")
+    if result.fault is not None:
+        raise result.fault
+    if 0 not in launch.extent:
+        for link in launch.links:
+            if own := [placement for placement in written if placement.link is link]:
+                _deliver(link, own, memories[link.array][: link.array.nbytes])
 
 
-def copy_of(mirror: Mirror) -> memoryview:
-    """What a launch would find in a mirror, after all earlier launches."""
-    for source in (mirror, *mirror.absorbs):
-        source.wait()
-        if source.fault is not None:
-            raise source.fault.with_traceback(None)
-    data = mirror.missing()
-    memory = memoryview(bytearray(binding_size(mirror.nbytes)))
-    memory[: mirror.nbytes] = mirror.contents() if data is None else data
-    return memory
-
-
-def _deliver(mirror: Mirror, data: memoryview) -> None:
-    mirror.write_back(data)
-    if mirror.bound:
-        mirror.overwrite(data)
-        mirror.launched = True
-        residents.add(mirror)
-    else:
-        for superseded in (mirror, *mirror.absorbs):
-            residents.drop(superseded)
+def _deliver(link: HostLink, written: list[Placement], data: memoryview) -> None:
+    """Give the results to the host object, and to its device array if it is in an arena."""
+    with link.array.context.lock:
+        for placement in written:
+            link.note_write(placement.view)
+        link.write_back(data)
+        if link.is_bound:
+            link.overwrite(data)
+        else:
+            link.release()
+    for superseded in link.absorbs:
+        with superseded.array.context.lock:
+            superseded.release()

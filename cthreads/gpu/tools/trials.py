@@ -6,13 +6,11 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from cthreads.abi import Scalar
-from cthreads.gpu.examples import example_of
-from cthreads.gpu.mirror import Mirror
+from cthreads.gpu.arrays.device_array import DeviceArray
+from cthreads.gpu.launch.bind import dry_run
+from cthreads.gpu.launch.specialize import Launcher
 from cthreads.gpu.tools.profiling import profile
-from cthreads.gpu.residency import lock
-from cthreads.gpu.tools.simulation import copy_of
-from cthreads.gpu.variants import Launcher
-from cthreads.rt import Block, Device
+from cthreads.rt import Block, Device, Task, download, upload
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -25,44 +23,41 @@ class Trial:
         self, launcher: Launcher, arguments: tuple[Any, ...], grid: Any, device: Device
     ) -> None:
         self._device = device
-        with lock:
-            example = example_of(launcher, arguments, grid, device)
-            call = self._call = example.call
-            self._extent = example.extent
-            variant = launcher.choose(
-                example.version, call.layout, call.numbers, self._extent, device, False
-            )
-            self._program, self._written = variant.program, call.written(variant.writes)
-            for mirror in call.mirrors:
-                mirror.check_fits(device)
-            self._before = {mirror: copy_of(mirror) for mirror in call.mirrors}
-        self._blocks: dict[Mirror, Block] = {}
+        self._launch = launch = dry_run(launcher, arguments, grid, device)
+        table = launch.version.table(launch.layout, device)
+        self._variant = launch.variant or launcher.compile(
+            launch.version.build, table, device, launch.values, False
+        )
+        self._written = launch.written(self._variant.writes)
+        for array in launch.arrays:
+            array.check_fits(device)
+        self._before = launch.copy_arrays()
+        self._blocks: dict[DeviceArray, Block] = {}
 
     def run(self) -> float:
         """The seconds that one launch takes from the arguments' own values. It raises a fault."""
-        device, call, faults = self._device, self._call, []
-        written = {place.mirror for place in self._written}
-        for mirror, data in self._before.items():
-            if is_new := mirror not in self._blocks:
-                self._blocks[mirror] = device.allocate(len(data), mirror.kind)
-            if is_new or mirror in written:
-                device.upload(self._blocks[mirror], data)
-        bindings = tuple((self._blocks[p.mirror], p.offset, p.size) for p in call.places)
-        work = self._program, call.layout.pack(*call.numbers), bindings, self._extent
-
-        def launch() -> None:
-            device.wait(device.dispatch(*work, lambda fault, _: faults.append(fault)))
-
+        device, launch = self._device, self._launch
+        written = {placement.array for placement in self._written}
+        for array, data in self._before.items():
+            if is_new := array not in self._blocks:
+                self._blocks[array] = device.allocate(len(data), array.kind)
+            if is_new or array in written:
+                upload(device, self._blocks[array], data)
+        bindings = tuple((self._blocks[p.array], p.offset, p.size) for p in launch.placements)
+        integers = launch.layout.integers_of(launch.numbers)
+        work = device.dispatch(self._variant.executable, bindings, launch.extent, integers)
+        task = Task(work, launch.layout.pack(*launch.numbers))
         if device.info.timestamp_bits:
-            with profile() as timed:
-                launch()
-            seconds = sum(e.device_seconds for e in timed.events if e.kind == "kernel")
+            with profile():
+                span = device.span("kernel", launch.version.name)
+                device.enqueue(task, span)
+            seconds = sum(length for _, length in span.intervals) if span else 0.0
         else:
             start = time.perf_counter()
-            launch()
+            device.wait(device.enqueue(task))
             seconds = time.perf_counter() - start
-        if fault := next(filter(None, faults), None):
-            raise fault
+        if task.fault is not None:
+            raise task.fault
         return seconds
 
     def results(self) -> list[NDArray[Any]]:
@@ -70,11 +65,11 @@ class Trial:
         import numpy as np
 
         found = []
-        for position, place in zip(self._call.layout.arrays, self._call.places, strict=True):
+        for index, place in enumerate(self._launch.placements):
             if place in self._written:
-                element = self._call.parameters[position[0]].element
-                data = np.empty(min(place.size, place.mirror.nbytes - place.offset), np.uint8)
-                self._device.download(self._blocks[place.mirror], place.offset, data.data)
+                element = self._launch.array_parameter(index).element
+                data = np.empty(min(place.size, place.array.nbytes - place.offset), np.uint8)
+                download(self._device, self._blocks[place.array], place.offset, data.data)
                 size = element.size if isinstance(element, Scalar) else 1
                 whole = data[: len(data) // size * size]
                 found.append(whole.view(element.dtype) if isinstance(element, Scalar) else whole)

@@ -14,11 +14,11 @@ from typing import Any
 from cthreads.compiler import key_for
 from cthreads.disk_cache import Shelf, cache_root
 from cthreads.errors import GpuArgumentTypeError, GpuCompileError, GpuInvalidArgument
-from cthreads.gpu.examples import example_of
 from cthreads.gpu.host.grid import Shape, extent_of
-from cthreads.gpu.launch.kernel import GpuKernel, launcher_of
+from cthreads.gpu.launch.bind import dry_run
 from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.recorder import current_recorder
+from cthreads.gpu.launch.kernel import GpuKernel, launcher_of
+from cthreads.gpu.launch.recording import current_recorder
 from cthreads.gpu.tools.trials import Trial
 from cthreads.rt import Device
 
@@ -150,7 +150,7 @@ def _listed(choices: Any) -> dict[str, list[Any]]:
 
 def _with_blocks(kernel: GpuKernel[...], choices: Any) -> dict[str, list[Any]]:
     """The kernel's own block goes first, so that it is what the others are compared with."""
-    own = launcher_of(kernel, "autotune", {}).block
+    own = launcher_of(kernel, "autotune", {}).definition.options.block
     rank = 3 if own[2] > 1 else 2 if own[1] > 1 else 1
     table = {"block": [*_BLOCKS.get(rank, ())]} if choices is None else _listed(choices)
     if list(table) != ["block"]:
@@ -226,8 +226,7 @@ def _key(
     parts: list[object] = [RECORD_VERSION, device.info.name, device.info.driver, compare]
     for each in candidates:
         launcher = launcher_of(each.kernel, "autotune", {})
-        example = example_of(launcher, args, each.grid, device)
-        sizes = [value.bit_length() for value in example.values.values()]
-        code = example.version.build.fingerprint(example.signature, device.info.target)
-        parts += [code, example.signature, sizes]
+        launch = dry_run(launcher, args, each.grid, device)
+        signature, sizes = launch.layout.signature, [value.bit_length() for value in launch.values]
+        parts += [launch.version.build.fingerprint(signature, device.info.target), signature, sizes]
     return key_for(*parts).encode()

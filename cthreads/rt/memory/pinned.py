@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from cthreads.abi import align_up
 from cthreads.errors import GpuInvalidArgument, VulkanOutOfMemory
 from cthreads.rt.driver.adapters import DeviceInfo
-from cthreads.rt.memory.allocator import STORAGE_AND_TRANSFER, Allocator, Block, Slab
 from cthreads.rt.driver.vk import OUT_OF_MEMORY, Handle, Vulkan, address_of
+from cthreads.rt.memory.allocator import STORAGE_AND_TRANSFER, Allocator, Block, Slab
 
 _HOST_ALLOCATION = 0x80
 
