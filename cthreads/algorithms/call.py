@@ -9,8 +9,15 @@ import numpy as np
 
 from cthreads.algorithms.kernels.elements import copy, fill
 from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand
-from cthreads.gpu import GpuArena, GpuInvalidArgument, GpuJob, GpuScratch, arena_of, gpu
-from cthreads.gpu.recorder import current_recorder
+from cthreads.gpu import (
+    GpuArena,
+    GpuInvalidArgument,
+    GpuJob,
+    GpuScratch,
+    arena_of,
+    gpu,
+    is_recording,
+)
 
 Shape = tuple[int, ...]
 
@@ -106,7 +113,7 @@ class Call:
 
 def refuse_to_record(name: str) -> None:
     """For a call that waits, before it launches anything."""
-    if current_recorder() is not None:
+    if is_recording():
         raise GpuInvalidArgument(
             f"{name}() waits for its result; to be recorded in a graph, "
             "it needs a bound array or scratch as out="

@@ -11,7 +11,7 @@ from cthreads.algorithms.device import has_float64, index_dtype, workgroup
 from cthreads.algorithms.kernels import folds, histograms, prefixes
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import carries_of
-from cthreads.gpu.repeats import replayed
+from cthreads.gpu import replayed
 
 _COUNT = prefixes.Operation(np.add, np.int32, term=prefixes.is_set)
 

@@ -18,7 +18,7 @@ from cthreads.algorithms.kernels import folds, products
 from cthreads.algorithms.kernels.products import Tiling
 from cthreads.algorithms.operands import Array, accumulator, dtype_of, operand, tiles
 from cthreads.algorithms.reductions import fold
-from cthreads.gpu.repeats import replayed
+from cthreads.gpu import replayed
 
 MIN_LARGE_TILES = 128
 """With fewer, a big card would have idle cores, so smaller tiles do better."""

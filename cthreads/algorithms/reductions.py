@@ -16,7 +16,7 @@ from cthreads.algorithms.operands import (
     sum_dtype,
     tiles,
 )
-from cthreads.gpu.repeats import replayed
+from cthreads.gpu import replayed
 
 
 @replayed

@@ -10,8 +10,7 @@ from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
 from cthreads.algorithms.operands import Array, dtype_of, operand, tiles
 from cthreads.algorithms.scans import scan_into
-from cthreads.gpu import arena_of
-from cthreads.gpu.repeats import replayed
+from cthreads.gpu import arena_of, replayed
 
 _ADD = Operation(np.add, np.int32)
 

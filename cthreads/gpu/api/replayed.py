@@ -70,7 +70,7 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def wrapper(*args: P.args, **options: P.kwargs) -> R:
         values = (*args, *options.values())
-        parts: list[Hashable] = [function, *options]
+        parts: list[Any] = [function, *options]
         for value in values:
             if (kind := type(value)) in _PLAIN or kind is float:
                 parts.append((kind, repr(value) if kind is float else value))  # -0.0 is not 0.0

@@ -55,7 +55,7 @@ def bind(
             device = context.device
             if device is None or context.deferred_cleanups:
                 device = context.enter()
-            parts: list[Hashable] = [version]
+            parts: list[Any] = [version]
             for position in version.array_positions:
                 parts.append(key_of(arguments[position]))
             for position in version.open_values:
@@ -86,6 +86,8 @@ def dry_run(
 
 
 class BoundLaunch(Cached):
+    arrays: Sequence[DeviceArray]
+
     def __init__(
         self,
         version: Version,
@@ -134,7 +136,8 @@ class BoundLaunch(Cached):
             largest = max([placement.count for placement in self.placements], default=0)
             extent = implicit_grid(version.name, version.block, largest)
         self.extent, self.values = extent, (*integers, *extent, asked is not None)
-        self.variant = self.device and version.table(layout, self.device).find(self.values)
+        if self.device is not None:
+            self.variant = version.table(layout, self.device).find(self.values)
         # Work is shared by launches that the device takes to last equally long.
         kind = (self.variant, extent, *map(int.bit_length, integers))
         if kind != self._work_kind:
@@ -159,7 +162,7 @@ class BoundLaunch(Cached):
                 raise GpuArgumentTypeError(f"{subject} is written, but {placement.unwritable}")
             if 0 not in placement.shape:
                 written.append(placement)
-        if any([link.members for link in self.links]):
+        if any(link.members for link in self.links):
             check_structs_apart(self.links, [placement.link for placement in written])
         return written
 
@@ -223,9 +226,9 @@ class BoundLaunch(Cached):
         """Not with structs: what they share with other objects is checked at each launch."""
         key: Any = self.key
         has_boxes = len(self.placements) > len(self.version.array_positions)
-        if key is None or None in key or has_boxes or any([link.members for link in self.links]):
+        if key is None or None in key or has_boxes or any(link.members for link in self.links):
             return
-        if not all([link.is_bound for link in self.links]):
+        if not all(link.is_bound for link in self.links):
             if not self.version.parameters.fixed or len(self.arrays) < len(self.placements):
                 return
             pooled = []

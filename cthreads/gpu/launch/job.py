@@ -113,7 +113,7 @@ class Run(Task):
         return last
 
     def end(self, download: bool) -> None:
-        """Do the work of a join, under the lock. If this is stopped halfway, it can be done again."""
+        """Do the work of a join, under the lock. If it is stopped, it can be done again."""
         if (footprint := self.footprint) is None:
             return
         if self.context.deferred_cleanups:

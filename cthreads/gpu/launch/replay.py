@@ -55,7 +55,7 @@ class LoadedGraph(Cached):
         if self._has_structs:
             check_structs_apart(footprint.links, [each.link for each in footprint.written])
         run = _GraphRun(self.replay.work, footprint, self._own)
-        span = device.timeline and device.span("graph", self._name)
+        span = device.span("graph", self._name)
         try:
             while times and run.fault is None:
                 times -= self.replay.start(times, run.new_piece, span)

@@ -18,7 +18,7 @@ def start(launch: BoundLaunch, context: Context, arguments: tuple[Any, ...]) -> 
         work, footprint = launch.ready or launch.load(context)
         run = Run(work, launch.layout.pack(*launch.numbers), footprint)
         device = run.device
-        device.enqueue(run, device.timeline and device.span("kernel", launch.version.name))
+        device.enqueue(run, device.span("kernel", launch.version.name) if device.timeline else None)
         run.note_started()  # after the submission, so that the device's time hides it
         return GpuJob(run)
     except BaseException:

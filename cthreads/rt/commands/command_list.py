@@ -125,9 +125,9 @@ class CommandList:
         end = 0
         for index, items in arguments.items():
             for item in items:
-                if type(item) is not tuple and item not in places:
-                    is_slot = isinstance(item, int)
-                    size = self._dispatches[index].executable.scalar_bytes if is_slot else len(item)
+                if not isinstance(item, tuple) and item not in places:
+                    slot_bytes = self._dispatches[index].executable.scalar_bytes
+                    size = slot_bytes if isinstance(item, int) else len(item)
                     places[item] = (end, size)
                     end += -(-(size or 1) // alignment) * alignment
         if not end:

@@ -46,7 +46,7 @@ class Replay:
         return self._list
 
     def start(self, times: int, new_task: Callable[[Work], Task], span: Span | None) -> int:
-        """Start at least one of `times` passes, and say how many. A pass starts whole or not at all.
+        """Start at least one of `times` passes, each whole or not at all, and say how many.
 
         `new_task` makes the tasks that run them, which are one or more.
         """

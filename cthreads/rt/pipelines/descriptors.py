@@ -1,4 +1,4 @@
-"""Descriptor sets, which tell a dispatch where its buffers are. The caller holds the device's lock."""
+"""Descriptor sets, which tell a dispatch where its buffers are. They need the device's lock."""
 
 from __future__ import annotations
 
