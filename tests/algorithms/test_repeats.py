@@ -8,8 +8,10 @@ import pytest
 
 from cthreads import algorithms
 from cthreads.algorithms import call
-from cthreads.gpu import GpuGraph, profile, repeats, shutdown, trim_memory
-from cthreads.gpu.residency import residents
+from cthreads.gpu import GpuGraph, context, profile, shutdown, trim_memory
+from cthreads.gpu.api import replayed
+from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.launch.devices import current_context
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -111,7 +113,7 @@ def test_a_graph_and_a_profile_get_the_launches_themselves(arena, x, total):
 
 def test_nothing_of_the_callers_is_kept_alive(arena, total):
     arena.bind(x=(bound := np.ones(N, np.int32)))
-    arrays, before = [bound, arena.scratch(N, np.int32)], len(residents.all)
+    arrays, before = [bound, arena.scratch(N, np.int32)], len(resident_arrays)
     for array in arrays * 3:
         algorithms.sum(array, out=total)
     arena.sync()
@@ -121,17 +123,18 @@ def test_nothing_of_the_callers_is_kept_alive(arena, total):
     gc.collect()
     arena.sync()
     assert [reference() for reference in references] == [None, None]
-    assert len(residents.all) == before - 1
+    assert len(resident_arrays) == before - 1
 
 
 def test_what_is_kept_is_bounded(arena, x, is_replayed, monkeypatch):
-    monkeypatch.setattr(repeats, "MAX_KEPT_BYTES", 50)
+    monkeypatch.setattr(replayed, "MAX_KEPT_BYTES", 50)
     outs = [arena.scratch(1, np.int64) for _ in range(3)]
     for out in outs * 3:
         algorithms.sum(x, out=out)  # which needs 24 bytes
     assert [is_replayed(algorithms.sum, x, out=out) for out in outs] == [False, True, True]
-    monkeypatch.setattr(repeats, "MAX_KEPT", 4)
+    monkeypatch.setattr(context, "MAX_CACHED", 4)
+    trim_memory()
     outs += [arena.scratch(1, np.int64) for _ in range(5)]
     for out in outs:
         algorithms.sum(x, out=out)
-    assert len(residents.repeats) == 4
+    assert len(current_context().cache.by_key) <= 4

@@ -13,7 +13,8 @@ import pytest
 
 from cthreads import gpu
 from cthreads.cli.main import main
-from cthreads.rt import System, instance, software, system
+from cthreads.rt import System, system
+from cthreads.rt.driver import instance, software
 
 pytest.importorskip("rattler")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the installer is for Linux")

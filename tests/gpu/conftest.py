@@ -9,7 +9,9 @@ import warnings
 import pytest
 
 from cthreads.gpu import GpuWarning
-from cthreads.gpu.residency import lock, residents
+from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.arrays.host_link import registry
+from cthreads.gpu.launch import devices
 
 
 @pytest.fixture(autouse=True)
@@ -17,15 +19,17 @@ def _no_stray_warnings_or_residents():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GpuWarning)
         yield
-        if residents.all:
+        if resident_arrays:
             gc.collect()
-    with lock:
-        residents.do_chores()
-        left = list(residents.all)
-        for mirror in left:
-            residents.drop(mirror)
+    for context in devices._all_contexts():
+        with context.lock:
+            context.clean_up()
+    left = list(resident_arrays)
+    for link in list(registry.links):
+        link.release()
+    resident_arrays.clear()
     assert [str(w.message) for w in caught if w.category is GpuWarning] == []
-    assert [mirror.subject for mirror in left] == []
+    assert [array.subject for array in left] == []
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from cthreads.gpu import (
     device_name,
     devices,
     init,
-    probes,
     shutdown,
     use_device,
 )
+from cthreads.gpu.launch.devices import chosen_index
 
 
 def test_the_default_device_is_listed_and_software_is_named():
@@ -33,10 +33,10 @@ def test_use_device_holds_for_one_thread_and_one_block():
         with use_device(choice) as chosen:
             assert chosen.name == last.name
             assert device_name() == str(last)
-            thread = threading.Thread(target=lambda: seen.append(probes._chosen.get()))
+            thread = threading.Thread(target=lambda: seen.append(chosen_index.get()))
             thread.start()
             thread.join()
-    assert [*seen, probes._chosen.get()] == [None] * 4
+    assert [*seen, chosen_index.get()] == [None] * 4
 
 
 def test_an_array_is_resident_on_one_device_at_a_time(run_program):
@@ -170,14 +170,14 @@ def test_a_join_can_be_interrupted(run_program):
         from cthreads.gpu.launch.devices import current_device
         x = [1]
         job = gpu(inc, x)
-        queue = current_device()._queue
-        fence, job._ticket.fence = job._ticket.fence, queue._new_fence()  # never signalled
+        queue = current_device()._stream._queue
+        fence, job._run.ticket.fence = job._run.ticket.fence, queue._new_fence()  # never signalled
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.05)
         try:
             job.join()
         except KeyboardInterrupt:
-            job._ticket.fence = fence
+            job._run.ticket.fence = fence
             assert x == [1]
         job.join()
         assert x == [2]

@@ -19,11 +19,12 @@ from cthreads.gpu import (
     GpuWarning,
     gpu,
     shutdown,
+    trim_memory,
 )
+from cthreads.gpu.arrays.device_array import resident_arrays
 from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.residency import lock, residents
-from cthreads.rt import device as device_module
-from cthreads.rt import replay
+from cthreads.rt.commands import replay
+from cthreads.rt.pipelines import cache as pipeline_cache
 
 MODULUS = 1009
 
@@ -313,7 +314,7 @@ def test_a_graph_outlives_its_pipelines(x, monkeypatch):
     graph = graph_of(x, (2, 1))
     graph.launch()
     with monkeypatch.context() as patch:
-        patch.setattr(device_module, "MAX_PIPELINES", 1)
+        patch.setattr(pipeline_cache, "MAX_PIPELINES", 1)
         gpu(below, 1000, x, force=True).join()
     graph.launch().join()
     assert x == [7]
@@ -339,7 +340,7 @@ def test_a_scratch_made_in_the_block_is_kept_and_zeroed_each_time(arena, n):
     assert (total == 9).all()
     del outer
     arena.sync()
-    assert len(residents.all) == 2
+    assert len(resident_arrays) == 2
 
 
 def test_a_scratch_that_is_not_zeroed_is_never_filled(arena, monkeypatch):
@@ -348,7 +349,7 @@ def test_a_scratch_that_is_not_zeroed_is_never_filled(arena, monkeypatch):
         if GlobalIdx.x < len(target):
             target[GlobalIdx.x] = 2 * source[GlobalIdx.x]
 
-    monkeypatch.delattr("cthreads.rt.queue.Queue.zero")
+    monkeypatch.delattr("cthreads.rt.device.Device.fill")
     arena.bind(y=(y := np.arange(50_001, dtype=np.int32)))
     with GpuGraph() as graph:
         gpu(twice, y, kept := arena.scratch(len(y), int, zeroed=False))
@@ -365,8 +366,7 @@ def test_collected_graphs_give_their_memory_back(x):
                 gpu(below, 1000, x)
             graph.launch().join()
         del graph
-        with lock:
-            residents.do_chores()
+        trim_memory()
         return sum(slab.used for slab in current_device()._allocator._slabs)
 
     assert churn() == churn()

@@ -42,7 +42,6 @@ def spy(monkeypatch):
     device = current_device()
     spy = Spy(device._vk.lib)
     monkeypatch.setattr(device._vk, "lib", spy)
-    monkeypatch.setattr(device._queue, "_lib", spy)
     return spy
 
 
@@ -115,13 +114,13 @@ def test_a_second_launch_records_nothing(spy):
             assert (picture(spy.calls), spy.calls.count("vkQueueSubmit")) == (commands, 1)
 
 
-@pytest.mark.parametrize("sabotage", ["", "Queue.compute_barrier = lambda queue, commands: None"])
+@pytest.mark.parametrize("sabotage", ["", "CommandBuffers.compute_barrier = lambda *_: None"])
 def test_the_layer_tells_whether_barriers_are_there(run_program, tmp_path, pytestconfig, sabotage):
     if pytestconfig.getoption("--no-validation-layer"):
         pytest.skip("--no-validation-layer was given")
     (log := tmp_path / "layer.log").touch()
     source = f"""
-        from cthreads.rt.queue import Queue
+        from cthreads.rt.commands.buffers import CommandBuffers
         {sabotage}
 
         @Gpu
@@ -146,7 +145,9 @@ def test_the_layer_tells_whether_barriers_are_there(run_program, tmp_path, pytes
 
 def test_a_grid_beyond_the_limit_is_split(spy, monkeypatch):
     device, n = current_device(), 3 << 12
-    monkeypatch.setattr(device, "info", replace(device.info, max_workgroup_count=(2, 1, 1)))
+    info, stream = replace(device.info, max_workgroup_count=(2, 1, 1)), device._stream
+    monkeypatch.setattr(stream, "resources", stream.resources._replace(info=info))
+    monkeypatch.setattr(stream._lists, "_resources", stream.resources)
     x = np.arange(n, dtype=np.uint32)
     with GpuArena() as arena:
         arena.bind(x=x)

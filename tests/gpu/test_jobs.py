@@ -13,12 +13,12 @@ from cthreads.gpu import (
     GpuArena,
     GpuInvalidArgument,
     GpuWarning,
+    context,
     gpu,
-    plans,
-    residency,
     simulate,
 )
-from cthreads.gpu.launch.devices import current_device
+from cthreads.gpu.arrays.host_link import MAX_ORPHANS, registry
+from cthreads.gpu.launch.devices import current_context, current_device
 
 
 @Gpu
@@ -102,9 +102,11 @@ def test_a_join_brings_back_arguments_that_it_only_read(make):
     assert (x[0], y) == (3, [3])
 
 
-def test_repeated_launches_on_short_lists_never_mix_their_data():
+def test_repeated_launches_on_short_lists_never_mix_their_data(monkeypatch):
+    monkeypatch.setattr(context, "MAX_CACHED", 16)
+    current_context().cache.clear()
     earlier = []
-    for k in range(3 * plans.MAX_SPARES):
+    for k in range(3 * context.MAX_CACHED):
         size = 1 + k // 2
         x, y = [k] * size, [0] * size
         jobs = [gpu(*call) for call in [(copy, x, y), (add, 1, y), (copy, x, x)][: 1 + k % 3]]
@@ -115,7 +117,7 @@ def test_repeated_launches_on_short_lists_never_mix_their_data():
                 gpu(copy, [0] * size, [None] * size)
         earlier.append((y, [k + (k % 3 > 0)] * size))
     assert [y for y, _ in earlier] == [expected for _, expected in earlier]
-    assert 0 < len(residency.residents.spares) <= plans.MAX_SPARES
+    assert 0 < len(current_context().cache.by_key) <= context.MAX_CACHED
 
 
 def test_dropping_unbound_results_warns_at_the_users_line():
@@ -137,11 +139,11 @@ def test_a_job_never_joined_warns_and_still_takes_effect():
 
 
 def test_writes_of_dropped_jobs_do_not_pile_up_on_the_device():
-    lists = [[i] for i in range(3 * residency.MAX_ORPHANS)]
+    lists = [[i] for i in range(3 * MAX_ORPHANS)]
     with pytest.warns(GpuWarning, match="never joined"):
         for x in lists:
             gpu(add, 1, x).wait()
-    assert len(residency.residents.all) <= residency.MAX_ORPHANS + 1
+    assert len(registry.links) <= MAX_ORPHANS + 1
     lists[-1].append(0)
     for x in lists:
         gpu(add, 1, x).join()

@@ -7,7 +7,7 @@ import pytest
 
 from cthreads.abi import Target
 from cthreads.errors import VulkanInitFailed
-from cthreads.rt.floats import ask_for_safe_metal, with_float_traits
+from cthreads.rt.driver.floats import ask_for_safe_metal, with_float_traits
 
 RADV, NVIDIA, MOLTENVK = 3, 4, 14
 ALL_APART, NONE_APART = 1, 2

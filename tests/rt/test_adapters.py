@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from cthreads import abi
-from cthreads.rt import System, adapters, memory
+from cthreads.rt import System, download, upload
+from cthreads.rt.driver import adapters
+from cthreads.rt.memory import allocator as memory
 
 RADV, NVIDIA, ANV, MOLTENVK = 3, 4, 6, 14
 AMD, APPLE, INTEL = 0x1002, 0x106B, 0x8086
@@ -128,9 +130,9 @@ def test_downloads_invalidate_cached_memory_that_is_not_coherent(monkeypatch, tm
     data = np.random.default_rng(0).bytes((4 << 20) + 1000)
     try:
         block, back = opened.allocate(len(data)), bytearray(len(data))
-        opened.upload(block, memoryview(data))
+        upload(opened, block, memoryview(data))
         assert invalidated == []
-        opened.download(block, 0, memoryview(back))
+        download(opened, block, 0, memoryview(back))
     finally:
         system.close()
     assert back == data and invalidated == [4 << 20, 1024]

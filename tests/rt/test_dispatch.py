@@ -1,4 +1,4 @@
-"""Pipelines, recordings and limits, driven with compiled kernels but without the public API."""
+"""Pipelines, command lists and limits, driven with compiled kernels but without the public API."""
 
 import struct
 from dataclasses import replace
@@ -11,10 +11,11 @@ from cthreads.compiler import Kernel
 from cthreads.errors import GpuCompileError
 from cthreads.gpu import GlobalIdx
 from cthreads.lang.definition import Options, define
-from cthreads.rt import check_program, recordings
-from cthreads.rt import device as device_module
+from cthreads.rt import Task, check_program, download, upload
+from cthreads.rt.commands import command_list
+from cthreads.rt.commands.stream import MAX_UNFINISHED
+from cthreads.rt.pipelines import cache
 from cthreads.rt.pipelines.store import PipelineStore
-from cthreads.rt.queue import MAX_IN_FLIGHT
 
 
 def program_of(function, device):
@@ -32,24 +33,27 @@ def adder(amount):
 
 def zeros(device, count):
     block = device.allocate(4 * count)
-    device.upload(block, memoryview(bytes(4 * count)))
+    upload(device, block, memoryview(bytes(4 * count)))
     return block
 
 
-def launch(device, program, block, count, report=lambda fault, text: None):
-    arrays = ((block, 0, 4 * count),)
-    return device.dispatch(program, struct.pack("i", count), arrays, (count, 1, 1), report)
+def launch(device, program, block, count, finish=lambda: None):
+    work = device.dispatch(device.load(program), ((block, 0, 4 * count),), (count, 1, 1), [count])
+    task = Task(work, struct.pack("i", count))
+    task.finish = finish
+    return device.enqueue(task)
 
 
 def values(device, block, count):
     result = np.zeros(count, np.int32)
-    device.download(block, 0, result.view(np.uint8).data)
+    download(device, block, 0, result.view(np.uint8).data)
     return result.tolist()
 
 
-def test_pieces_cover_a_grid_once():
+def test_the_calls_of_a_split_grid_cover_it_once():
     covered = np.zeros((7, 1, 5), int)
-    for (x, y, z), (w, h, d) in recordings.pieces((7, 1, 5), (3, 3, 2)):
+    for constants, (w, h, d) in command_list.split_grid((7, 1, 5), (1, 1, 1), (3, 3, 2)):
+        x, y, z = struct.unpack_from("3I", constants)
         assert w <= 3
         assert d <= 2
         covered[x : x + w, y : y + h, z : z + d] += 1
@@ -57,7 +61,8 @@ def test_pieces_cover_a_grid_once():
 
 
 def test_a_grid_is_split_at_the_limit(device):
-    device._recordings._limit = (3, 1, 1)
+    lists, info = device._stream._lists, replace(device.info, max_workgroup_count=(3, 1, 1))
+    lists._resources = lists._resources._replace(info=info)
     block = zeros(device, 64_000)
     launch(device, program_of(adder(1), device), block, 64_000)
     assert values(device, block, 64_000) == [1] * 64_000
@@ -65,17 +70,17 @@ def test_a_grid_is_split_at_the_limit(device):
 
 def test_launches_report_in_order_with_a_bounded_number_in_flight(device):
     program, block, order = program_of(adder(1), device), zeros(device, 64), []
-    for k in range(3 * MAX_IN_FLIGHT):
-        ticket = launch(device, program, block, 64, lambda fault, text, k=k: order.append(k))
-        assert k - len(order) < MAX_IN_FLIGHT
+    for k in range(3 * MAX_UNFINISHED):
+        ticket = launch(device, program, block, 64, lambda k=k: order.append(k))
+        assert k - len(order) < MAX_UNFINISHED
     device.wait(ticket)
-    assert order == list(range(3 * MAX_IN_FLIGHT))
-    assert values(device, block, 64) == [3 * MAX_IN_FLIGHT] * 64
+    assert order == list(range(3 * MAX_UNFINISHED))
+    assert values(device, block, 64) == [3 * MAX_UNFINISHED] * 64
 
 
-def test_recordings_and_pipelines_are_evicted_and_made_again(device, monkeypatch):
-    monkeypatch.setattr(device_module, "MAX_PIPELINES", 2)
-    monkeypatch.setattr(recordings, "_MAX_IDLE", 2)
+def test_lists_and_pipelines_are_evicted_and_made_again(device, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_PIPELINES", 2)
+    monkeypatch.setattr(command_list, "MAX_POOLED_COMMANDS", 2)
     programs, block = [program_of(adder(10**k), device) for k in range(3)], zeros(device, 256)
     for program in programs * 2:
         for count in (64, 128, 192, 256):
@@ -133,9 +138,8 @@ def test_an_address_reaches_past_four_gib(device, index):
     build = Kernel(define(poke, Options(block=(1, 1, 1)), {})).build()
     program, _ = build.program(signature, device.info.target, None)
     block = device.allocate(size := device.info.max_binding_bytes + 16)
-    device.upload(block, memoryview(bytes(12)))
+    upload(device, block, memoryview(bytes(12)))
     arrays = ((block, 4 - 4 * index, size),)
-    device.dispatch(
-        program, struct.pack("2i", index, index + 1), arrays, (1, 1, 1), lambda *_: None
-    )
+    scalars = struct.pack("2i", index, index + 1)
+    device.enqueue(Task(device.dispatch(device.load(program), arrays, (1, 1, 1), (), scalars)))
     assert values(device, block, 3) == [0, 7, 0]

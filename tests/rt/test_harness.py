@@ -11,16 +11,16 @@ import pytest
 from cthreads import codegen
 
 HAZARD = """
-from cthreads.rt import System
+from cthreads.rt import System, Task
 
 def test_copies_without_a_barrier(tmp_path):
     system = System(lambda: tmp_path)
     device = system.device()
     a, b = device.allocate(16), device.allocate(16)
-    device._queue.barrier = lambda commands: None
+    device._buffers.full_barrier = lambda commands: None
     try:
-        device.copy(a, 0, b, 0, 16)
-        device.copy(b, 0, a, 0, 16)
+        device.enqueue(Task(device.copy((a, 0, 16), (b, 0, 16))))
+        device.enqueue(Task(device.copy((b, 0, 16), (a, 0, 16))), at_once=True)
     finally:
         system.close()
 """

@@ -6,13 +6,13 @@ import threading
 import pytest
 
 from cthreads.errors import GpuUseAfterDestroy, VulkanOutOfMemory
-from cthreads.rt import transfers
+from cthreads.rt import Task, download, transfers, upload
 from cthreads.rt.memory.allocator import MAX_SHARED_BLOCK, Kind, block_size
 
 
 def read(device, block, size, offset=0):
     data = bytearray(size)
-    device.download(block, offset, memoryview(data))
+    download(device, block, offset, memoryview(data))
     return data
 
 
@@ -36,12 +36,12 @@ def test_a_block_is_aligned_and_not_much_too_large(size):
 
 
 @pytest.mark.parametrize("kind", [Kind.DEVICE, Kind.MAPPED])
-@pytest.mark.parametrize("size", [0, 5, 70_001, 3 * transfers.LANE_BYTES + 3])
+@pytest.mark.parametrize("size", [0, 5, 70_001, 3 * transfers.THREAD_BYTES + 3])
 def test_bytes_come_back(device, monkeypatch, kind, size):
-    monkeypatch.setattr(transfers, "MAX_LANES", 3)
+    monkeypatch.setattr(transfers, "MAX_THREADS", 3)
     data, block = random.Random(size).randbytes(size), device.allocate(size, kind)
     block.slab.cached = False  # as on a card across a bus
-    device.upload(block, memoryview(data))
+    upload(device, block, memoryview(data))
     assert read(device, block, size) == data
     assert read(device, block, size // 2, size // 3) == data[size // 3 :][: size // 2]
 
@@ -50,11 +50,11 @@ def test_a_transfer_needs_no_threads(device, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(transfers, "MAX_LANES", 2)
+    monkeypatch.setattr(transfers, "MAX_THREADS", 2)
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    data = random.Random(0).randbytes(2 * transfers.LANE_BYTES)
+    data = random.Random(0).randbytes(2 * transfers.THREAD_BYTES)
     block = device.allocate(len(data))
-    device.upload(block, memoryview(data))
+    upload(device, block, memoryview(data))
     assert read(device, block, len(data)) == data
 
 
@@ -68,15 +68,15 @@ def test_live_blocks_never_overlap(device):
         else:
             data = bytes([step % 256]) * rng.choice([1, 256, 300, 5000, 100_000])
             live[block := device.allocate(len(data))] = data
-            device.upload(block, memoryview(data))
+            upload(device, block, memoryview(data))
     assert all(read(device, block, len(data)) == data for block, data in live.items())
 
 
 def test_a_block_is_reused_only_after_its_work(device):
     source, target = device.allocate(16), device.allocate(16)
-    device.upload(source, memoryview(b"first"))
-    ticket = device.copy(source, 0, target, 0, 5)
-    device.upload(source, memoryview(b"later"))
+    upload(device, source, memoryview(b"first"))
+    ticket = device.enqueue(Task(device.copy((source, 0, 5), (target, 0, 5))))
+    upload(device, source, memoryview(b"later"))
     device.free(source)
     assert device.allocate(16) is not source
     assert read(device, target, 5) == b"first"
@@ -106,7 +106,7 @@ def test_running_out_of_memory_frees_the_pools_and_then_gives_the_sizes(device, 
 
 def test_a_closed_device_refuses_work(device):
     block = device.allocate(1 << 20)
-    device.upload(block, memoryview(b"pending"))
+    upload(device, block, memoryview(b"pending"))
     device.close()
     assert block.last_use.done
     device.free(block)

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from cthreads.errors import VulkanNoDevice
-from cthreads.rt import System, instance, software, system, vk
+from cthreads.rt import System, system
+from cthreads.rt.driver import instance, software, vk
 from cthreads.rt.driver.adapters import best_family, usable_adapters
 
 

@@ -31,7 +31,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 class State(StrEnum):
     DETACHED = auto()
-    """The host's copy counts, and each launch uploads it afresh. Only this state is unregistered."""
+    """The host's copy counts, and each launch uploads it afresh. It is not in the registry."""
     UNJOINED = auto()
     """It is not in an arena, and the device has writes that wait for a join."""
     UNTYPED = auto()

@@ -24,7 +24,7 @@ class Placement:
     """`offset` and `size` are the bytes that are bound."""
     shape: tuple[int, ...]
     strided: tuple[int, ...] = ()
-    """Its first element's index in the binding and its strides, in elements; none if it is dense."""
+    """Its first element's index in the binding, and its strides in elements. Empty if dense."""
     unwritable: str = ""
     """Why a kernel may not write it, if it may not."""
     view: View | None = None

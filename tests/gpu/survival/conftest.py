@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from cthreads.gpu import init, probes, shutdown
+from cthreads.gpu import init, shutdown
+from cthreads.gpu.launch.devices import system
 from cthreads.rt.driver.vk import NOT_READY, TIMEOUT
 
 
@@ -54,7 +55,7 @@ def _driver():
     """Shutting down at the end lets the validation layer report any handle that was leaked."""
     init()
     shutdown()
-    vk = probes._system._vk
+    vk = system._vk
     vk.lib = driver = Driver(vk.lib)
     yield driver
     shutdown()

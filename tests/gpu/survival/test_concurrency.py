@@ -19,14 +19,13 @@ from cthreads.gpu import (
     GpuWarning,
     gpu,
     init,
-    residency,
     shutdown,
     trim_memory,
 )
-from cthreads.gpu.array_mirror import ArrayMirror
-from cthreads.gpu.launch.devices import current_device
+from cthreads.gpu.arrays.numpy_link import NumpyLink
+from cthreads.gpu.launch.devices import current_context, current_device
 from cthreads.rt import device as device_module
-from cthreads.rt.queue import MAX_IN_FLIGHT
+from cthreads.rt.commands.stream import MAX_UNFINISHED
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
 
 
@@ -118,10 +117,10 @@ def test_launches_wait_for_a_device_that_falls_behind(driver):
     with GpuArena().bind(x=(x := [0])) as arena:
         gpu(add, 1, x).join()
         driver.running.clear()
-        jobs += [gpu(add, 1, x) for _ in range(MAX_IN_FLIGHT)]
+        jobs += [gpu(add, 1, x) for _ in range(MAX_UNFINISHED)]
         assert stalls(driver, lambda: gpu(add, 1, x))
         arena.sync()
-    assert x == [MAX_IN_FLIGHT + 2]
+    assert x == [MAX_UNFINISHED + 2]
 
 
 def test_uploads_wait_for_a_device_that_falls_behind(driver, monkeypatch):
@@ -146,7 +145,7 @@ def test_a_timeout_holds_behind_other_work_and_other_threads(driver):
         late.join(timeout=0.01)
     with pytest.raises(TimeoutError, match="behind other work"):
         early.join(timeout=0.01)
-    with ThreadPoolExecutor(1) as pool, residency.lock:
+    with ThreadPoolExecutor(1) as pool, current_context().lock:
         assert type(pool.submit(tiny.join, timeout=0.01).exception(60)) is TimeoutError
     tiny.join(timeout=0.01)
     assert (x, set(y)) == ([2], {1})
@@ -176,12 +175,12 @@ def test_a_cancelled_task_leaves_its_job_and_no_wait_blocks_the_loop(driver):
 
 
 def test_a_large_result_comes_back_off_the_loop_and_whole_despite_cancelling(monkeypatch):
-    started, go, write_back = threading.Event(), threading.Event(), ArrayMirror.write_back
+    started, go, write_back = threading.Event(), threading.Event(), NumpyLink.write_back
 
-    def slowly(mirror):
+    def slowly(link):
         started.set()
         assert go.wait(60)
-        write_back(mirror)
+        write_back(link)
 
     async def main():
         task = asyncio.ensure_future(gpu(add, 1, x := ones(100_000)))
@@ -194,7 +193,7 @@ def test_a_large_result_comes_back_off_the_loop_and_whole_despite_cancelling(mon
             await task
         assert set(x) == {2}
 
-    monkeypatch.setattr(ArrayMirror, "write_back", slowly)
+    monkeypatch.setattr(NumpyLink, "write_back", slowly)
     asyncio.run(main())
 
 

@@ -135,8 +135,8 @@ def test_an_arena_stays_true_to_the_device(driver):
         sweep(trial)
 
 
-def test_no_lane_writes_after_its_transfer_was_interrupted(driver, monkeypatch):
-    for name, value in ("MAX_LANES", 2), ("LANE_BYTES", 1 << 15), ("CHUNK_BYTES", 1 << 14):
+def test_no_thread_writes_after_its_transfer_was_interrupted(driver, monkeypatch):
+    for name, value in ("MAX_THREADS", 2), ("THREAD_BYTES", 1 << 15), ("CHUNK_BYTES", 1 << 14):
         monkeypatch.setattr(transfers, name, value)
     copy, copies = transfers._copy, []
     monkeypatch.setattr(transfers, "_copy", lambda *pair: copies.append(copy(*pair)))

@@ -21,7 +21,6 @@ from cthreads.gpu import (
     trim_memory,
 )
 from cthreads.gpu.launch.devices import current_device
-from cthreads.gpu.residency import residents
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
 
 FALLIBLE = {
@@ -29,6 +28,7 @@ FALLIBLE = {
     *(f"vkCreate{kind}" for kind in "ShaderModule PipelineCache ComputePipelines".split()),
     *(f"vkCreate{kind}" for kind in "DescriptorSetLayout PipelineLayout DescriptorPool".split()),
     *(f"vkAllocate{kind}" for kind in "Memory CommandBuffers DescriptorSets".split()),
+    "vkCreateDescriptorUpdateTemplate",
     *("vkBindBufferMemory", "vkMapMemory", "vkBeginCommandBuffer", "vkEndCommandBuffer"),
     *("vkQueueSubmit", "vkEnumeratePhysicalDevices", "vkEnumerateDeviceExtensionProperties"),
 }
@@ -47,7 +47,9 @@ class EverySiteOnce:
         frame, site = sys._getframe(), [function]
         while frame := frame.f_back:
             if frame.f_globals["__name__"].startswith("cthreads."):
-                site.append((frame.f_code, frame.f_code.co_name != "_persist" and frame.f_lineno))
+                site.append(
+                    (frame.f_code, frame.f_code.co_name != "retry_after_trim" and frame.f_lineno)
+                )
         if self.failing is None and tuple(site) not in self.seen:
             self.seen.add(tuple(site))
             self.failing = function
@@ -98,15 +100,10 @@ def use_everything(do):
 
 def assert_nothing_is_held(driver):
     gc.collect()
-    residents.do_chores()
-    for plan in residents.spares.values():
-        for mirror in plan.call.mirrors:
-            mirror.unload()
-    residents.spares.clear()
     trim_memory()
     device, calls = current_device(), driver.calls
     assert device.reserved_bytes == 0
-    commands = len(device._queue._spare_commands) + 2 * len(device._stopwatch._spare)
+    commands = len(device._buffers._spare) + 2 * len(device._stream._stopwatch._spare)
     assert commands == calls["vkAllocateCommandBuffers"] - calls["vkFreeCommandBuffers"]
     sets = sum(len(layout._spare) for layout in device._pipelines._layouts.values())
     assert sets == 32 * calls["vkAllocateDescriptorSets"]

@@ -31,7 +31,7 @@ def test_python_exits_with_work_pending_and_daemon_threads_launching(run_program
 def test_a_late_exit_handler_is_told_that_results_are_gone(run_program):
     result = run_program("""
         import atexit
-        from cthreads.gpu import probes
+        from cthreads.gpu.launch import devices
 
         def late():
             try:
@@ -41,9 +41,9 @@ def test_a_late_exit_handler_is_told_that_results_are_gone(run_program):
                 print(x, y)
                 shutdown()
 
-        atexit.unregister(probes._at_exit)  # as if `late` had been registered before the import
+        atexit.unregister(devices._at_exit)  # as if `late` had been registered before the import
         atexit.register(late)
-        atexit.register(probes._at_exit)
+        atexit.register(devices._at_exit)
         arena = GpuArena().bind(x=(x := [0]))
         gpu(inc, x)
     """)
@@ -74,7 +74,7 @@ def test_a_forked_child_cannot_mistake_its_copy_for_a_result(run_program):
 def test_threads_that_used_a_device_can_end_after_its_shutdown(run_program):
     run_program("""
         import threading
-        from cthreads.gpu import probes
+        from cthreads.gpu.launch import devices
         gate = threading.Barrier(4)
 
         def work(k):
@@ -82,14 +82,14 @@ def test_threads_that_used_a_device_can_end_after_its_shutdown(run_program):
             gate.wait()
             if k == 0:
                 shutdown()
-                probes._system.unload()
+                devices.system.unload()
             gate.wait()
 
         for _ in range(3):
             threads = [threading.Thread(target=work, args=(k,)) for k in range(4)]
             [thread.start() for thread in threads]
             [thread.join() for thread in threads]
-            assert probes._system._anchor.handle is not None
+            assert devices.system._anchor.handle is not None
     """)
 
 
