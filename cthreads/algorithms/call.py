@@ -1,20 +1,23 @@
 """One call of an algorithm: where its result and its workspace live, and whether it waits."""
 
+import threading
 from collections.abc import Callable
 from math import prod
 from types import TracebackType
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cthreads.algorithms.kernels.elements import copy, fill
-from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand
+from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, may_overlap, operand
 from cthreads.gpu import (
     GpuArena,
     GpuInvalidArgument,
     GpuJob,
     GpuScratch,
     arena_of,
+    device_info,
     gpu,
     is_recording,
 )
@@ -95,8 +98,7 @@ class Call:
 
     def overlaps(self, x: Array) -> bool:
         """Whether writing the target may change `x`."""
-        are_views = isinstance(x, np.ndarray) and isinstance(self.target, np.ndarray)
-        return np.may_share_memory(x, self.target) if are_views else x is self.target
+        return may_overlap(x, self.target)
 
     def apart(self, x: Array) -> Array:
         """`x`, or a copy if writing the target may change it."""
@@ -109,6 +111,34 @@ class Call:
     def _copy_of(self, x: Array) -> Array:
         self.copy(x, kept := self.scratch(x.shape or 1, dtype_of(x)))
         return kept
+
+
+class _Cells(threading.local):
+    """The scratch arrays of one element through which this thread fetches numbers."""
+
+    def __init__(self) -> None:
+        self.by_arena: WeakKeyDictionary[GpuArena, dict[object, GpuScratch]] = WeakKeyDictionary()
+
+
+_cells = _Cells()
+
+
+def run_reduction(
+    function: Callable[..., Any], dtype: np.dtype[Any], out: Array, x: Array, *others: Any
+) -> Any:
+    """`function(x, *others, out)`, for a `@replayed` function whose result is one number.
+
+    Without `out`, a resident `x` is reduced into a scratch array that its arena keeps for that.
+    So the call can be replayed, and allocates nothing.
+    """
+    arena = arena_of(x) if out is None else None
+    if arena is None or is_recording():
+        return function(x, *others, out)
+    cells, key = _cells.by_arena.setdefault(arena, {}), (dtype, device_info().index)
+    if (cell := cells.get(key)) is None or not cell.is_valid:
+        cell = cells[key] = arena.scratch(1, dtype)
+    function(x, *others, cell)
+    return arena.read(cell)[0]
 
 
 def refuse_to_record(name: str) -> None:

@@ -5,20 +5,46 @@ Python's numbers are weak, as in NumPy: they take the type of the array that the
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cthreads.algorithms.call import Call
 from cthreads.algorithms.kernels import maps
+from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.maps import Argument
-from cthreads.algorithms.operands import Array, dtype_of, flattened, operand
-from cthreads.gpu import GpuCompileError, result_type
+from cthreads.algorithms.operands import Array, dtype_of, flattened, may_overlap, operand
+from cthreads.gpu import GpuCompileError, GpuScratch, arena_of, gpu, result_type
 
 _MAX_KERNELS = 128
 """Of one function. Each large Python int makes another."""
+_MAX_PLANS = 1024
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+_ARRAYS = (np.ndarray, GpuScratch)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How to launch every call whose arguments have the same forms."""
+
+    kernel: Kernel
+    arguments: tuple[Argument, ...]
+    is_flat: bool
+
+    def launch(
+        self, launch: Callable[..., object], targets: Sequence[Array], values: Sequence[Any]
+    ) -> None:
+        is_flat = self.is_flat
+        sent = [flattened(target) for target in targets] if is_flat else list(targets)
+        for argument, value in zip(self.arguments, values, strict=True):
+            if argument.is_array:
+                sent.append(flattened(value) if is_flat or not value.ndim else value)
+            else:
+                sent.append(argument.type(value) if argument.literal is None else 0)
+        launch(self.kernel, targets[0].size, *sent)
 
 
 class Vectorized:
@@ -31,8 +57,16 @@ class Vectorized:
         cached = functools.lru_cache(_MAX_KERNELS)
         self._on_numbers = cached(functools.partial(maps.on_numbers, function))
         self._kernel = cached(functools.partial(maps.elementwise, function))
+        self._plans: dict[Hashable, _Plan] = {}
 
     def __call__(self, *args: Array, out: Array = None) -> Any:
+        plan = self._plans.get(_forms(args, out))
+        if plan is not None and _can_write_directly(out, args):
+            try:
+                plan.launch(gpu, (out,), args)
+                return out
+            except GpuCompileError:  # the function has changed: plan again, or say why not
+                self._plans.clear()
         values = [self._operand(k, value) for k, value in enumerate(args, 1)]
         try:
             return self._apply(values, out)
@@ -59,7 +93,7 @@ class Vectorized:
         return f"<@vectorize function {self._name}>"
 
     def _operand(self, number: int, value: Array) -> Array:
-        if isinstance(value, int | float | complex | np.number | np.bool_):
+        if isinstance(value, _NUMBERS):
             return value
         return operand(value, f"{self._name}()'s argument {number}")
 
@@ -82,7 +116,10 @@ class Vectorized:
                 for dtype, array in zip(dtypes, outs, strict=True)
             ]
             if calls[0].target.size:
-                self._launch(calls, arguments, values)
+                plan = self._launch(calls, arguments, values)
+                forms = None if isinstance(returned, tuple) else _forms(values, out)
+                if forms is not None and out.ndim and _can_write_directly(out, values):
+                    self._remember(plan, forms)
         results = tuple(call.result for call in calls)
         return results if isinstance(returned, tuple) else results[0]
 
@@ -98,17 +135,20 @@ class Vectorized:
 
     def _launch(
         self, calls: list[Call], arguments: tuple[Argument, ...], values: list[Any]
-    ) -> None:
+    ) -> _Plan:
         targets = [call.target for call in calls]
         for call in calls:
             values = [call.apart(v) if _is_array(v) and v is not call.target else v for v in values]
         arrays = [*targets, *filter(_is_array, values)]
         is_flat = all(x.shape == targets[0].shape and len(flattened(x).shape) == 1 for x in arrays)
-        sent = [_as_sent(a, value, is_flat) for a, value in zip(arguments, values, strict=True)]
-        kernel = self._kernel(arguments, len(calls), is_flat)
-        calls[-1].launch(
-            kernel, targets[0].size, *(map(flattened, targets) if is_flat else targets), *sent
-        )
+        plan = _Plan(self._kernel(arguments, len(calls), is_flat), arguments, is_flat)
+        plan.launch(calls[-1].launch, targets, values)
+        return plan
+
+    def _remember(self, plan: _Plan, forms: Hashable) -> None:
+        if len(self._plans) >= _MAX_PLANS:
+            self._plans.clear()
+        self._plans[forms] = plan
 
     def _on_users_lines(self, error: GpuCompileError, values: list[Any]) -> GpuCompileError:
         """The error without the lines of our kernel, and with the types of the call."""
@@ -128,6 +168,30 @@ def vectorize(function: Callable[..., Any]) -> Vectorized:
     if not callable(function):
         raise TypeError(f"@vectorize decorates a function, not {type(function).__name__}")
     return Vectorized(function)
+
+
+def _forms(values: Sequence[Any], out: Array) -> Hashable:
+    """All that a call's plan and its checks depend on, or None if it has unusual arguments."""
+    forms: list[object] = [type(out) is np.ndarray and out.flags.writeable]
+    for value in (*values, out):
+        kind = type(value)
+        if kind is np.ndarray:
+            forms.append((value.dtype, value.shape, value.strides))
+        elif kind is GpuScratch:
+            forms.append((value.dtype, value.shape, flattened(value).ndim))
+        elif kind is float or (isinstance(value, _NUMBERS) and not _is_large_int(value)):
+            forms.append(kind)
+        else:
+            return None
+    return tuple(forms)
+
+
+def _can_write_directly(out: Array, values: Sequence[Any]) -> bool:
+    """Whether `out` is resident, and writing an element of it changes no other that is read."""
+    for value in values:
+        if value is not out and type(value) in _ARRAYS and may_overlap(value, out):
+            return False
+    return arena_of(out) is not None
 
 
 def _is_array(value: object) -> bool:
@@ -160,13 +224,6 @@ def _argument_for(value: Any, keeps_64_bits: bool) -> Argument:
     if keeps_64_bits and kind in (float, complex):
         return Argument(np.dtype(kind).type, is_weak=kind is float)
     return Argument(kind)
-
-
-def _as_sent(argument: Argument, value: Any, is_flat: bool) -> Any:
-    """What the kernel is launched with for this value."""
-    if argument.is_array:
-        return flattened(value) if is_flat or not value.shape else value
-    return argument.type(value) if argument.literal is None else 0
 
 
 def _least_dtype(result: np.dtype[Any], out: Array) -> np.dtype[Any]:

@@ -5,8 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cthreads.gpu import GpuScratch, arena_of
-from cthreads.lang.arrays import from_dlpack
+from cthreads.gpu import GpuInvalidArgument, GpuScratch, arena_of, as_ndarray
 
 Array: TypeAlias = Any
 """An ndarray or scratch, or as an input anything else that NumPy takes for an array."""
@@ -44,17 +43,27 @@ def _as_array(value: Array, subject: str) -> Array:
     if isinstance(value, np.ndarray):
         return value.view(np.ndarray)
     if hasattr(value, "__dlpack__"):
-        try:
-            return from_dlpack(value)
-        except BufferError as error:
-            raise TypeError(f"{subject} cannot be used as an array: {error}") from None
+        return as_ndarray(value, subject)
     return np.asarray(value)
 
 
 def flattened(x: Array) -> Array:
     """A 1-D view if there is one, which spares kernels the divisions that find an element."""
-    is_possible = isinstance(x, np.ndarray) and x.ndim != 1 and x.flags.c_contiguous
-    return x.reshape(-1) if is_possible else x
+    if x.ndim == 1:
+        return x
+    if isinstance(x, np.ndarray):
+        return x.reshape(-1) if x.flags.c_contiguous else x
+    try:
+        return x.reshape(-1)
+    except GpuInvalidArgument:  # a strided view of scratch
+        return x
+
+
+def may_overlap(a: Array, b: Array) -> bool:
+    """Any two views of one scratch array count as overlapping."""
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    return (a.base or a) is (b.base or b)
 
 
 def dtype_of(x: Array) -> np.dtype[Any]:
@@ -69,7 +78,8 @@ def _plain(kind: str, itemsize: int) -> np.dtype[Any]:
 
 def sum_dtype(x: Array) -> np.dtype[Any]:
     """That of NumPy's `sum` and `cumsum`."""
-    return np.dtype({"b": np.int64, "i": np.int64, "u": np.uint64}.get(x.dtype.kind, dtype_of(x)))
+    kind = x.dtype.kind
+    return dtype_of(x) if kind in "fc" else _plain("u" if kind == "u" else "i", 8)
 
 
 def accumulator(result: np.dtype[Any], out: Array) -> type:

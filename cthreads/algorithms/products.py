@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.call import Call
+from cthreads.algorithms.call import Call, run_reduction
 from cthreads.algorithms.device import (
     has_few_registers,
     has_matrix_units,
@@ -26,22 +26,27 @@ MIN_REPACKED = 512
 """From this length of every side, copying ragged or strided operands costs less than it saves."""
 
 
-@replayed
 def dot(a: Array, b: Array, *, out: Array = None) -> Any:
     """The inner product of two vectors, added as `sum` adds. For matrices it is `matmul`."""
     a, b = operand(a, "dot()'s a"), operand(b, "dot()'s b")
-    if not {len(a.shape), len(b.shape)} <= {1, 2}:
+    if a.ndim not in (1, 2) or b.ndim not in (1, 2):
         raise ValueError(f"dot() takes 1-D or 2-D arrays, not shapes {a.shape} and {b.shape}")
     return _product("dot", a, b, out)
 
 
-@replayed
 def matmul(a: Array, b: Array, *, out: Array = None) -> Any:
     """`a @ b`, for vectors, matrices and stacks of matrices that broadcast."""
     return _product("matmul", operand(a, "matmul()'s a"), operand(b, "matmul()'s b"), out)
 
 
 def _product(name: str, a: Array, b: Array, out: Array) -> Any:
+    if out is None and a.ndim == b.ndim == 1:
+        return run_reduction(_multiply, np.promote_types(dtype_of(a), dtype_of(b)), out, a, b, name)
+    return _multiply(a, b, name, out)
+
+
+@replayed
+def _multiply(a: Array, b: Array, name: str, out: Array) -> Any:
     result = np.promote_types(dtype_of(a), dtype_of(b))
     with Call(name, out, _shape_of_product(name, a.shape, b.shape), result) as call:
         dtype, target = accumulator(result, call.target), call.target

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.call import Call
+from cthreads.algorithms.call import Call, run_reduction
 from cthreads.algorithms.device import index_dtype, workgroup
 from cthreads.algorithms.kernels import folds
 from cthreads.algorithms.operands import (
@@ -19,39 +19,36 @@ from cthreads.algorithms.operands import (
 from cthreads.gpu import replayed
 
 
-@replayed
 def sum(x: Array, *, out: Array = None) -> Any:
     """The sum of all elements. Floats are added pairwise, in an order fixed by their count."""
     x = operand(x, "sum()'s x")
-    with Call("sum", out, (), sum_dtype(x)) as call:
-        dtype = accumulator(sum_dtype(x), call.target)
-        kernel = folds.sums(workgroup().size, dtype)
-        fold(call, kernel, kernel, dtype, flattened(x))
-    return call.result
+    return run_reduction(_sum, sum_dtype(x), out, x)
 
 
-@replayed
 def min(x: Array, *, out: Array = None) -> Any:
     """The least element, or NaN if there is one."""
-    return _extreme("min", x, out)
+    x = _not_empty("min", x)
+    return run_reduction(_extreme, dtype_of(x), out, x, "min")
 
 
-@replayed
 def max(x: Array, *, out: Array = None) -> Any:
     """The greatest element, or NaN if there is one."""
-    return _extreme("max", x, out)
+    x = _not_empty("max", x)
+    return run_reduction(_extreme, dtype_of(x), out, x, "max")
 
 
-@replayed
 def argmin(x: Array, *, out: Array = None) -> Any:
     """The flat index of the first least element, or of the first NaN."""
-    return _place_of_extreme("argmin", x, out)
+    x = _not_empty("argmin", x)
+    place = run_reduction(_place_of_extreme, index_dtype(), out, x, "argmin")
+    return np.intp(place) if out is None else out
 
 
-@replayed
 def argmax(x: Array, *, out: Array = None) -> Any:
     """The flat index of the first greatest element, or of the first NaN."""
-    return _place_of_extreme("argmax", x, out)
+    x = _not_empty("argmax", x)
+    place = run_reduction(_place_of_extreme, index_dtype(), out, x, "argmax")
+    return np.intp(place) if out is None else out
 
 
 def fold(call: Call, first: folds.Kernel, rest: folds.Kernel, dtype: Any, *inputs: Array) -> None:
@@ -69,18 +66,29 @@ def _not_empty(name: str, x: Array) -> Array:
     x = operand(x, f"{name}()'s x")
     if not x.size:
         raise ValueError(f"{name}() of an empty array has no value")
-    return flattened(x)
+    return x
 
 
-def _extreme(name: str, x: Array, out: Array) -> Any:
-    x, kernel = _not_empty(name, x), folds.extremes(workgroup().size, name == "min")
+@replayed
+def _sum(x: Array, out: Array) -> Any:
+    with Call("sum", out, (), sum_dtype(x)) as call:
+        dtype = accumulator(sum_dtype(x), call.target)
+        kernel = folds.sums(workgroup().size, dtype)
+        fold(call, kernel, kernel, dtype, flattened(x))
+    return call.result
+
+
+@replayed
+def _extreme(x: Array, name: str, out: Array) -> Any:
+    x, kernel = flattened(x), folds.extremes(workgroup().size, name == "min")
     with Call(name, out, (), dtype_of(x)) as call:
         fold(call, kernel, kernel, dtype_of(x), x)
     return call.result
 
 
-def _place_of_extreme(name: str, x: Array, out: Array) -> Any:
-    x, block = _not_empty(name, x), workgroup().size
+@replayed
+def _place_of_extreme(x: Array, name: str, out: Array) -> Any:
+    x, block = flattened(x), workgroup().size
     with Call(name, out, (), index_dtype()) as call:
         places = None
         while places is not call.target:
@@ -91,4 +99,4 @@ def _place_of_extreme(name: str, x: Array, out: Array) -> Any:
             known = x if places is None else places
             call.launch(kernel, x.size, x, known, values, found, grid=(count * block,))
             x, places = values, found
-    return np.intp(call.result) if out is None else out
+    return call.result

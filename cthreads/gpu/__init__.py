@@ -41,8 +41,8 @@ from cthreads.gpu.api.devices import (
     use_device,
 )
 from cthreads.gpu.api.graph import GpuGraph, is_recording
+from cthreads.gpu.api.host_arrays import as_ndarray, imported, mapped_array
 from cthreads.gpu.api.launch import gpu
-from cthreads.gpu.api.pinned import imported, mapped_array
 from cthreads.gpu.api.replayed import replayed
 from cthreads.gpu.arrays.scratch import GpuScratch
 from cthreads.gpu.launch.job import GpuJob
@@ -93,6 +93,7 @@ __all__ = [
     "VulkanNotBuiltError",
     "VulkanOutOfMemory",
     "arena_of",
+    "as_ndarray",
     "atomic",
     "autotune",
     "available",

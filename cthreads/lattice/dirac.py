@@ -20,7 +20,7 @@ from cthreads.lattice.multigrid import Multigrid
 from cthreads.lattice.resident import METHODS, Resident
 from cthreads.lattice.solving import Solution
 from cthreads.lattice.wilson import Wilson
-from cthreads.mutex import RLock
+from cthreads.sync import RLock
 
 
 class Dirac:

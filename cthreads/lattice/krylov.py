@@ -97,7 +97,7 @@ class Krylov(ABC):
 
     def close(self) -> None:
         self._graphs.clear()
-        self._arena.__exit__(None, GeneratorExit(), None)
+        self._arena.release(discard=True)
 
 
 class ConjugateGradient(Krylov):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cthreads import gpu
-from cthreads.drafts import StrPath, replacing
+from cthreads.files import StrPath, replacing
 from cthreads.gpu import DeviceInfo
 from cthreads.lattice import parameters
 from cthreads.lattice.dirac import Dirac

@@ -15,9 +15,8 @@ from cthreads.gpu import (
     autotune,
     gpu,
     shared,
-    trials,
-    tuning,
 )
+from cthreads.gpu.tools import trials, tuning
 
 Floats = NDArray[np.float32]
 BLOCKS = {"block": [32, 128]}

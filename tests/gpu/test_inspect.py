@@ -5,7 +5,8 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads import Threadable
-from cthreads.gpu import GlobalIdx, Gpu, ThreadIdx, inspect, inspection, shared
+from cthreads.gpu import GlobalIdx, Gpu, ThreadIdx, inspect, shared
+from cthreads.gpu.tools import inspection
 from cthreads.passes import PASSES
 
 Ints = NDArray[np.int32]

@@ -33,7 +33,7 @@ def export(
     """
     from cthreads.abi.bundle import Bundle, Input, write_bundle
     from cthreads.compiler.exported import general_variants, generalised, portable_variants
-    from cthreads.drafts import replacing, writable_target
+    from cthreads.files import replacing, writable_target
 
     launcher = launcher_of(fn, "export", {})
     writable_target(path)

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.errors import CThreadsGPUError
+from cthreads.gpu import CThreadsGPUError
 from cthreads.lattice.fields import Array
 from cthreads.lattice.solving import NoConvergence
-from cthreads.mutex import RLock
+from cthreads.sync import RLock
 
 Settings = Mapping[str, object]
 Round = tuple[tuple[int | None, int], ...]

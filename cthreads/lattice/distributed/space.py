@@ -22,7 +22,7 @@ class HaloMemory(Memory):
 
     def __init__(self) -> None:
         super().__init__()
-        self._mail, self._kept_bytes = ExitStack(), 0
+        self._mailboxes, self._kept_bytes = list[GpuArena](), 0
 
     def keep(self, *arrays: Array) -> None:
         self.arena.bind(**{f"halo {id(array)}": array for array in arrays})
@@ -30,7 +30,8 @@ class HaloMemory(Memory):
 
     def mailbox(self, memory: Literal["device", "host"], **arrays: Array) -> GpuArena:
         self._kept_bytes += sum(array.nbytes for array in arrays.values() if memory == "device")
-        return self._mail.enter_context(GpuArena(memory=memory)).bind(**arrays)
+        self._mailboxes.append(mailbox := GpuArena(memory=memory))
+        return mailbox.bind(**arrays)
 
     def report(self) -> dict[str, int]:
         sizes = super().report()
@@ -39,7 +40,8 @@ class HaloMemory(Memory):
 
     def release(self) -> None:
         self._kept_bytes = 0
-        self._mail.__exit__(GeneratorExit, GeneratorExit(), None)  # unread mail is no loss
+        while self._mailboxes:
+            self._mailboxes.pop().release(discard=True)
         super().release()
 
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from cthreads.drafts import StrPath, replacing
+from cthreads.files import StrPath, replacing
 from cthreads.lattice.files import averages, formats, hdf5
 from cthreads.lattice.files.model import LINK_AXES, Claim, Encoding, LatticeFileError, Links
 

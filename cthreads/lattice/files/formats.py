@@ -8,7 +8,7 @@ from typing import BinaryIO, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cthreads.drafts import StrPath
+from cthreads.files import StrPath
 from cthreads.lattice.files import hdf5, ildg, milc, nersc, npy
 from cthreads.lattice.files.model import Contents, Encoding, Extents, LatticeFileError, Links
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cthreads.drafts import StrPath, writable_target
+from cthreads.files import StrPath, writable_target
 from cthreads.gpu import gpu, trim_memory, use_device
 from cthreads.lattice import options
 from cthreads.lattice.fields import Array, as_numbers, join_parity, require_finite
@@ -29,7 +29,7 @@ from cthreads.lattice.resident import Resident
 from cthreads.lattice.solving import Solution
 from cthreads.lattice.transfer import Pair
 from cthreads.lattice.wilson import Wilson
-from cthreads.mutex import RLock
+from cthreads.sync import RLock
 
 if TYPE_CHECKING:
     from cthreads.lattice.dirac import Dirac

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from cthreads.drafts import StrPath, replacing
+from cthreads.files import StrPath, replacing
 from cthreads.gpu import DeviceInfo
 from cthreads.lattice import options, transfer
 from cthreads.lattice.fields import Array

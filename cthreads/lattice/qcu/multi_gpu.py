@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.drafts import StrPath
+from cthreads.files import StrPath
 from cthreads.lattice import options, pool
 from cthreads.lattice.dirac import Dirac
 from cthreads.lattice.fields import checked_extents, split_parity

@@ -17,7 +17,7 @@ from cthreads.lattice import define, options, parameters
 from cthreads.lattice.fields import Array, checked_extents
 from cthreads.lattice.qcu import arrays
 from cthreads.lattice.qcu.arrays import Tensor
-from cthreads.mutex import RLock
+from cthreads.sync import RLock
 
 T = TypeVar("T")
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+__all__ = ["StrPath", "replacing", "writable_target"]
+
 StrPath = str | os.PathLike[str]
 
 

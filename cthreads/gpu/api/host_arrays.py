@@ -1,4 +1,4 @@
-"""Host arrays that the device copies directly, where others pass through staging memory."""
+"""Host arrays that the device copies without staging, and other libraries' tensors as ndarrays."""
 
 from __future__ import annotations
 
@@ -63,3 +63,16 @@ def imported(array: Array) -> Iterator[Array]:
         if block is not None:
             with context.lock:  # which every transfer holds
                 device.unpin(block)
+
+
+def as_ndarray(value: object, subject: str = "the value") -> NDArray[Any]:
+    """The ndarray that a kernel would see in a tensor or a buffer. It shares that memory.
+
+    What a launch would refuse is refused here too, with an error that calls it `subject`.
+    """
+    from cthreads.gpu.host.views import as_array
+
+    try:
+        return as_array(value, "an array")
+    except GpuInvalidArgument as error:
+        raise about(subject, error) from None
