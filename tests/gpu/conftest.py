@@ -8,7 +8,8 @@ import warnings
 
 import pytest
 
-from cthreads.gpu import GpuWarning
+from cthreads.gpu import GpuWarning, trim_memory
+from cthreads.rt import Device
 from cthreads.gpu.arrays.device_array import resident_arrays
 from cthreads.gpu.arrays.host_link import registry
 from cthreads.gpu.launch import devices
@@ -30,6 +31,25 @@ def _no_stray_warnings_or_residents():
     resident_arrays.clear()
     assert [str(w.message) for w in caught if w.category is GpuWarning] == []
     assert [array.subject for array in left] == []
+
+
+@pytest.fixture
+def work_takes(monkeypatch):
+    """Sets the seconds that the device expects each new command to take, whatever it measures."""
+
+    class Fixed:
+        def __init__(self, seconds):
+            self._seconds = seconds
+
+        seconds = property(lambda self: self._seconds, lambda self, measured: None)
+
+    def expect(seconds):
+        trim_memory()  # which forgets the launches that were cached
+        monkeypatch.setattr(Device, "_duration", lambda device, kind: Fixed(seconds))
+
+    yield expect
+    monkeypatch.undo()
+    trim_memory()
 
 
 @pytest.fixture

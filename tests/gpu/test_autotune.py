@@ -71,7 +71,7 @@ def test_the_fastest_wins_and_is_remembered_by_size(monkeypatch):
     runs = []
 
     def run(self):
-        runs.append(self._program.workgroup[0])
+        runs.append(self._variant.executable.program.workgroup[0])
         return 1.0 if runs[-1] == 32 else 2.0
 
     def tune(n, **options):
@@ -105,7 +105,7 @@ def test_a_remembered_winner_is_compared_on_the_new_data(monkeypatch):
     def last(x: Floats, out: Floats) -> None:
         out[GlobalIdx.x] = x[ThreadIdx.x]
 
-    monkeypatch.setattr(tuning, "_least_seconds", lambda t, _: float(t._extent[0]))
+    monkeypatch.setattr(tuning, "_least_seconds", lambda t, _: float(t._launch.extent[0]))
     x, out = np.zeros(128, np.float32), np.zeros(128, np.float32)
     options = {"choices": {"block": [32]}, "grid": lambda block: block}
     assert autotune(last, x, out, **options).choice == {"block": 32}

@@ -38,7 +38,8 @@ class Spy:
 
 
 @pytest.fixture
-def spy(monkeypatch):
+def spy(monkeypatch, work_takes):
+    work_takes(1e-6)
     device = current_device()
     spy = Spy(device._vk.lib)
     monkeypatch.setattr(device._vk, "lib", spy)
@@ -132,7 +133,8 @@ def test_the_layer_tells_whether_barriers_are_there(run_program, tmp_path, pytes
             with GpuGraph() as graph:
                 for pair in (a, b), (b, c), (c, a), (b, c):
                     gpu(move, *pair)
-            graph.launch(2).join()
+            for _ in range(3):  # until its kernel has been timed, a pass is cut into pieces
+                graph.launch(2).join()
     """
     # Newer layers look at what shaders access only on request.
     settings = {

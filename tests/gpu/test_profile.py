@@ -36,7 +36,8 @@ def test_the_clock_honours_the_period_and_the_valid_bits():
     assert clock.interval(40, 41) == pytest.approx((50 * 80e-9, 80e-9))
 
 
-def test_each_kind_of_work_is_an_event():
+def test_each_kind_of_work_is_an_event(work_takes):
+    work_takes(1e-6)
     x = np.zeros(1 << 21, np.int32)  # two chunks of staging
     with profile() as taken, GpuArena() as arena:
         arena.bind(x=x)

@@ -96,8 +96,9 @@ class ScratchStep:
     def work(self, device: Device) -> Work:
         array = self.array
         assert array.block is not None  # a launch uses it, and has loaded it
-        zeroing = device.fill((array.block, 0, binding_size(array.nbytes)))
-        return zeroing if self.is_zeroed else Work.joined(())
+        if not self.is_zeroed:
+            return Work.joined(())
+        return device.fill((array.block, 0, binding_size(array.nbytes)))
 
 
 Step = LaunchStep | ScratchStep

@@ -31,7 +31,7 @@ def is_fair(frame):
         return True
     is_inside = False
     while frame and frame.f_code.co_name != "__del__":
-        if frame.f_globals["__name__"].startswith("cthreads."):
+        if frame.f_globals.get("__name__", "").startswith("cthreads."):
             is_inside = True
         elif "survival" in frame.f_code.co_filename:
             return is_inside

@@ -46,7 +46,7 @@ class EverySiteOnce:
             return None
         frame, site = sys._getframe(), [function]
         while frame := frame.f_back:
-            if frame.f_globals["__name__"].startswith("cthreads."):
+            if frame.f_globals.get("__name__", "").startswith("cthreads."):
                 site.append(
                     (frame.f_code, frame.f_code.co_name != "retry_after_trim" and frame.f_lineno)
                 )
