@@ -81,6 +81,11 @@ def _bars() -> Iterator[_Bar]:
         yield case, "cost of checks, %", "<=", 3, _Judge.cost_of_checks, ()
     for case, bound in ("launch", 1.5), ("launch-lists", 2.5):
         yield case, "time / raw-vulkan", "<=", bound, ratio, ("time", "raw-vulkan", "launch")
+    for case, bound in ("launch", 1.4), ("queued", 1.5), ("small-sum", 2.5):
+        yield case, "time / torch", "<=", bound, ratio, ("time", "torch")
+    yield "new-view", "us", "<=", 40, figure, ("time",)
+    yield "cg-step", "us", "<=", 200, figure, ("time",)
+    yield "cg-step", "us with numbers", "<=", 200, figure, ("with numbers",)
     yield "graph", "us for each kernel", "<=", 2.5, figure, ("time",)
     yield "million-lists", "speed / cthreads-gpu", ">=", 1.5, _Judge.speed_up, ("cthreads-gpu",)
     for way in ("upload", "download"):

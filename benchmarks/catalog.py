@@ -39,6 +39,15 @@ ALGORITHMS = {
     "matmul": _algorithm("of square float32 matrices", "TFLOP/s", ("8192", "1024", "4099")),
     "matmul-f16": _algorithm("of square float16 matrices", "TFLOP/s", ("8192", "1024", "4099")),
 }
+LOOPS = {
+    "queued": Case("each launch of two kernels in turn, with changing scalars", {"time": "us"}),
+    "new-view": Case("each queued launch on a row that was not seen before", {"time": "us"}),
+    "small-sum": Case("the sum of four resident floats, as a Python number", {"time": "us"}),
+    "cg-step": Case(
+        "a step of conjugate gradients on 65,536 unknowns, from a Python loop",
+        {"time": "us", "with numbers": "us"},
+    ),
+}
 CASES = {
     "saxpy": _throughput("y = a x + y on 2^27 resident floats", "GB/s"),
     "smooth": _throughput("a three-point stencil on as many, each array counted once", "GB/s"),
@@ -49,6 +58,7 @@ CASES = {
     "black-scholes": _throughput("calls and puts of 2^25 options", "Goptions/s"),
     "launch": Case("launch and wait: saxpy on four resident floats", {"time": "us"}),
     "launch-lists": Case("the same on four-element lists", {"time": "us"}),
+    **LOOPS,
     "graph": Case("each of 1,000 dependent tiny launches, replayed as a graph", {"time": "us"}),
     "million-lists": Case("saxpy on two lists of a million floats", {"time": "ms"}),
     "transfer": Case("a 256 MiB ndarray, each way", {"upload": "GB/s", "download": "GB/s"}),
@@ -72,13 +82,15 @@ class Side:
     cases: tuple[str, ...]
 
 
+_IN_TORCH = [case for case in ALGORITHMS if "sort" not in case]
+
 SIDES = {
     OURS: Side("ours", (), tuple(CASES)),
     "raw-vulkan": Side("raw_vulkan", ("vulkan",), ("launch",)),
     "torch": Side(
         "torch_cuda",
         ("torch",),
-        ("saxpy", "launch", "graph", "transfer", *(a for a in ALGORITHMS if "sort" not in a)),
+        ("saxpy", "launch", *LOOPS, "graph", "transfer", *_IN_TORCH),
     ),
     "cupy": Side("cupy_raw", ("cupy",), ("saxpy", *EXAMPLES, "launch", *ALGORITHMS)),
     "numba-cuda": Side("numba_on_cuda", ("numba-cuda", "numba"), ("saxpy", *EXAMPLES, "launch")),

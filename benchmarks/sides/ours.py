@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import programs
 from benchmarks.sides import cthreads_gpu as same_api
-from benchmarks.sides import our_algorithms
+from benchmarks.sides import our_algorithms, our_loops
 from benchmarks.sides.vulkan_probe import Probe
 from benchmarks.timing import Figures, Plan, graph_latency, median_seconds, timed
 from benchmarks.workloads import Workload, assert_close, chain, transferred
@@ -25,6 +25,10 @@ from examples.saxpy import saxpy
 Kernel = Callable[..., None]
 
 algorithm = our_algorithms.algorithm
+measure_queued = our_loops.measure_queued
+measure_new_view = our_loops.measure_new_view
+measure_small_sum = our_loops.measure_small_sum
+measure_cg_step = our_loops.measure_cg_step
 measure_launch = same_api.measure_launch
 measure_launch_lists = same_api.measure_launch_lists
 measure_million_lists = same_api.measure_million_lists

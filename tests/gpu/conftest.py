@@ -9,10 +9,10 @@ import warnings
 import pytest
 
 from cthreads.gpu import GpuWarning, trim_memory
-from cthreads.rt import Device
 from cthreads.gpu.arrays.device_array import resident_arrays
 from cthreads.gpu.arrays.host_link import registry
 from cthreads.gpu.launch import devices
+from cthreads.rt import Device
 
 
 @pytest.fixture(autouse=True)

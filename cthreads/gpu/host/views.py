@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import Any, cast
 from math import prod
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
