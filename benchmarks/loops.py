@@ -29,7 +29,7 @@ def factor(turn: int) -> float:
 
 def check_alternating(x: Floats, y: Floats, turns: int) -> None:
     """`y` began as zeros, and each turn did `y += a * x`, then `y *= a`."""
-    expected = np.zeros_like(y)
+    expected = np.zeros(y.shape)
     for turn in range(turns):
         expected = (expected + factor(turn) * x) * factor(turn)
     np.testing.assert_allclose(y, expected, rtol=1e-5)

@@ -67,8 +67,8 @@ def compile_conditions(
         return f"operators[{numbers[expr[0]]}]([{', '.join(operands)}])"
 
     tests = "".join(f"{source(condition)} >= 0, " for condition in conditions)
-    function: Callable[[Sequence[int]], tuple[bool, ...]]
-    function = eval(f"lambda values: ({tests})", {"operators": list(_OPERATORS.values())})
+    scope = {"operators": list(_OPERATORS.values())}
+    function: Callable[[Sequence[int]], tuple[bool, ...]] = eval(f"lambda values: ({tests})", scope)
     return function
 
 

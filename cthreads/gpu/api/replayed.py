@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.arguments.resolve import key_of, resident_array
 from cthreads.gpu.context import Cached, Context
-from cthreads.gpu.launch.devices import current_context
+from cthreads.gpu.launch.devices import current_context, current_device
 from cthreads.gpu.launch.recording import (
     LaunchStep,
     Recorder,
@@ -79,8 +79,8 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
             else:
                 return function(*args, **options)
         context, key = current_context(), tuple(parts)
-        device, call = context.device, context.cache.by_key.get(key)
-        if device is None or device.timeline or (innermost.get() and current_recorder()):
+        device, call = context.device or current_device(), context.cache.by_key.get(key)
+        if device.timeline or (innermost.get() and current_recorder()):
             pass  # a profile or a graph is given the launches themselves
         elif call is None:
             _note_first_call(context, key, values)
