@@ -11,6 +11,9 @@ With `split_unsigned`, a uint32 is converted in two exact halves, so that only t
 
     convert(n: ui32): f32    ->    convert(n >> 16) * 65536 + convert(n & 65535)
 
+So is a 64-bit integer to float64, in a function that also narrows a float64 to float32. Mesa's
+drivers would make one conversion of the two, in spite of `NoContraction`, and so skip a rounding.
+
 `Sqrt` is undefined below zero, and `InverseSqrt` also at zero. Except for the widths in
 `ieee_roots`, only their results for positive, finite numbers are used:
 
@@ -27,12 +30,13 @@ from math import inf, nan
 import numpy as np
 from xdsl.ir import SSAValue
 
+from cthreads.abi import Scalar
 from cthreads.ir.builder import Builder
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.rewrite import replace
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import walk
-from cthreads.ir.types import F16, F32, F64, U32, type_of
+from cthreads.ir.types import F16, F32, F64, I64, U32, U64, type_of
 from cthreads.passes.base import FunctionPass
 from cthreads.passes.float_bits import copysign, from_top_word, reciprocal_of_limit, top_word
 
@@ -46,18 +50,27 @@ class LegalizeFloatsPass(FunctionPass):
 
     def run(self, function: KernelOp) -> None:
         b = Builder(function.blocks[0])
-        for op in walk(function):
-            if not isinstance(op, PrimitiveOp):
-                continue
+        primitives = [op for op in walk(function) if isinstance(op, PrimitiveOp)]
+        in_halves = {(U32, F32)} if self.split_unsigned else set()
+        if (F64, F32) in map(_conversion, primitives):
+            in_halves |= {(I64, F64), (U64, F64)}
+        for op in primitives:
             name, x, result = op.PRIMITIVE.name, op.args[0], type_of(op.results[0])
             if name == "convert" and result == F16 and type_of(x) != F32:
                 replace(op, [_to_half(b.before(op), x)])
-            elif name == "convert" and (type_of(x), result) == (U32, F32) and self.split_unsigned:
-                replace(op, [_from_halves(b.before(op), x)])
+            elif _conversion(op) in in_halves:
+                replace(op, [_from_halves(b.before(op), x, result)])
             elif name in ("floor", "ceil") and result == F64 and self.restore_signs:
                 replace(op, [copysign(b.before(op), b(name, x), x)])
             elif name in _ROOTS and result.size * 8 not in self.ieee_roots:
                 replace(op, [_ROOTS[name](b.before(op), x)])
+
+
+def _conversion(op: PrimitiveOp) -> tuple[Scalar, Scalar] | None:
+    """The source and target types, if `op` is a conversion."""
+    if op.PRIMITIVE.name != "convert":
+        return None
+    return type_of(op.args[0]), type_of(op.results[0])
 
 
 def _to_half(b: Builder, x: SSAValue) -> SSAValue:
@@ -67,9 +80,11 @@ def _to_half(b: Builder, x: SSAValue) -> SSAValue:
     return b.convert(b.convert(x, F32), F16)
 
 
-def _from_halves(b: Builder, n: SSAValue) -> SSAValue:
-    high, low = (b.convert(half, F32) for half in (b("shr", n, 16), b("and", n, 0xFFFF)))
-    return b("add", b("mul", high, 65536.0), low)
+def _from_halves(b: Builder, n: SSAValue, result: Scalar) -> SSAValue:
+    bits = type_of(n).size * 4
+    halves = b("shr", n, bits), b("and", n, 2**bits - 1)
+    high, low = (b.convert(half, result) for half in halves)
+    return b("add", b("mul", high, 2.0**bits), low)
 
 
 def _is_ordinary(b: Builder, x: SSAValue) -> SSAValue:

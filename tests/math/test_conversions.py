@@ -135,6 +135,32 @@ def test_an_integer_keeps_the_rounding_of_the_float_that_it_passed_through(middl
     np.testing.assert_array_equal(got, x.astype(middle).astype(last))
 
 
+@pytest.mark.needs(np.int64, np.float64)
+@pytest.mark.parametrize("source", [np.int64, np.uint64])
+def test_a_long_integer_rounds_twice_by_way_of_float64(source):
+    @Gpu
+    def routes(n: int, x: np.ndarray, out: NDArray[np.float32], wide: NDArray[np.float64]) -> None:
+        i = GlobalIdx.x
+        if i < n:
+            v = np.float64(x[i])
+            mine = local(np.float64, 2)
+            mine[1] = v
+            out[0, i] = v
+            out[1, i] = mine[1]
+            out[2, i] = -np.float32(-v)
+            out[3, i] = v if n > 1 else np.float64(1)
+            out[4, i] = v * 1.0
+            wide[i] = v
+
+    x = np.concatenate([integers_near_ties(source, each) for each in (np.float32, np.float64)])
+    out, wide = np.zeros((5, len(x)), np.float32), np.zeros(len(x))
+    gpu(routes, len(x), x, out, wide, grid=len(x)).join()
+    assert_same(wide, x.astype(np.float64), x)
+    assert (wide.astype(np.float32) != x.astype(np.float32)).any()
+    for row in out:
+        assert_same(row, wide.astype(np.float32), x)
+
+
 @pytest.mark.needs(np.float64, np.float16)
 def test_two_narrowings_round_twice():
     x = floats_near_ties(np.float64, np.float16)

@@ -45,6 +45,28 @@ kernel.entry "unsigned" block=[64, 1, 1] {
   kernel.yield
 }
 
+// CHECK-LABEL: kernel.entry "narrowed"
+kernel.entry "narrowed" block=[64, 1, 1] {
+  %n = kernel.argument "n" offset=0 : si64
+  // CHECK: kernel.shr(%n,
+  // CHECK: kernel.and(%n,
+  // CHECK: [[HIGH:%\S+]] = kernel.mul
+  // CHECK: %a = kernel.add([[HIGH]],
+  %a = kernel.convert(%n) : f64
+  %b = kernel.convert(%a) : f32
+  kernel.print(%b) "{}"
+  kernel.yield
+}
+
+// CHECK-LABEL: kernel.entry "left_wide"
+kernel.entry "left_wide" block=[64, 1, 1] {
+  %n = kernel.argument "n" offset=0 : si64
+  // CHECK: %a = kernel.convert(%n) : f64
+  %a = kernel.convert(%n) : f64
+  kernel.print(%a) "{}"
+  kernel.yield
+}
+
 // SIGN-LABEL: kernel.entry "whole"
 kernel.entry "whole" block=[64, 1, 1] {
   %x = kernel.argument "x" offset=0 : f64
