@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import dataclass
 from types import TracebackType
@@ -26,6 +27,7 @@ __all__ = [
 ]
 
 E = TypeVar("E", bound=BaseException)
+_FOLDER = os.path.join(os.path.dirname(__file__), "")
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class Frame:
 
 
 def excerpts(frames: tuple[Frame, ...]) -> str:
-    """A chain of calls, outermost first."""
-    return "\n".join(frame.excerpt() for frame in frames)
+    """A chain of calls, outermost first. If our code calls the user's, it starts at the user's."""
+    first = next((k for k, frame in enumerate(frames) if not frame.file.startswith(_FOLDER)), 0)
+    return "\n".join(frame.excerpt() for frame in frames[first:])
 
 
 def without_our_frames(error: E) -> E:

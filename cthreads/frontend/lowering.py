@@ -204,7 +204,7 @@ class _Lowering(Context):
             raise self.error("the function always raises, so it has no result") from None
 
     def _dtype_names(self, value: Value) -> object:
-        if isinstance(value, Tup):
+        if isinstance(value, Tup) and not value.is_list:
             return [self._dtype_names(item) for item in value.items]
         if (type_ := number_type(value)) is None:
             raise self.error(

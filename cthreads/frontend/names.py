@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import math
 from collections import namedtuple
 from dataclasses import replace
@@ -18,7 +19,7 @@ from cthreads.frontend import storage, variables
 from cthreads.frontend.constants import lift, pick
 from cthreads.frontend.context import Context, Scope
 from cthreads.frontend.numbers import number_type, settle
-from cthreads.frontend.registry import ARRAY_METHODS, METHODS, intrinsic
+from cthreads.frontend.registry import ARRAY_METHODS, INTRINSICS, METHODS, intrinsic
 from cthreads.frontend.values import (
     Const,
     Matrix,
@@ -66,7 +67,8 @@ def look_up(cx: Context, name: str) -> Value:
     function = cx.scope.function
     found = cx.reads.variable(function, name)
     if found is MISSING and (found := UNIMPORTED.get(name, MISSING)) is MISSING:
-        similar = get_close_matches(name, [*cx.scope.names, *function.__globals__], 1)
+        usable = (key for key, obj in vars(builtins).items() if id(obj) in INTRINSICS)
+        similar = get_close_matches(name, [*cx.scope.names, *function.__globals__, *usable], 1)
         fix = (
             f"did you mean `{similar[0]}`?" if similar else "define or import it before the launch"
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import linecache
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -15,8 +16,8 @@ RELOADED_CLASS = "__autoreload_class__"
 
 
 def is_timed(file: str) -> bool:
-    """Whether this is the file name that `%time` and `%%time` give to their code."""
-    return file in ("<timed exec>", "<timed eval>")
+    """Whether this is the file name that `%time` and `%timeit` give to their code."""
+    return file in ("<timed exec>", "<timed eval>", "<magic-timeit>")
 
 
 def timed_cells() -> Iterator[tuple[str, ...]]:
@@ -27,21 +28,24 @@ def timed_cells() -> Iterator[tuple[str, ...]]:
     # The history has the cells in order, but not those that were run without it.
     kept = ["".join(entry[2]) for entry in list(linecache.cache.values()) if len(entry) == 4]
     for cell in reversed([*kept, *getattr(shell.history_manager, "input_hist_parsed", ())]):
-        if "_magic('time'," in cell:
+        if "_magic('time" in cell:
             with suppress(SyntaxError):
-                for body in _timed_in(ast.parse(cell)):
-                    yield tuple(shell.transform_cell(body).splitlines(keepends=True))
+                for magic, body in _timed_in(ast.parse(cell)):
+                    text = shell.transform_cell(body)
+                    if magic == "timeit":  # which runs the code inside a function of this name
+                        text = f"def inner():\n{textwrap.indent(text, '    ')}"
+                    yield tuple(text.splitlines(keepends=True))
 
 
-def _timed_in(cell: ast.Module) -> Iterator[str]:
-    """IPython has turned each magic into a call, whose last argument is the code."""
+def _timed_in(cell: ast.Module) -> Iterator[tuple[str, str]]:
+    """IPython has turned each magic into a call, with its name first and the code last."""
     for node in ast.walk(cell):
         match node:
             case ast.Call(
                 ast.Attribute(attr="run_cell_magic" | "run_line_magic"),
-                [ast.Constant("time"), *_, ast.Constant(str(body))],
+                [ast.Constant("time" | "timeit" as magic), *_, ast.Constant(str(body))],
             ):
-                yield body
+                yield str(magic), body
 
 
 def file_for(lines: tuple[str, ...]) -> str:

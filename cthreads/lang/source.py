@@ -74,7 +74,7 @@ def _find(code: CodeType, function: FunctionType) -> tuple[str, FunctionNode, tu
     except (OSError, TypeError):
         raise failure(
             f"the source of {code.co_name} is not available, and kernels are compiled from source",
-            "define it in a file or a notebook, not through exec(), `python -c` or an old REPL",
+            "define it in a file or a notebook, not in exec(), `python -c`, %%prun or an old REPL",
         ) from None
     try:
         node = None if _may_have_changed(code) else _at_place_of(code, lines)

@@ -211,6 +211,7 @@ def forgetful(v):
     [
         (forgetful, None, "the function returns None"),
         (lambda v: "a", np.ones(2), "the function returns str"),
+        (lambda v: [v, v], None, "the function returns list"),
         (lambda v: (v, (v, v)), None, "returns a nested tuple"),
         (lambda v: (v, v), np.ones(2), "out must be a tuple of 2 arrays"),
         (lambda v: v, (np.ones(2), np.ones(2)), "out must be one array"),

@@ -77,6 +77,10 @@ CELLS = {
     "timed again": "%%time\n" + defining("timed", 6),
     "timed later": "show(timed)",
     "timed lambda": "%time helper = lambda v: v + 40\nshow(kernel)",
+    "timeit": "%%timeit -n1 -r1\nk = 9\n" + defining("timed", "k") + "show(timed)",
+    "vectorized fault": "from cthreads.algorithms import vectorize\nimport numpy as np\n"
+    "try:\n    vectorize(lambda v: 1 // v)(np.zeros(1, np.int32))\n"
+    "except ZeroDivisionError as error:\n    print(error)",
     "timed typo": "%%time\n" + defining("timed", "oops") + "show(timed)",
     "typo": defining("typo", "lenn(x)") + "gpu(typo, [0])",
     "module": saving() + "\nimport helpers\nscaler = helpers.Scaler()",
@@ -115,6 +119,7 @@ def outputs(tmp_path_factory):
         ("timed", 5),
         ("timed later", 6),
         ("timed lambda", 41),
+        ("timeit", 9),
         ("imported", 40),
         ("function reloaded", 60),
         ("method reloaded", 600),
@@ -129,11 +134,13 @@ def test_a_launch_runs_the_code_of_now(outputs, cell, result):
 
 def test_a_fault_shows_the_cells_line(outputs):
     assert "return v // 0" in outputs["fault"]
+    assert outputs["vectorized fault"].count("File ") == 1
+    assert "1 // v" in outputs["vectorized fault"]
 
 
 @pytest.mark.parametrize(
     ("cell", "lines"),
-    [("typo", ["gpu(typo, [0])", "x[0] = lenn(x)"]), ("timed typo", ["x[0] = oops"])],
+    [("typo", ["gpu(typo, [0])", "x[0] = lenn(x)", "mean `len`"]), ("timed typo", ["x[0] = oops"])],
 )
 def test_a_compile_error_shows_the_users_lines_and_none_of_ours(outputs, cell, lines):
     assert all(line in outputs[cell] for line in [*lines, "is not defined"]), outputs[cell]
