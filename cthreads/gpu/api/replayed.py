@@ -71,14 +71,15 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
     def wrapper(*args: P.args, **options: P.kwargs) -> R:
         values = (*args, *options.values())
         parts: list[Any] = [function, *options]
+        addresses: list[int] = []
         for value in values:
             if (kind := type(value)) in _PLAIN or kind is float:
                 parts.append((kind, repr(value) if kind is float else value))  # -0.0 is not 0.0
-            elif (part := key_of(value)) is not None and type(part) is not int:
+            elif (part := key_of(value, addresses)) is not None and type(part) is not int:
                 parts.append(part)
             else:
                 return function(*args, **options)
-        context, key = current_context(), tuple(parts)
+        context, key = current_context(), (*parts, *addresses)
         device, call = context.device or current_device(), context.cache.by_key.get(key)
         if device.timeline or (innermost.get() and current_recorder()):
             pass  # a profile or a graph is given the launches themselves

@@ -12,28 +12,32 @@ from cthreads.gpu.arguments.parameters import Parameter
 from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.arrays.host_link import HostLink, State, registry
 from cthreads.gpu.arrays.list_link import ListLink
-from cthreads.gpu.arrays.placement import Placement, place_view
+from cthreads.gpu.arrays.placement import MAX_ALIGNMENT, Placement, place_view
 from cthreads.gpu.arrays.scratch import GpuScratch, storage_of
 
 MAX_POOLED_LENGTH = 1024
 """Converting a longer list takes far more time than a cached launch would save."""
 
 
-def key_of(value: Any) -> Hashable:
+def key_of(value: Any, addresses: list[int]) -> Hashable:
     """What the cache of launches knows an array argument by, or None.
 
-    A bound object is known by its link, and a view by its address and layout, which mean the same
-    elements for as long as the array under it is bound. A short list is known by its length.
+    A bound object is known by its link, and a short list by its length. A view is known by its
+    layout, which all the rows of a matrix share, and its address is added to `addresses`.
     """
     if (link := registry.by_id.get(id(value))) is not None and link.has_same_shape():
         return link
     kind = type(value)
     if kind is GpuScratch:
+        if value._base is not None:
+            addresses.append(value._strided.first)
         return value._key  # type: ignore[no-any-return]
     if kind is list:
         return len(value) if link is None and len(value) <= MAX_POOLED_LENGTH else None
     if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
-        return value.ctypes.data, value.shape, value.strides, value.dtype, value.flags.writeable
+        addresses.append(address := value.ctypes.data)
+        form = value.shape, value.strides, value.dtype, value.flags.writeable
+        return id(value.base), address % MAX_ALIGNMENT, form
     return None
 
 

@@ -130,6 +130,10 @@ class HostLink(ABC):
         """Whether the two stand for exactly the same elements."""
         return self.host is other.host
 
+    def holds_in_place(self, view: View) -> bool:
+        """Whether the device has all of a view, with its bytes as far apart as on the host."""
+        return False
+
     @abstractmethod
     def has_same_shape(self) -> bool:
         """Whether `host` is still laid out as it was, and as writable."""

@@ -143,6 +143,9 @@ class NumpyLink(HostLink):
         theirs = other.views if isinstance(other, NumpyLink) else ()
         return [view.layout for view in self.views] == [view.layout for view in theirs]
 
+    def holds_in_place(self, view: View) -> bool:
+        return self._is_linear and not self._converts and self.views[0].contains(view)
+
     def has_same_shape(self) -> bool:
         host = self.host
         return (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.arrays.host_link import HostLink
@@ -12,6 +12,9 @@ from cthreads.gpu.host.strides import Strided
 
 if TYPE_CHECKING:
     from cthreads.gpu.host.views import View
+
+MAX_ALIGNMENT = 256
+"""Every device's alignment of bindings divides this."""
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +40,21 @@ class Placement:
     def is_resident(self) -> bool:
         """Whether it is in an arena."""
         return self.link is None or self.link.is_bound
+
+    def shifted(self, distance: int, value: Any) -> Placement | None:
+        """That of `value`, a view like this one's but `distance` bytes on, if it is in the array.
+
+        `distance` is a multiple of `MAX_ALIGNMENT`, so only the binding's offset changes.
+        """
+        link, view, offset = self.link, self.view, self.offset + distance
+        if link is not None and view is not None:
+            view = view.shifted(distance, value)
+            if not link.holds_in_place(view):
+                return None
+        if offset < 0:
+            return None
+        shape, strided = self.shape, self.strided
+        return Placement(self.array, link, offset, self.size, shape, strided, self.unwritable, view)
 
 
 def binding_size(nbytes: int) -> int:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from cthreads.abi import Element
 from cthreads.errors import GpuArgumentTypeError
 from cthreads.gpu.arrays.device_array import DeviceArray, resident_arrays
+from cthreads.gpu.arrays.placement import MAX_ALIGNMENT
 from cthreads.gpu.context import Context
 from cthreads.gpu.host.numbers import integers_in
 from cthreads.gpu.host.strides import Strided
@@ -30,8 +31,10 @@ class GpuScratch:
 
     def __init__(self, array: ScratchArray, strided: Strided, base: GpuScratch | None) -> None:
         self._strided, self._base = strided, base
-        self._key: Hashable = array if base is None else (array, strided)
+        self._key: Hashable = array
         """What the cache of launches knows it by."""
+        if base is not None:
+            self._key = (array, strided.first % MAX_ALIGNMENT, strided.shape, strided.strides)
         self._array = array
 
     @property

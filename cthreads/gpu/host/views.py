@@ -86,7 +86,7 @@ class View:
             self.strides = tuple(
                 [s if n > 1 else 0 for n, s in zip(shape, self.strides, strict=True)]
             )
-        self.layout: Hashable = (self.address, shape, self.strides, array.dtype)
+        self.layout: tuple[Hashable, ...] = (self.address, shape, self.strides, array.dtype)
         self.low, self.high = self.address, self.address + array.nbytes
         self.tangled = False
         """Whether two of its indices may name the same memory."""
@@ -99,6 +99,15 @@ class View:
             self.high = self.low + reach
         self.solid = not self.tangled and self.high - self.low == array.nbytes
         """Whether its elements fill the range from `low` to `high`."""
+
+    def shifted(self, distance: int, array: NDArray[Any]) -> View:
+        """`View(array)`, made quickly for an array that is like this one, `distance` bytes on."""
+        new = View.__new__(View)
+        new.array, new.address, new.strides = array.view(), self.address + distance, self.strides
+        new.layout = (new.address, *self.layout[1:])
+        new.low, new.high = self.low + distance, self.high + distance
+        new.tangled, new.solid = self.tangled, self.solid
+        return new
 
     def overlaps(self, other: View) -> bool:
         if max(self.low, other.low) >= min(self.high, other.high):

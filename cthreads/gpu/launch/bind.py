@@ -2,6 +2,7 @@
 
 Every use of a kernel makes one: running, recording, timing, inspecting and simulating. `bind` keeps
 those on resident arrays in the cache, and a later launch on the same arrays only sets new values.
+One on other views of those arrays, of the same shapes, also moves the bindings.
 
 A launch on short, unbound lists is cached too. Its lists' device arrays are pooled: they are lent
 to one job, and after its join they wait for the next lists of those lengths.
@@ -56,14 +57,20 @@ def bind(
             if device is None or context.deferred_cleanups:
                 device = context.enter()
             parts: list[Any] = [version]
+            addresses: list[int] = []
             for position in version.array_positions:
-                parts.append(key_of(arguments[position]))
+                parts.append(key_of(arguments[position], addresses))
             for position in version.open_values:
                 parts.append(type(arguments[position]))
             key = tuple(parts) if may_cache else None
             launch: BoundLaunch | None = context.cache.by_key.get(key)
-            if launch is None or (launch.pooled and not launch.can_lend_to(arguments)):
+            if (
+                launch is None
+                or (launch.pooled and not launch.can_lend_to(arguments))
+                or (addresses != launch.addresses and not launch.move_views(arguments, addresses))
+            ):
                 launch = BoundLaunch(version, arguments, device, key)
+                launch.addresses = addresses
             launch.set_values(arguments, grid)
             if launch.variant is not None:
                 return use(launch, context, arguments)
@@ -87,6 +94,8 @@ def dry_run(
 
 class BoundLaunch(Cached):
     arrays: Sequence[DeviceArray]
+    addresses: Sequence[int] = ()
+    """Of the arguments that are views, as `key_of` gives them."""
 
     def __init__(
         self,
@@ -103,7 +112,9 @@ class BoundLaunch(Cached):
         owners = {placement.array: placement.link for placement in placements}
         self.arrays = list(owners)
         self.links = [link for link in owners.values() if link]
-        self.layout = _layout_for(version, parameters, placements, device, len(owners))
+        self._has_structs = any(link.members for link in self.links)
+        self._groups = overlap_groups(placements) if len(owners) < len(placements) else None
+        self.layout = _layout_for(version, parameters, placements, device, self._groups)
         self.numbers = self.layout.numbers_for(placements)
         """One for each slot of the scalar buffer."""
         self.extent: abi.Extent = (0, 0, 0)
@@ -115,6 +126,8 @@ class BoundLaunch(Cached):
         self.ready: tuple[Work, Footprint] | None = None
         """What running it takes, once it is loaded."""
         self.pooled: list[tuple[int, ListLink]] = []
+        self._views: list[tuple[int, int]] = []
+        """For each of `addresses`: its placement's index, and its argument's position."""
         self._is_lent = False
         self._chosen_for: object = None
         self._work_kind: object = None
@@ -145,6 +158,23 @@ class BoundLaunch(Cached):
         if self.variant is not None:
             self._chosen_for = (integers, asked)
 
+    def move_views(self, arguments: tuple[Any, ...], addresses: list[int]) -> bool:
+        """Take views that differ from this launch's only in their addresses, if that can be done."""
+        placements, bindings = self.placements.copy(), list(self.bindings or ())
+        for number, (index, position) in enumerate(self._views):
+            if distance := addresses[number] - self.addresses[number]:
+                moved = placements[index].shifted(distance, arguments[position])
+                if moved is None:
+                    return False
+                placements[index] = moved
+                bindings[index] = (bindings[index][0], moved.offset, moved.size)
+        if self._groups is not None and overlap_groups(placements) != self._groups:
+            return False
+        moved_bindings = tuple(bindings)
+        self.placements, self.bindings, self.addresses = placements, moved_bindings, addresses
+        self.ready = None
+        return True
+
     @property
     def named_values(self) -> dict[str, int]:
         return dict(zip(self.layout.value_names, self.values, strict=True))
@@ -162,7 +192,7 @@ class BoundLaunch(Cached):
                 raise GpuArgumentTypeError(f"{subject} is written, but {placement.unwritable}")
             if 0 not in placement.shape:
                 written.append(placement)
-        if any(link.members for link in self.links):
+        if self._has_structs:
             check_structs_apart(self.links, [placement.link for placement in written])
         return written
 
@@ -226,7 +256,7 @@ class BoundLaunch(Cached):
         """Not with structs: what they share with other objects is checked at each launch."""
         key: Any = self.key
         has_boxes = len(self.placements) > len(self.version.array_positions)
-        if key is None or None in key or has_boxes or any(link.members for link in self.links):
+        if key is None or None in key or has_boxes or self._has_structs:
             return
         if not all(link.is_bound for link in self.links):
             if not self.version.parameters.fixed or len(self.arrays) < len(self.placements):
@@ -241,6 +271,8 @@ class BoundLaunch(Cached):
                 elif not placement.is_resident:
                     return
             self.pooled, self._is_lent = pooled, True
+        numbered = enumerate(self.version.array_positions)
+        self._views = [(index, at) for index, at in numbered if type(key[1 + index]) is tuple]
         context.cache.add(self)
 
     def can_lend_to(self, arguments: tuple[Any, ...]) -> bool:
@@ -284,10 +316,9 @@ def _layout_for(
     parameters: tuple[Parameter, ...],
     placements: Sequence[Placement],
     device: Device | None,
-    array_count: int,
+    groups: tuple[int, ...] | None,
 ) -> ScalarLayout:
     """That of the signature that these arguments give the kernel."""
-    groups = overlap_groups(placements) if array_count < len(placements) else None
     is_limited = device and device.info.max_binding_bytes < device.info.max_array_bytes
     limit = device.info.max_binding_bytes if device and is_limited else inf
     addressed = [k for k, each in enumerate(placements) if each.size > limit and each.shape]
