@@ -23,7 +23,6 @@ _MAX_KERNELS = 128
 """Of one function. Each large Python int makes another."""
 _MAX_PLANS = 1024
 _NUMBERS = (int, float, complex, np.number, np.bool_)
-_ARRAYS = (np.ndarray, GpuScratch)
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,8 @@ class _Plan:
         sent = [flattened(target) for target in targets] if is_flat else list(targets)
         for argument, value in zip(self.arguments, values, strict=True):
             if argument.is_array:
-                sent.append(flattened(value) if is_flat or not value.ndim else value)
+                rank = value.ndim
+                sent.append(flattened(value) if rank == 0 or (is_flat and rank > 1) else value)
             else:
                 sent.append(argument.type(value) if argument.literal is None else 0)
         launch(self.kernel, targets[0].size, *sent)
@@ -178,7 +178,8 @@ def _forms(values: Sequence[Any], out: Array) -> Hashable:
         if kind is np.ndarray:
             forms.append((value.dtype, value.shape, value.strides))
         elif kind is GpuScratch:
-            forms.append((value.dtype, value.shape, flattened(value).ndim))
+            shape = value.shape
+            forms.append((value.dtype, shape, len(shape) == 1 or flattened(value).ndim == 1))
         elif kind is float or (isinstance(value, _NUMBERS) and not _is_large_int(value)):
             forms.append(kind)
         else:
@@ -189,7 +190,7 @@ def _forms(values: Sequence[Any], out: Array) -> Hashable:
 def _can_write_directly(out: Array, values: Sequence[Any]) -> bool:
     """Whether `out` is resident, and writing an element of it changes no other that is read."""
     for value in values:
-        if value is not out and type(value) in _ARRAYS and may_overlap(value, out):
+        if type(value) is type(out) and value is not out and may_overlap(value, out):
             return False
     return arena_of(out) is not None
 

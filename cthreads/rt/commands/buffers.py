@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from cthreads.rt.driver.vk import Handle, Vulkan
 
+MAX_SUBMITTED = 256
+"""Command buffers in one submission."""
+
 _RESETTABLE, _SIMULTANEOUS_USE = 0x2, 0x4
 _COMPUTE, _SHADER_WRITES, _SHADER_ACCESSES = 0x800, 0x40, 0x60
 _COMPUTE_AND_TRANSFER, _HOST = 0x1800, 0x4000
@@ -28,6 +31,8 @@ class CommandBuffers:
             "CommandPool", device, flags=_RESETTABLE, queueFamilyIndex=queue_family
         )
         self._spare: list[CommandBuffer] = []
+        self._several_handles = vk.ffi.new("VkCommandBuffer[]", MAX_SUBMITTED)
+        self._several = vk.struct("SubmitInfo", pCommandBuffers=self._several_handles)
         self._begin = vk.struct("CommandBufferBeginInfo")
         self._begin_repeated = vk.struct("CommandBufferBeginInfo", flags=_SIMULTANEOUS_USE)
         self._full_barrier = vk.struct(
@@ -58,13 +63,12 @@ class CommandBuffers:
         self._spare.append(buffer)
 
     def submit_info(self, buffers: Sequence[CommandBuffer]) -> Handle:
-        """Submits these buffers together."""
-        if len(buffers) == 1:
+        """Submits these buffers together. It is valid until the next call."""
+        if (count := len(buffers)) == 1:
             return buffers[0].submit_info
-        handles = [buffer.handle for buffer in buffers]
-        return self._vk.struct(
-            "SubmitInfo", commandBufferCount=len(handles), pCommandBuffers=handles
-        )
+        self._several.commandBufferCount = count
+        self._several_handles[0:count] = [buffer.handle for buffer in buffers]
+        return self._several
 
     def full_barrier(self, handle: Handle) -> None:
         """Show all earlier writes to later dispatches and transfers, and to the host."""

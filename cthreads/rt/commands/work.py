@@ -111,7 +111,10 @@ class Work:
 
     @property
     def seconds(self) -> float:
-        return sum([duration.seconds * count for duration, count in self.durations])
+        total = 0.0
+        for duration, count in self.durations:  # quicker than `sum`, which matters at each launch
+            total += duration.seconds * count
+        return total
 
     @property
     def is_timed(self) -> bool:
