@@ -1,8 +1,9 @@
 """Where a launch puts its values.
 
 Descriptor set 0 holds storage buffers: the scalars at binding 0, the N array arguments at
-1..N in parameter order, the fault log at N + 1 and the print log at N + 2. A log is bound only
-if the program writes it. Every binding starts at a multiple of 16 bytes and spans at least 16.
+1..N in parameter order, the fault log at N + 1, the print log at N + 2 and the program's `tables`
+at N + 3. The last three are bound only if the program uses them. Every binding starts at a
+multiple of 16 bytes and spans at least 16.
 That of an `addressed` array holds a uint64, the device address of its first byte.
 
 The push constants are six uint32: the first workgroup of this dispatch along x, y and z (a grid

@@ -201,6 +201,8 @@ class Program:
     preconditions: tuple[Expr, ...] = ()
     sites: tuple[Site, ...] = ()
     notices: tuple[Notice, ...] = ()
+    tables: bytes = b""
+    """Its long constant arrays, which the host binds as one more buffer."""
 
     @property
     def can_fault(self) -> bool:

@@ -52,6 +52,8 @@ def description_of(program: Program) -> str:
     """Everything about `program` but its SPIR-V."""
     members = _members(program)
     del members["spirv"]
+    if tables := members.pop("tables"):
+        members["tables"] = tables.hex()
     return json.dumps({"version": FORMAT_VERSION, **members}, default=_encode)
 
 
@@ -61,6 +63,8 @@ def program_from(description: str | bytes, spirv: bytes) -> Program:
         members = json.loads(description)
         if (version := members.pop("version")) != FORMAT_VERSION:
             raise ValueError(f"program format {version!r} is not format {FORMAT_VERSION}")
-        return Program(spirv=spirv, **{key: _decode(value) for key, value in members.items()})
+        tables = bytes.fromhex(members.pop("tables", ""))
+        decoded = {key: _decode(value) for key, value in members.items()}
+        return Program(spirv=spirv, tables=tables, **decoded)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"malformed program description: {error}") from error

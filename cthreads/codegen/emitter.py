@@ -18,6 +18,7 @@ from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.memory import Memory
 from cthreads.codegen.reports import Reports
 from cthreads.codegen.spec import Capability, Mode, Semantics
+from cthreads.codegen.tables import Tables
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
@@ -42,6 +43,7 @@ class Emitted:
     requirements: tuple[abi.Requirement, ...]
     preconditions: tuple[abi.Expr, ...]
     sites: tuple[abi.Site, ...]
+    tables: bytes
 
 
 def emit_module(module: ModuleOp, target: abi.Target, addressed: Collection[int] = ()) -> Emitted:
@@ -63,6 +65,7 @@ def emit_module(module: ModuleOp, target: abi.Target, addressed: Collection[int]
         tuple(requirements),
         tuple(map(parse_condition, required_by(entry))),
         tuple(reports.sites),
+        bytes(emitter.tables.contents),
     )
 
 
@@ -91,10 +94,11 @@ class _Emitter:
         self.ids: dict[SSAValue, int] = {}
         arguments = [op for op in self.kernel if isinstance(op, ops.ArgumentOp)]
         self.inputs = Inputs(w, entry.workgroup_size, arguments)
-        self.memory = Memory(w, self.inputs, self.kernel, self.ids, addressed)
-        self.fragments = Fragments(w, self.memory)
         bindings = [op.binding.data for op in self.kernel if isinstance(op, ops.BufferOp)]
         arrays = entry.arrays.data if entry.arrays else max(bindings, default=0)
+        self.tables = Tables(w, arrays)
+        self.memory = Memory(w, self.inputs, self.tables, self.kernel, self.ids, addressed)
+        self.fragments = Fragments(w, self.memory)
         self.reports = Reports(w, self.inputs, arrays)
         self.library = {
             f.sym_name.data: f for f in functions_of(module) if isinstance(f, ops.FuncOp)

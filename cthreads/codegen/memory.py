@@ -12,6 +12,7 @@ from cthreads.codegen.addresses import Addresses
 from cthreads.codegen.function import Function, Ids
 from cthreads.codegen.inputs import Inputs
 from cthreads.codegen.spec import ALIGNED, NON_PRIVATE_POINTER, Capability, Decoration, Storage
+from cthreads.codegen.tables import Tables, is_long_table
 from cthreads.codegen.writer import Writer
 from cthreads.ir import ops
 from cthreads.ir.primitives import constant_of, definition
@@ -40,11 +41,13 @@ class Memory:
         self,
         w: Writer,
         inputs: Inputs,
+        tables: Tables,
         kernel: Sequence[KernelOp],
         ids: Mapping[SSAValue, int],
         addressed: Collection[int],
     ) -> None:
         self._w, self._ids, self._addresses = w, ids, Addresses(w, inputs)
+        self._tables = tables
         self._addressed: dict[SSAValue, ops.BufferOp] = {
             op.results[0]: op
             for op in kernel
@@ -158,7 +161,7 @@ class Memory:
                 self._w.need(_NARROW[held.size])
             qualifiers = [q for q in self._qualifiers(buffer.group.data) if q not in _OF_VARIABLES]
             return self._addresses.pointer(f, buffer, _as_vector(held, count), position, qualifiers)
-        storage, variable = _STORAGE[type(memory_of(array))], self._variable(f, array, held, count)
+        storage, variable = _storage_of(memory_of(array)), self._variable(f, array, held, count)
         member = [self._w.constant(0)] * (storage == Storage.StorageBuffer)
         type_ = self.type(held, 1 if lane else count)
         return f.element(storage, type_, variable, *member, position, *lane)
@@ -212,10 +215,14 @@ class Memory:
     def _declare(self, f: Function, array: SSAValue, scalar: Scalar, count: int) -> int:
         w, memory = self._w, memory_of(array)
         label = memory.label.data
-        if isinstance(memory, ops.BufferOp):
+        if _storage_of(memory) == Storage.StorageBuffer:
             if scalar.size in _NARROW:
                 w.need(_NARROW[scalar.size])
-            block = w.block([(w.runtime_array(*_as_vector(scalar, count)), 0)])
+            elements = w.runtime_array(*_as_vector(scalar, count))
+            if isinstance(memory, ops.TableOp):
+                return self._tables.variable(memory, elements)
+            assert isinstance(memory, ops.BufferOp)
+            block = w.block([(elements, 0)])
             return w.buffer(label, memory.binding.data, block, *self._qualifiers(memory.group.data))
         type_ = self._array_type(array, count)
         if isinstance(memory, ops.TableOp):
@@ -238,6 +245,10 @@ class Memory:
     def _is_coherent(self, group: int) -> bool:
         """Unless it is, a barrier makes no write to a buffer visible to other invocations."""
         return self._orders_buffers and group in self._written
+
+
+def _storage_of(memory: ops.MemoryOp) -> Storage:
+    return Storage.StorageBuffer if is_long_table(memory) else _STORAGE[type(memory)]
 
 
 def _as_vector(scalar: Scalar, count: int) -> tuple[Scalar, int]:

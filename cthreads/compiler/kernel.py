@@ -82,9 +82,10 @@ class Build:
     def fingerprint(self, signature: abi.Signature, target: abi.Target) -> str:
         """A digest of the code for a signature, or of its refusal: the same in any process."""
         try:
-            return hashlib.sha256(self.program(signature, target, None)[0].spirv).hexdigest()
+            program, _ = self.program(signature, target, None)
         except GpuCompileError as error:
             return error.reason
+        return hashlib.sha256(program.spirv + program.tables).hexdigest()
 
     def signature_for(self, signature: abi.Signature) -> abi.Signature:
         """The one under which arguments of this signature are launched."""

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from cthreads.gpu import GpuCompileError, GpuWarning, simulate
+from cthreads.gpu import (
+    GpuArena,
+    GpuCompileError,
+    GpuGraph,
+    GpuWarning,
+    export,
+    gpu,
+    load,
+    simulate,
+)
 
 KEYS = "keys: list[int], out: list[float]"
 LOOK_UP = "for k in range(len(keys)):\n    out[k] = {}"
@@ -123,13 +132,46 @@ def test_what_a_kernel_misses_of_a_record_is_warned_of(kernel_from, body, warnin
         simulate(kernel_from("out: list[int]", body, RECORDS), [1])
 
 
-def test_a_dict_of_16000_keys(kernel_from):
+def test_a_dict_of_16000_keys(run, kernel_from):
     table = {k * 7919 % 100_003 - 50_000: k / 4 for k in range(16_000)}
     keys = [*list(table)[::997], min(table), max(table), min(table) - 1, max(table) + 1, 1, 2]
     kernel = looking_up(kernel_from, "TABLE[keys[k]] if keys[k] in TABLE else -1.0", table)
     out = [0.0] * len(keys)
-    simulate(kernel, keys, out)
+    run(kernel, keys, out)
     assert out == [table.get(key, -1) for key in keys]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16", "complex64", "float64"])
+def test_long_tables_are_followed_as_they_change(module_from, needs, dtype):
+    """They lie in a buffer, so a change to them leaves the SPIR-V as it was."""
+    needs(dtype)
+    module = module_from(
+        f"""
+        A, B = (np.arange(k, 1001 * k, k).astype(np.uint8).astype("{dtype}") for k in (3, 7))
+
+        @Gpu
+        def kernel(a: NDArray[np.{dtype}], b: NDArray[np.{dtype}]) -> None:
+            if (i := GlobalIdx.x) < len(a):
+                a[i], b[i] = A[i], B[-1 - i]
+        """
+    )
+    for _ in range(2):
+        a, b = np.zeros((2, 1000), dtype)
+        gpu(module.kernel, a, b).join()
+        assert (a == module.A).all() and (b == module.B[::-1]).all()
+        module.A[::2] = 0
+
+
+def test_a_long_table_is_exported_and_replayed(kernel_from, tmp_path):
+    kernel = looking_up(kernel_from, "TABLE[keys[k]]", "[k / 2 for k in range(400)]")
+    export(kernel, tmp_path / "stored.kernel")
+    keys, out = [1, 300, -1], [0.0] * 3
+    with GpuArena().bind(keys=keys, out=out) as arena:
+        with GpuGraph() as graph:
+            gpu(load(tmp_path / "stored.kernel"), keys, out)
+        graph.launch(2).join()
+        arena.sync()
+    assert out == [0.5, 150, 199.5]
 
 
 def test_a_missing_key_of_a_large_dict_raises(run, kernel_from):

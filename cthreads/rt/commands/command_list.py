@@ -30,7 +30,7 @@ from cthreads.rt.memory.allocator import Allocator, Block, Kind
 from cthreads.rt.pipelines.descriptors import DescriptorLayout
 
 MAX_POOLED_COMMANDS = 4096
-MAX_POOLED_LOG_BYTES = 64 << 20
+MAX_POOLED_BYTES = 64 << 20
 
 ListKey = tuple[tuple[Command, ...], ...]
 """The commands of each task in a batch."""
@@ -80,6 +80,9 @@ class CommandList:
             self.close()
             raise
         self.log_bytes = sum(page.size for page in self._pages)
+        tables = {each.executable.program.tables for each in self._dispatches.values()}
+        self.held_bytes = self.log_bytes + sum(map(len, tables))
+        """In its logs and its copies of constant tables."""
 
     def _allocate(self, kind: Kind, size: int) -> Block:
         self._blocks.append(self._resources.allocator.allocate(kind, size))
@@ -202,7 +205,7 @@ class CommandList:
 
 
 def _arguments(index: int, dispatch: Dispatch) -> list[Binding | bytes | int]:
-    """What a dispatch binds: its scalars, or its index if a task brings them, and its arrays."""
+    """A dispatch's scalars, or its index if a task brings them, then its arrays and tables."""
     items: list[Binding | bytes | int] = [
         index if dispatch.scalars is None else dispatch.scalars,
         *dispatch.arrays,
@@ -211,6 +214,8 @@ def _arguments(index: int, dispatch: Dispatch) -> list[Binding | bytes | int]:
         if not isinstance(array := dispatch.arrays[position], bytes):
             block, offset, _ = array
             items[1 + position] = struct.pack("<Q", block.slab.address + block.offset + offset)
+    if tables := dispatch.executable.program.tables:
+        items.append(tables)
     return items
 
 
@@ -336,7 +341,7 @@ class ListPool:
         self._by_key: dict[ListKey, list[BatchList]] = {}
         self._by_age: OrderedDict[BatchList, list[BatchList]] = OrderedDict()
         """Every list that has been made and not closed, with the idle lists of its key."""
-        self._commands = self._log_bytes = 0
+        self._commands = self._bytes = 0
 
     def take(self, key: ListKey) -> BatchList:
         """A list for these commands. It goes back through `put_back`."""
@@ -344,11 +349,11 @@ class ListPool:
         if idle:
             self._by_age.move_to_end(idle[-1])
             return idle.pop()
-        self._close_oldest(MAX_POOLED_COMMANDS, MAX_POOLED_LOG_BYTES)
+        self._close_oldest(MAX_POOLED_COMMANDS, MAX_POOLED_BYTES)
         made = BatchList(self._resources, key)
         self._by_age[made] = self._by_key.setdefault(key, [])
         self._commands += len(made.commands) + 1
-        self._log_bytes += made.log_bytes
+        self._bytes += made.held_bytes
         return made
 
     def put_back(self, commands: BatchList) -> None:
@@ -361,12 +366,12 @@ class ListPool:
     def clear(self) -> None:
         self._close_oldest(0, 0)
 
-    def _close_oldest(self, max_commands: int, max_log_bytes: int) -> None:
+    def _close_oldest(self, max_commands: int, max_bytes: int) -> None:
         """A list that is in flight is only forgotten here, and closed when it is put back."""
-        while self._by_age and (self._commands > max_commands or self._log_bytes > max_log_bytes):
+        while self._by_age and (self._commands > max_commands or self._bytes > max_bytes):
             oldest, idle = self._by_age.popitem(last=False)
             self._commands -= len(oldest.commands) + 1
-            self._log_bytes -= oldest.log_bytes
+            self._bytes -= oldest.held_bytes
             if oldest in idle:
                 idle.remove(oldest)
                 oldest.close()

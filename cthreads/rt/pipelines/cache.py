@@ -41,9 +41,11 @@ class Executable:
 
 
 def binding_numbers(program: Program) -> tuple[int, ...]:
-    """The bindings that a program has: scalars, arrays, and whichever logs it writes."""
+    """A program's bindings, in the order of their ranges: scalars, arrays, tables and logs."""
     fault_log = len(program.accesses) + 1
     numbers = list(range(fault_log))
+    if program.tables:
+        numbers.append(fault_log + 2)
     if program.can_fault:
         numbers.append(fault_log)
     if program.can_print:

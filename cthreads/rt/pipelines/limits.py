@@ -36,7 +36,7 @@ def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]
         (
             len(binding_numbers(program)),
             device.max_bindings,
-            "buffers (one for each array, one for scalars, and its logs)",
+            "buffers (one for each array, one for scalars, and its logs and tables)",
             "merge arrays into one with another axis or a structured dtype",
         ),
     ]
