@@ -84,6 +84,12 @@ class CThreadsGPUError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython calls this to show the error. Only the user's frames help to mend it."""
+        frames = without_our_frames(self).__traceback__
+        shell = sys.modules["IPython"].get_ipython()
+        return list(shell.InteractiveTB.structured_traceback(type(self), self, frames))
+
 
 class GPUNotAvailable(CThreadsGPUError):
     """No device can run the kernel."""
@@ -169,12 +175,6 @@ class GpuCompileError(CThreadsGPUError, TypeError):
             parts += [f"note: {note}", excerpts(places)]
         parts.append(f"fix: {fix}" if fix else "")
         super().__init__("\n".join(part for part in parts if part))
-
-    def _render_traceback_(self) -> list[str]:
-        """IPython calls this to show the error. Only the user's frames help to mend a kernel."""
-        frames = without_our_frames(self).__traceback__
-        shell = sys.modules["IPython"].get_ipython()
-        return list(shell.InteractiveTB.structured_traceback(type(self), self, frames))
 
 
 class GpuRaceError(CThreadsGPUError):

@@ -83,6 +83,7 @@ CELLS = {
     "except ZeroDivisionError as error:\n    print(error)",
     "timed typo": "%%time\n" + defining("timed", "oops") + "show(timed)",
     "typo": defining("typo", "lenn(x)") + "gpu(typo, [0])",
+    "bad argument": "gpu(kernel, 'text')",
     "module": saving() + "\nimport helpers\nscaler = helpers.Scaler()",
     "imported": defining("user", "scaler.scale(helpers.unchanged(helpers.add(1)))") + "show(user)",
     "edit function": saving(added=2),
@@ -130,6 +131,11 @@ def outputs(tmp_path_factory):
 )
 def test_a_launch_runs_the_code_of_now(outputs, cell, result):
     assert f"result {result}\n" in outputs[cell], outputs[cell]
+
+
+def test_a_bad_argument_shows_none_of_our_lines(outputs):
+    assert "must be a list" in outputs["bad argument"]
+    assert f"cthreads{os.sep}" not in outputs["bad argument"]
 
 
 def test_a_fault_shows_the_cells_line(outputs):

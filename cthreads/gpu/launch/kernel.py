@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, overload
 from weakref import WeakValueDictionary
 
 from cthreads.compiler import Kernel
-from cthreads.errors import GpuArgumentTypeError
+from cthreads.errors import GpuArgumentTypeError, without_our_frames
 from cthreads.gpu.host.grid import Shape, extent_of
 from cthreads.gpu.launch.specialize import Launcher
 from cthreads.lang.definition import (
@@ -81,7 +81,11 @@ def Gpu(
             function = function.__func__
         if isinstance(function, GpuKernel):
             function = function._function
-        return GpuKernel(define(function, options, scope), log)
+        try:
+            return GpuKernel(define(function, options, scope), log)
+        except TypeError as error:
+            without_our_frames(error)
+            raise
 
     if function is None:
         return lambda function: make(function, sys._getframe(1).f_locals)
