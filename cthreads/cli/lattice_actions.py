@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cthreads import drafts, lattice
+from cthreads import lattice
 from cthreads.cli.lattice import PRECISIONS
 from cthreads.cli.lattice_output import Progress, Result
+from cthreads.files import writable_target
 from cthreads.gpu import device_name
 from cthreads.lattice import timing
 from cthreads.lattice.fields import Array, checked_extents
@@ -38,7 +39,7 @@ def _precision(dtype: np.dtype[Any]) -> str:
 
 
 def _require_writable(options: Namespace) -> None:
-    if drafts.writable_target(options.output).exists() and not options.force:
+    if writable_target(options.output).exists() and not options.force:
         raise ValueError(f"{options.output} exists; --force replaces it")
 
 
