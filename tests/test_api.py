@@ -14,7 +14,7 @@ SECTIONS = dict(re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## )", PAGE, re.MULTILINE 
     "module",
     [
         f"cthreads{part}"
-        for part in ("", ".gpu", ".sync", ".algorithms", ".algorithms.random", ".lattice")
+        for part in ("", ".gpu", ".sync", ".files", ".algorithms", ".algorithms.random", ".lattice")
     ],
 )
 def test_the_reference_lists_every_public_name(module):

@@ -159,7 +159,7 @@ class BoundLaunch(Cached):
             self._chosen_for = (integers, asked)
 
     def move_views(self, arguments: tuple[Any, ...], addresses: list[int]) -> bool:
-        """Take views that differ from this launch's only in their addresses, if that can be done."""
+        """Take views that differ from its own only in their addresses, and say if it could."""
         placements, bindings = self.placements.copy(), list(self.bindings or ())
         for number, (index, position) in enumerate(self._views):
             if distance := addresses[number] - self.addresses[number]:
