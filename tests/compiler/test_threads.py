@@ -7,7 +7,7 @@ import pytest
 
 from cthreads import abi
 from cthreads.compiler import Kernel
-from cthreads.gpu import GlobalIdx, Gpu, result_type
+from cthreads.gpu import GlobalIdx, Gpu, gpu, result_type
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE
 
 PATIENCE = 120
@@ -67,6 +67,29 @@ def test_others_compile_and_find_their_programs_meanwhile():
         finally:
             gate.opened.set()
         assert stalled.result()[1]
+
+
+def test_a_launch_does_not_wait_for_another_kernels_compilation():
+    gate, x = Gate(), [0]
+
+    @Gpu(block=1)
+    def stalling(x: list[int]) -> None:
+        x[0] = gate.value
+
+    @Gpu(block=1)
+    def increment(x: list[int]) -> None:
+        x[0] += 1
+
+    with ThreadPoolExecutor(2) as pool:
+        stalled = pool.submit(lambda: gpu(stalling, [0]).join())
+        try:
+            assert gate.reached.wait(PATIENCE)
+            for _ in "cold", "warm":
+                pool.submit(lambda: gpu(increment, x).join()).result(PATIENCE)
+            assert x == [2] and not stalled.done()
+        finally:
+            gate.opened.set()
+        stalled.result()
 
 
 def test_threads_that_need_one_kernel_compile_it_once():
