@@ -130,7 +130,7 @@ def _features_for(need: Any) -> tuple[str, ...]:
         if need not in {*abi.FEATURES, *abi.SUBGROUP_FEATURES, *_NOT_CORE_FEATURES, *unnamed}:
             pytest.fail(f"needs() was given {need!r}, which is neither a feature nor a dtype")
         return (need,)
-    if need in (int, float, complex):  # in a kernel these have 32 bits
+    if any(need is kind for kind in (int, float, complex)):  # in a kernel these have 32 bits
         return ()
     return _DTYPE_FEATURES.get(np.dtype(need).name, ())
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
+from cthreads.gpu import device_info
 
+DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 
 TILE = 4096
 """Of scans and sorts in workgroups of 256. Smaller workgroups have tiles that divide it."""
@@ -29,6 +30,16 @@ def whole(dtype, shape, seed=0):
 
 def summable(dtype, shape, seed=0):
     return (whole if np.dtype(dtype).kind in "fc" else sample)(dtype, shape, seed)
+
+
+def storable(values):
+    """As an array that the device can write: of 32-bit numbers, if it has no 64-bit ones."""
+    array = np.asarray(values)
+    feature = {"i8": "shaderInt64", "u8": "shaderInt64", "f8": "shaderFloat64"}.get(
+        array.dtype.str[1:]
+    )
+    is_lacking = feature is not None and feature not in device_info().features
+    return array.astype(f"{array.dtype.kind}4") if is_lacking else array
 
 
 def assert_same(got, want):

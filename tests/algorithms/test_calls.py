@@ -14,7 +14,7 @@ from cthreads.gpu import (
     profile,
 )
 
-from .samples import assert_same, whole
+from .samples import assert_same, storable, whole
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -48,7 +48,7 @@ def inputs(seed=0):
 
 @every_call
 def test_a_host_out_is_written_at_once(call):
-    want = np.asarray(call(np, *inputs()))
+    want = storable(call(np, *inputs()))
     out = np.full_like(want, 9)
     assert call(algorithms, *inputs(), out=out) is out
     assert_same(out, want)
@@ -57,7 +57,7 @@ def test_a_host_out_is_written_at_once(call):
 @every_call
 def test_a_resident_out_only_enqueues(call, arena, monkeypatch):
     x, v = inputs()
-    want = np.asarray(call(np, x, v))
+    want = storable(call(np, x, v))
     out = np.full_like(want, 9)
     arena.bind(v=v, out=out)
     with monkeypatch.context() as patch:
@@ -71,7 +71,7 @@ def test_a_resident_out_only_enqueues(call, arena, monkeypatch):
 @every_call
 def test_scratch_goes_in_and_out(call, arena):
     x, v = inputs()
-    want = np.asarray(call(np, x * 2, v * 2))
+    want = storable(call(np, x * 2, v * 2))
     doubled = [double(a, out=arena.scratch(a.shape, a.dtype)) for a in (x, v)]
     out = call(algorithms, *doubled, out=arena.scratch(want.shape or 1, want.dtype))
     assert_same(double(out), np.atleast_1d(want * 2))
@@ -80,7 +80,7 @@ def test_scratch_goes_in_and_out(call, arena):
 @every_call
 def test_a_graph_replays_it_on_new_data(call, arena):
     x, v = inputs()
-    out = np.full_like(call(np, x, v), 9)
+    out = np.full_like(storable(call(np, x, v)), 9)
     arena.bind(v=v, out=out)
     with GpuGraph() as graph:
         call(algorithms, x, v, out=out)
@@ -88,20 +88,20 @@ def test_a_graph_replays_it_on_new_data(call, arena):
         v[:] = inputs(seed)[1]
         arena.push("v")
         graph.launch().join()
-        assert_same(out, np.asarray(call(np, x, v)))
+        assert_same(out, storable(call(np, x, v)))
 
 
 @every_call
 def test_a_repeated_call_sees_new_data(call, arena):
     x, v = (array.copy() for array in inputs())
-    out = np.full_like(call(np, x, v), 9)
+    out = np.full_like(storable(call(np, x, v)), 9)
     arena.bind(x=x, v=v, out=out)
     for seed in range(4):
         x[:], v[:] = inputs(seed)
         arena.push("x", "v")
         assert call(algorithms, x, v, out=out) is out
         arena.sync()
-        assert_same(out, np.asarray(call(np, x, v)))
+        assert_same(out, storable(call(np, x, v)))
 
 
 def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
@@ -129,7 +129,7 @@ def test_a_fault_does_not_linger_in_a_kept_workspace(arena):
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_that_would_wait_is_refused_and_the_recording_goes_on(name, arena):
     x, v = (array.copy() for array in inputs())
-    arena.bind(x=x, v=v, total=(total := np.zeros(1, np.uint64)))
+    arena.bind(x=x, v=v, total=(total := np.zeros(1, np.uint32)))
     text = rf"{'' if name == 'vectorize' else name}\(\) waits .* bound array or scratch as out="
     with GpuGraph() as graph:
         for out in None, np.zeros_like(CALLS[name](np, x, v)):
@@ -140,6 +140,7 @@ def test_a_call_that_would_wait_is_refused_and_the_recording_goes_on(name, arena
     assert total[0] == v.sum()
 
 
+@pytest.mark.needs("uint64")
 def test_a_new_result_is_not_uploaded(arena):
     arena.bind(v=(v := inputs()[1]))
     with profile() as taken:
@@ -157,6 +158,7 @@ def test_a_blocking_call_reads_the_device_and_downloads_no_input(arena):
     arena.sync()
 
 
+@pytest.mark.needs("float64")
 def test_out_may_be_strided_or_of_a_wider_dtype(arena):
     x, table = whole(np.float32, 5000), np.zeros((5000, 2))
     arena.bind(table=table)
@@ -181,7 +183,7 @@ def test_workspace_is_small(name, dtype, limit, arena, monkeypatch):
         sizes.append(np.prod(shape) * np.dtype(dtype).itemsize)
         return make(self, shape, dtype, **options)
 
-    want = np.asarray(getattr(np, name)(x))
+    want = storable(getattr(np, name)(x))
     arena.bind(x=x, out=(out := np.zeros_like(want)))
     monkeypatch.setattr(GpuArena, "scratch", counted)
     getattr(algorithms, name)(x, out=out)

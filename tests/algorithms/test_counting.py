@@ -6,7 +6,7 @@ import pytest
 from cthreads import algorithms
 from cthreads.algorithms.kernels import histograms
 
-from .samples import TILE, assert_same, assert_same_bits, sample, whole
+from .samples import TILE, assert_same, assert_same_bits, sample, storable, whole
 
 
 def below(limit, n, dtype=np.int32):
@@ -27,12 +27,19 @@ def test_bincount_loses_no_count(bins):
         assert_same(algorithms.bincount(x, minlength=bins), np.bincount(x, minlength=bins))
 
 
-def test_bincount_of_nothing_and_with_weights():
+def test_bincount_of_nothing():
     assert_same(algorithms.bincount([]), np.zeros(0, np.intp))
+
+
+@pytest.mark.parametrize("out", [None, np.float32])
+def test_bincount_with_weights(out, needs):
+    needs(out or np.float64)
     x, weights = below(9, 5000), whole(np.float32, 5000)
-    assert_same(algorithms.bincount(x, weights=weights), np.bincount(x, weights))
+    got = algorithms.bincount(x, weights=weights, out=out and np.zeros(9, out))
+    assert_same(got, np.bincount(x, weights).astype(out))
 
 
+@pytest.mark.needs("int64")
 def test_bincount_refuses_elements_without_a_bin(arena):
     for x in ([3, -2, 1], [-2]):
         with pytest.raises(ValueError, match="no negative element, but found -2"):
@@ -70,9 +77,9 @@ def test_compress(dtype, needs):
 def test_compress_takes_conditions_of_any_type_and_length():
     x = whole(np.float32, (2, 3))
     for condition in ([np.nan, -0.0, 2.0], [0.0] * 5 + [1.0, 0.0, 0.0]):
-        assert_same(algorithms.compress(condition, x), np.compress(condition, x))
+        assert_same(algorithms.compress(storable(condition), x), np.compress(condition, x))
     with pytest.raises(IndexError, match="element 6 of an array of 6"):
-        algorithms.compress([0.0] * 6 + [1.0], x)
+        algorithms.compress([False] * 6 + [True], x)
 
 
 def test_compress_into_a_fixed_capacity(arena):

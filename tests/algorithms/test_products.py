@@ -36,12 +36,15 @@ def test_whole_tiles_partial_tiles_and_none():
 
 
 @pytest.mark.parametrize(("dtype", "least"), [(np.float32, 1), (np.float32, 4), (np.float16, 1)])
-def test_larger_tiles(monkeypatch, dtype, least):
+def test_larger_tiles(monkeypatch, dtype, least, needs):
+    if dtype is np.float16:
+        needs("cooperativeMatrix")
     monkeypatch.setattr(products, "MIN_LARGE_TILES", least)
     monkeypatch.setattr(products, "has_matrix_units", lambda: True)
     agrees((256, 64), (64, 128), dtype)
 
 
+@pytest.mark.needs("cooperativeMatrix")
 def test_ragged_halves_in_matrix_units(monkeypatch):
     monkeypatch.setattr(products, "has_matrix_units", lambda: True)
     agrees((2, 67, 35), (35, 70), np.float16)

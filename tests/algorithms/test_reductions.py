@@ -40,9 +40,14 @@ def test_lengths_around_a_tile(name):
         agrees(name, x)
 
 
-def test_empty_input():
-    for dtype in (np.float32, np.uint8):
-        assert_same_bits(algorithms.sum(np.zeros(0, dtype)), np.sum(np.zeros(0, dtype)))
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_the_sum_of_nothing(dtype, needs):
+    x = np.zeros(0, dtype)
+    needs(x.sum().dtype)
+    assert_same_bits(algorithms.sum(x), np.sum(x))
+
+
+def test_nothing_has_no_extreme():
     for name in EXTREMES:
         with pytest.raises(ValueError, match=rf"{name}\(\) of an empty array"):
             getattr(algorithms, name)(np.zeros((3, 0)))
@@ -81,6 +86,10 @@ def test_any_shape_and_strides_count_in_c_order():
     for view in (x, x.T, x[::-2, 3:, ::3], x[1, 2, 3, ...], x.astype(">f4")):
         agrees("sum", view)
         agrees("argmax", view)
+
+
+@pytest.mark.needs("float64")
+def test_nested_lists_are_arrays():
     agrees("sum", [[1.0, 2.0], [3.0, 4.5]])
 
 

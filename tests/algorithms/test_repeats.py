@@ -26,7 +26,7 @@ def x(arena):
 
 @pytest.fixture
 def total(arena):
-    arena.bind(total=(total := np.zeros(1, np.int64)))
+    arena.bind(total=(total := np.zeros(1, np.int32)))
     return total
 
 
@@ -53,7 +53,7 @@ def test_the_third_call_is_a_replay_until_the_device_lets_go(arena, x, total, is
 
 
 def test_other_options_and_functions_are_other_calls(arena, x, total):
-    arena.bind(out=(out := np.zeros(N, np.int64)))
+    arena.bind(out=(out := np.zeros(N, np.int32)))
     for _ in range(3):
         for exclusive in False, True:
             algorithms.cumsum(x, out=out, exclusive=exclusive)
@@ -63,7 +63,7 @@ def test_other_options_and_functions_are_other_calls(arena, x, total):
 
 
 def test_an_array_that_is_reshaped_in_place_is_looked_at_again(arena, x):
-    out = arena.scratch(7, np.int64)
+    out = arena.scratch(7, np.int32)
     for _ in range(3):
         algorithms.bincount(x, out=out)
     x.resize((2, N // 2))
@@ -81,7 +81,7 @@ def test_an_out_that_is_made_read_only_is_refused(arena, x, total):
 
 
 def test_a_replay_reports_its_fault_and_the_next_works(arena, x):
-    arena.bind(counts=(counts := np.zeros(7, np.int64)))
+    arena.bind(counts=(counts := np.zeros(7, np.int32)))
     for first in 0, 1, 2, 7, 3, 4:
         x[0] = first
         arena.push()
@@ -127,14 +127,14 @@ def test_nothing_of_the_callers_is_kept_alive(arena, total):
 
 
 def test_what_is_kept_is_bounded(arena, x, is_replayed, monkeypatch):
-    monkeypatch.setattr(replayed, "MAX_KEPT_BYTES", 50)
-    outs = [arena.scratch(1, np.int64) for _ in range(3)]
+    monkeypatch.setattr(replayed, "MAX_KEPT_BYTES", 25)
+    outs = [arena.scratch(1, np.int32) for _ in range(3)]
     for out in outs * 3:
-        algorithms.sum(x, out=out)  # which needs 24 bytes
+        algorithms.sum(x, out=out)  # which needs 12 bytes
     assert [is_replayed(algorithms.sum, x, out=out) for out in outs] == [False, True, True]
     monkeypatch.setattr(context, "MAX_CACHED", 4)
     trim_memory()
-    outs += [arena.scratch(1, np.int64) for _ in range(5)]
+    outs += [arena.scratch(1, np.int32) for _ in range(5)]
     for out in outs:
         algorithms.sum(x, out=out)
     assert len(current_context().cache.by_key) <= 4
