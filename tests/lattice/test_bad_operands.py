@@ -6,7 +6,7 @@ import pytest
 from cthreads.gpu import VulkanOutOfMemory
 from cthreads.lattice import Dirac, laplacian, split_parity
 from tests.lattice import reference
-from tests.lattice.problem import KAPPA, PSI, SHAPE, M, U, assert_matches
+from tests.lattice.problem import DTYPES, KAPPA, PSI, SHAPE, M, U, assert_matches
 
 ODD = split_parity(PSI)[1]
 
@@ -78,7 +78,7 @@ def test_a_refused_call_leaves_the_operator_usable(dirac, call, cause):
     assert_matches(dirac.apply(PSI), M(PSI), dirac.dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("site", [(4, 1, 3, 2), (0, 0, 5, 2)])
 def test_a_singular_clover_block_names_its_site(site, dtype):
     """A = 1 + kappa csw F, so the coupling -1/f cancels an eigenvalue f of F."""

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import lattice as benchmark
 from cthreads.lattice import Dirac, timing
-from tests.lattice.problem import CSW, KAPPA, PSI, U
+from tests.lattice.problem import CSW, KAPPA, PSI, U, needs_double
 
 
 def test_the_memory_report_counts_each_field():
@@ -34,6 +34,7 @@ def test_rates_are_measured_even_if_the_solver_soon_converges(shape, monkeypatch
     assert measured["solve_residual"] <= 1e-6
 
 
+@needs_double
 def test_the_benchmark_runs(monkeypatch, capsys):
     monkeypatch.setattr(timing, "BATCH_SECONDS", 1e-4)
     monkeypatch.setattr("sys.argv", ["", "--quick", "--only=iteration", "--only=solves"])

@@ -10,9 +10,10 @@ import pytest
 
 from cthreads.lattice import ProcessGrid
 from cthreads.lattice.distributed.grid import choose_grid
+from tests.lattice.problem import needs_double
 
 
-@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize("size", [pytest.param(2, marks=needs_double), 4])
 def test_ranks_match_numpy_and_one_rank_and_fail_together(size):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     mpiexec = shutil.which("mpiexec", path=path)

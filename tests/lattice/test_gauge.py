@@ -12,12 +12,14 @@ from cthreads.lattice.kernels import updates
 from cthreads.lattice.kernels.words import Words
 from cthreads.lattice.options import random_key
 from tests.lattice.gauge_files import PUBLIC_PLAQUETTE, haar_links, numpy_plaquette, public
+from tests.lattice.problem import needs_double
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 SHAPE = (2, 4, 6, 4)
 PRECISIONS = pytest.mark.parametrize(
-    ("dtype", "tolerance"), [(np.complex64, 1e-6), (np.complex128, 1e-14)]
+    ("dtype", "tolerance"),
+    [(np.complex64, 1e-6), pytest.param(np.complex128, 1e-14, marks=needs_double)],
 )
 
 

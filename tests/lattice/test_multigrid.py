@@ -27,6 +27,7 @@ from cthreads.lattice import (
 )
 from cthreads.lattice.multigrid import plan, setup, solver
 from tests.lattice import reference
+from tests.lattice.problem import needs_double
 from tests.lattice.reference import ahead, distance, gaussian
 
 SHAPE, KAPPA, CSW, VECTORS = (8, 2, 6, 4), 0.142, 1.3, 5
@@ -208,11 +209,13 @@ def test_one_setup_serves_another_mass_and_outlives_the_first_operator(saved):
         assert "multigrid" not in wilson.memory_report()
 
 
+@needs_double
 def test_double_precision_is_reached_on_a_single_precision_hierarchy(saved):
     with clover(dtype=np.complex128) as dirac, Multigrid(dirac).load(saved) as made:
         assert_solves(made.solve(B, 1e-12), tol=1e-12)
 
 
+@needs_double
 def test_a_hierarchy_can_be_in_double_precision_too(mg):
     options = {"blocks": (4, 1, 3, 2), "vectors": VECTORS, "mixed": False}
     with clover(dtype=np.complex128) as dirac, Multigrid(dirac, **options) as made:

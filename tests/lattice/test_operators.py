@@ -7,7 +7,19 @@ from cthreads.lattice import Dirac, join_parity, laplacian, split_parity
 from cthreads.lattice.kernels import stencil
 from cthreads.lattice.kernels.geometry import Lattice
 from tests.lattice import reference
-from tests.lattice.problem import CSW, KAPPA, PHI, PSI, SHAPE, TOLERANCE, M, U, assert_matches
+from tests.lattice.problem import (
+    CSW,
+    DTYPES,
+    KAPPA,
+    PHI,
+    PSI,
+    SHAPE,
+    TOLERANCE,
+    M,
+    U,
+    assert_matches,
+    needs_double,
+)
 from tests.lattice.reference import GAMMA, GAMMA5, site_inverse, site_times, spin
 
 A = reference.clover(U, KAPPA, CSW)
@@ -56,6 +68,7 @@ def test_clover_term_and_its_inverse(dirac):
     assert_matches(dirac.clover(site_times(A, PSI), inverse=True), PSI, dirac.dtype)
 
 
+@needs_double
 def test_a_clover_term_far_from_one_is_inverted():
     want = site_inverse(reference.clover(U, 1.0, 20.0))
     with Dirac(U, kappa=1.0, csw=20.0, dtype=np.complex128) as dirac:
@@ -127,7 +140,7 @@ def test_free_dispersion_relation(t_boundary):
     assert_matches(got, ((mass + sum(1 - np.cos(p))) ** 2 + sum(np.sin(p) ** 2)) * wave)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_laplacian(dtype):
     for f in PSI, PSI[0]:
         got = laplacian(U.astype(dtype), f.astype(dtype))

@@ -9,7 +9,7 @@ from cthreads.lattice import Dirac, NoConvergence, split_parity
 from cthreads.lattice.kernels.krylov import BROKEN
 from cthreads.lattice.krylov import Krylov, Run
 from tests.lattice import reference
-from tests.lattice.problem import PHI, PSI, SHAPE, M, U
+from tests.lattice.problem import PHI, PSI, SHAPE, M, U, needs_double
 
 methods = pytest.mark.parametrize("method", ["bicgstab", "cg", "fgmres"])
 TOL = {"complex64": 1e-6, "complex128": 1e-12}
@@ -47,6 +47,7 @@ def test_a_split_source_gives_a_split_solution(dirac):
 
 
 @methods
+@needs_double
 def test_mixed_precision_costs_few_more_iterations(method):
     with Dirac(U, kappa=0.15, dtype=np.complex128) as dirac:
         mixed, double = (dirac.solve(PSI, method, 1e-12, mixed=m) for m in (True, False))

@@ -117,8 +117,12 @@ def greatest(dtype: np.dtype[Any]) -> Any:
 
 
 def own_digits(block: int, rank: int) -> tuple[int, ...]:
-    """The digits that one invocation of a workgroup looks after."""
-    return tuple(rank * (RADIX // block) + k for k in range(RADIX // block))
+    """The digits that one invocation of a workgroup looks after.
+
+    The remainder changes none. It shows the compiler that tables of digits do not overlap, so
+    that it puts no barriers between them.
+    """
+    return tuple((rank * (RADIX // block) + k) % RADIX for k in range(RADIX // block))
 
 
 @cache
@@ -195,18 +199,14 @@ def rank_tile(
         if turns > 1:
             __sync_threads()
 
-    def total_of(digit: int) -> Any:
-        both = sum(words[pair * RADIX + digit] for pair in range(tiling.pairs))
-        return (both & 0xFFFF) + (both >> 16)
-
     own = own_digits(group.size, group.rank())
-    totals = tuple(total_of(digit) for digit in own)
+    columns = tuple(tuple(words[p * RADIX + digit] for p in range(tiling.pairs)) for digit in own)
+    totals = tuple((sum(column) & 0xFFFF) + (sum(column) >> 16) for column in columns)
     before = exclusive_sum(group, sum(totals))
     starts = tuple(before + sum(totals[:k]) for k in range(len(own)))
-    for digit, first in zip(own, starts, strict=True):
+    for digit, column, first in zip(own, columns, starts, strict=True):
         start = first
-        for pair in range(tiling.pairs):
-            word = words[pair * RADIX + digit]
+        for pair, word in enumerate(column):
             middle = start + (word & 0xFFFF)
             words[pair * RADIX + digit] = start | middle << 16
             start = middle + (word >> 16)
