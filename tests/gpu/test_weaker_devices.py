@@ -109,7 +109,7 @@ def outcomes():
 @pytest.mark.parametrize(
     ("restrictions", "vector_bits", "refused"),
     [
-        ("limits,bindings", 512, dict.fromkeys(["wide_block", "library"], "needs 256 invocations")),
+        ("limits,bindings", 512, {"wide_block": "needs 256 invocations"}),
         (
             "features,buffers",
             128,
