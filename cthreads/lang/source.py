@@ -150,25 +150,33 @@ def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
     body = node.body  # several lambdas can share a line
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
     places = [(line or 0, col or 0) for line, _, col, last in code.co_positions() if last]
-    if not places:  # Python 3.12 records none for a lambda that returns a constant
-        made = compile(ast.Expression(node), "", "eval").co_consts
-        return any(_outline(c) == _outline(code) for c in made if isinstance(c, CodeType))
+    if not places:  # early releases of Python 3.12 record none for a lambda that returns a constant
+        *_, alone = _codes_within(compile(ast.Expression(node), "", "eval"))
+        return _outline(alone.replace(co_qualname=code.co_qualname)) == _outline(code)
     return any(start <= place < end for place in places)
 
 
 def _may_have_changed(code: CodeType) -> bool:
     """Only a file saved while we ran is compared, since import hooks may rewrite code."""
     try:
-        return os.path.getmtime(code.co_filename) >= _STARTED and "@pytest_ar" not in code.co_names
+        return os.path.getmtime(code.co_filename) >= _STARTED and "@pytest_ar" not in _outline(code)
     except OSError:
         return False
 
 
 def _outline(code: CodeType) -> str:
-    """What some code does, wherever it stands."""
-    constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
+    """What some code does, with the functions inside it, wherever it stands."""
+    constants = [
+        sorted(map(repr, each)) if isinstance(each, frozenset) else each
+        for each in code.co_consts
+        if not isinstance(each, CodeType)
+    ]
     names = code.co_qualname, code.co_names, code.co_varnames, code.co_freevars
-    return repr((names, code.co_code, constants))
+    return "".join([repr((names, code.co_code, constants)), *map(_outline, _codes_within(code))])
+
+
+def _codes_within(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 @lru_cache(maxsize=8)
@@ -179,7 +187,7 @@ def _codes_in(lines: tuple[str, ...]) -> dict[str, list[CodeType]]:
     found: dict[str, list[CodeType]] = {}
     for code in pending:
         found.setdefault(_outline(code), []).append(code)
-        pending += (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        pending += _codes_within(code)
     return found
 
 

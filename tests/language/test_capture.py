@@ -140,12 +140,15 @@ def test_equal_constants_of_different_types_stay_apart(run):
         assert out[0] == np.copysign(np.inf, space.zero)
 
 
-def test_a_file_edited_after_import_is_not_compiled_by_mistake(module_from):
-    module = module_from("@Gpu\ndef kernel(out: list[int]) -> None:\n    out[0] = 1\n")
+@pytest.mark.parametrize(
+    "value", ["17", "(lambda v: v + 17)(0)", "sum(17 for _ in out)", "out[0] in {0, 5, 17}"]
+)
+def test_a_file_edited_after_import_is_not_compiled_by_mistake(module_from, value):
+    module = module_from(f"@Gpu\ndef kernel(out: list[int]) -> None:\n    out[0] = {value}\n")
     with open(module.__file__, "r+") as file:
         text = file.read()
         file.seek(0)
-        file.write(text.replace("= 1", "= 22"))
+        file.write(text.replace("17", "222"))
     with pytest.raises(GpuCompileError, match="changed since it was imported"):
         gpu(module.kernel, [0])
 
