@@ -6,7 +6,7 @@ import pytest
 import cthreads.gpu as runtime
 from cthreads.bench.catalog import CASES, COMMANDS
 from cthreads.bench.experiments import matmul
-from cthreads.bench.kernels import products, scans, sums
+from cthreads.bench.kernels import products, scans, sums, tiles
 from cthreads.bench.kernels.tiles import MAX_BLOCK, TILE
 from cthreads.gpu import GlobalIdx, Gpu, GpuArena, device_info, gpu
 
@@ -85,7 +85,7 @@ def test_work_that_is_left_undone_is_caught(cthreads, monkeypatch, line):
         if line.startswith("transfer"):
             monkeypatch.setattr(GpuArena, "pull" if "d2h" in line else "push", something_else)
         else:
-            for module in runtime, scans, sums:
+            for module in runtime, scans, sums, tiles:
                 monkeypatch.setattr(module, "gpu", something_else)
         done = cthreads(f"bench {line} {BRIEFLY}")
         elsewhere.sync()
