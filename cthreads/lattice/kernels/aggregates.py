@@ -136,7 +136,7 @@ def normalise(key: Words, n: int, least: float, places: Field, basis: Field) -> 
             if least < np.float32(square) < np.inf:
                 columns[n, parity, k] *= 1 / sqrt(square)
             else:
-                place, size = places[block, parity, k], sqrt(4 * columns.shape[2])
+                place, size = places[block, parity, k], np.float32(sqrt(4 * columns.shape[2]))
                 columns[n, parity, k] = noise(key, place, 2 * n + parity) / size * (place >= 0)
 
 
