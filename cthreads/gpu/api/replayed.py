@@ -84,7 +84,9 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
         if device.timeline or (innermost.get() and current_recorder()):
             pass  # a profile or a graph is given the launches themselves
         elif call is None:
+            result = function(*args, **options)  # which may be the first to upload its arrays
             _note_first_call(context, key, values)
+            return result
         elif _replay(call) or (_record(call, lambda: function(*args, **options), values)):
             return None if call.result_index is None else values[call.result_index]  # type: ignore[return-value]
         return function(*args, **options)

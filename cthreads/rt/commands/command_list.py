@@ -34,6 +34,8 @@ MAX_POOLED_BYTES = 64 << 20
 
 ListKey = tuple[tuple[Command, ...], ...]
 """The commands of each task in a batch."""
+Argument = Binding | bytes | int
+"""A range to bind, constants to store, or the index of a dispatch whose task brings its scalars."""
 
 
 class Resources(NamedTuple):
@@ -90,11 +92,13 @@ class CommandList:
 
     def _describe(self) -> dict[int, Handle]:
         """Make a descriptor set for each dispatch. Equal dispatches share theirs."""
+        arguments = {index: _arguments(index, each) for index, each in self._dispatches.items()}
+        logs, stored = self._make_logs(), self._store_constants(arguments)
         descriptors = {}
-        logs = self._make_logs()
-        for index, bindings in self._store_constants().items():
+        for index, items in arguments.items():
             ranges: list[int] = []
-            for block, offset, size in (*bindings, *logs.get(index, ())):
+            for item in items + logs[index] if index in logs else items:
+                block, offset, size = item if isinstance(item, tuple) else stored[item]
                 ranges += (block.slab.buffer_bits, block.offset + offset, size)
             layout = self._dispatches[index].executable.pipeline.layout
             key = (layout, tuple(ranges))
@@ -103,11 +107,11 @@ class CommandList:
             descriptors[index] = found
         return descriptors
 
-    def _make_logs(self) -> dict[int, list[Binding]]:
+    def _make_logs(self) -> dict[int, list[Argument]]:
         """Allocate the logs, and give the bindings of each dispatch that has any."""
         faulting = [k for k, each in self._dispatches.items() if each.executable.can_fault]
         printing = [k for k, each in self._dispatches.items() if each.executable.can_print]
-        bindings: dict[int, list[Binding]] = {}
+        bindings: dict[int, list[Argument]] = {}
         self._pages = pages_for(faulting, printing) if faulting or printing else []
         for page in self._pages:
             block = self._allocate(Kind.DEVICE if self.is_repeated else Kind.MAPPED, page.size)
@@ -116,21 +120,21 @@ class CommandList:
                 bindings.setdefault(index, []).append((block, k * page.log_bytes, page.log_bytes))
         return bindings
 
-    def _store_constants(self) -> dict[int, list[Binding]]:
-        """Put all that the dispatches take by value in one block, and give each its bindings.
+    def _store_constants(self, arguments: dict[int, list[Argument]]) -> dict[bytes | int, Binding]:
+        """Put all that the dispatches take by value in one block, and say where each is.
 
-        Equal constants are stored once. Scalars that come with a task get a slot to themselves,
-        which is known by the index of its dispatch.
+        Equal constants are stored once. Scalars that come with a task get a slot to themselves.
         """
         alignment = max(16, self._resources.info.binding_alignment)
-        arguments = {index: _arguments(index, each) for index, each in self._dispatches.items()}
         places: dict[bytes | int, tuple[int, int]] = {}
         end = 0
-        for index, items in arguments.items():
+        for items in arguments.values():
             for item in items:
                 if not isinstance(item, tuple) and item not in places:
-                    slot_bytes = self._dispatches[index].executable.scalar_bytes
-                    size = slot_bytes if isinstance(item, int) else len(item)
+                    if isinstance(item, int):
+                        size = self._dispatches[item].executable.scalar_bytes
+                    else:
+                        size = len(item)
                     places[item] = (end, size)
                     end += -(-(size or 1) // alignment) * alignment
         if not end:
@@ -144,10 +148,7 @@ class CommandList:
                 self._scalar_slots[item] = block.view[offset : offset + size]
             else:
                 block.view[offset : offset + size] = item
-        return {
-            index: [item if isinstance(item, tuple) else stored[item] for item in items]
-            for index, items in arguments.items()
-        }
+        return stored
 
     def _encode(self, descriptors: dict[int, Handle], buffer: Handle) -> None:
         vk, info, _, buffers = self._resources
@@ -204,12 +205,10 @@ class CommandList:
             self._resources.allocator.free(block)
 
 
-def _arguments(index: int, dispatch: Dispatch) -> list[Binding | bytes | int]:
-    """A dispatch's scalars, or its index if a task brings them, then its arrays and tables."""
-    items: list[Binding | bytes | int] = [
-        index if dispatch.scalars is None else dispatch.scalars,
-        *dispatch.arrays,
-    ]
+def _arguments(index: int, dispatch: Dispatch) -> list[Argument]:
+    """A dispatch's scalars, then its arrays and tables."""
+    items: list[Argument] = [index if dispatch.scalars is None else dispatch.scalars]
+    items += dispatch.arrays
     for position in dispatch.executable.addressed:
         if not isinstance(array := dispatch.arrays[position], bytes):
             block, offset, _ = array

@@ -37,8 +37,8 @@ MAX_BATCH = 32
 MAX_UNFINISHED = 256
 """Past this many tasks, a new one waits for earlier ones, which bounds the memory they hold."""
 
-_LINGER_SECONDS = 100e-6
-"""For this long after a submission the device counts as busy, which saves asking it."""
+_BURST_SECONDS = 150e-6
+"""A task that comes this soon after the last one will probably be followed by more."""
 _WORTH_SUBMITTING_SECONDS = 200e-6
 """Beside a batch that keeps the device for this long, a submission costs little."""
 _TIMED_SECONDS, _TIMED_TASKS, _TIMED_EVERY = 1e-3, 8, 17
@@ -94,7 +94,7 @@ class Stream:
         self._task_count = self._submission_count = 0
         self._room_until = MAX_UNFINISHED
         """The count of tasks up to which there is known to be room for more."""
-        self._busy_until = 0.0
+        self._last_enqueued = 0.0
         self._has_submitter = False
         self.latest = Ticket(-1)
         """The ticket of the last task."""
@@ -139,20 +139,20 @@ class Stream:
                 self._submit_or_withdraw(batch, task)
             elif not self._has_submitter:
                 self._start_submitter(batch, task)
+            self._last_enqueued = perf_counter()
         return batch
 
     def _is_due(self, batch: Batch) -> bool:
         """Whether to submit the last pending batch though the device may still be busy."""
-        count = len(batch.tasks)
-        if batch.seconds > _WORTH_SUBMITTING_SECONDS:
-            is_worth_it = True
-        else:
-            # Few sizes of batch, here powers of two, make for few command lists in a loop.
-            is_worth_it = not count & (count - 1) and perf_counter() > self._busy_until
-        if count >= MAX_BATCH or batch.seconds > BUDGET_SECONDS or not batch.is_open:
-            self._queue.poll()
+        queue, seconds = self._queue, batch.seconds
+        if len(batch.tasks) >= MAX_BATCH or seconds > BUDGET_SECONDS or not batch.is_open:
+            queue.poll()
             return True
-        return len(self._queue.pending) > 1 or (is_worth_it and self._queue.poll() < 2)
+        if len(queue.pending) > 1:
+            return True
+        # A loop of short tasks fills whole batches, so it needs few different command lists.
+        is_burst = perf_counter() - self._last_enqueued < _BURST_SECONDS
+        return (seconds > _WORTH_SUBMITTING_SECONDS or not is_burst) and queue.poll() < 2
 
     def enqueue_passes(
         self, task: Task, repeated: RepeatedList, passes: int, span: Span | None
@@ -210,7 +210,6 @@ class Stream:
                 if batch.fence is None:
                     self._give_back(batch)
                 raise
-        self._busy_until = perf_counter() + _LINGER_SECONDS
 
     def _submit_info(self, batch: Batch) -> Handle:
         """Borrow what a batch needs while in flight, and describe its submission."""

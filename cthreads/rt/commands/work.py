@@ -33,9 +33,9 @@ class Dispatch(NamedTuple):
 
     def uses(self) -> Iterable[Use]:
         return [
-            (array, access.writes)
-            for array, access in zip(self.arrays, self.executable.program.accesses, strict=True)
-            if (access.reads or access.writes) and not isinstance(array, bytes)
+            (array, writes)
+            for index, writes in self.executable.touched
+            if not isinstance(array := self.arrays[index], bytes)
         ]
 
 
@@ -154,18 +154,26 @@ def waves(commands: Sequence[Command]) -> list[list[int]]:
     result: list[list[int]] = []
     # For each range of a block, the first wave that may read it and the first that may write it.
     ranges: dict[Block, dict[tuple[int, int], tuple[int, int]]] = {}
+    hulls: dict[Block, tuple[int, int]] = {}  # so that a walk along a block's rows compares none
     for index, command in enumerate(commands):
         uses, wave = command.uses(), 0
         for (block, start, size), writes in uses:
             end = start + size
-            for (low, high), (to_read, to_write) in ranges.setdefault(block, {}).items():
-                if low < end and start < high:
-                    earliest = to_write if writes else to_read
-                    wave = earliest if earliest > wave else wave
+            first, last = hulls.get(block) or (start, start)
+            if start < first or last < end:
+                hulls[block] = (start if start < first else first, end if end > last else last)
+            known = ranges.setdefault(block, {})
+            for (low, high), earliest in known.items() if first < end and start < last else ():
+                if low < end and start < high and earliest[writes] > wave:
+                    wave = earliest[writes]
+        after = wave + 1
         for (block, start, size), writes in uses:
-            span = (start, start + size)
-            to_read, to_write = ranges[block].get(span, (0, 0))
-            ranges[block][span] = (wave + 1 if writes else to_read, max(to_write, wave + 1))
+            known, span = ranges[block], (start, start + size)
+            if writes:
+                known[span] = (after, after)
+            else:
+                to_read, to_write = known.get(span, (0, 0))
+                known[span] = (to_read, to_write if to_write > after else after)
         if wave == len(result):
             result.append([])
         result[wave].append(index)

@@ -35,6 +35,9 @@ class Executable:
         self.can_fault, self.can_print = program.can_fault, program.can_print
         self.addressed = addressed_arrays(program.signature)
         """The arrays that are too large to bind, and that are passed by their address."""
+        accesses = enumerate(program.accesses)
+        self.touched = [(k, each.writes) for k, each in accesses if each.reads or each.writes]
+        """The arrays that it reads or writes, and whether it writes each."""
         slots = scalar_slots(program.signature)
         self.scalar_bytes = slots[-1].offset + slots[-1].stored.size if slots else 0
         self.may_loop = _LOOP_MERGE in program.spirv
