@@ -27,7 +27,7 @@ from cthreads.gpu import (
 )
 
 T = TypeVar("T")
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored" / "files"
 
 
 @Gpu

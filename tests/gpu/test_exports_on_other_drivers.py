@@ -23,7 +23,7 @@ from cthreads.gpu import (
 )
 from cthreads.rt import check_program
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored" / "files"
 PROFILES = abi.PROFILES
 WITHOUT_FLOAT_CONTROLS = {"preserves_specials": (), "rounds_to_nearest": ()}
 DEVICES = {
