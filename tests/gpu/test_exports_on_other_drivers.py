@@ -133,6 +133,7 @@ def test_a_loop_of_the_first_release_runs():
     assert x == [0, 1, 7, 8, 16, 111, 118]
 
 
+@pytest.mark.needs(max_workgroup_invocations=256)
 def test_ordered_atomics_are_refused_on_their_line_by_a_metal_without_fences(exported):
     program, info = suitable(exported[publishes], PROFILES["metal"])[0], device_info()
     check_program(program, replace(info, features=info.features | {abi.FENCES}), ())

@@ -86,6 +86,7 @@ def test_a_subclass_that_only_adds_is_taken_as_it_is():
     assert args[-1] == [4 + 4 + 1]
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_collections_that_index_in_their_own_way_are_warned_of(tmp_path):
     class FromOne(list):
         def __getitem__(self, index):
@@ -112,6 +113,7 @@ def test_a_masked_number_is_refused():
 
 
 @pytest.mark.parametrize("flag", ["neg", "conj"])
+@pytest.mark.needs(max_bindings=5)
 def test_a_tensor_with_a_lazy_sign_is_refused(flag):
     class Tensor:
         """As in PyTorch, the flag changes the values but not the memory that DLPack gives."""

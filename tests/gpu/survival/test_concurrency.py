@@ -25,6 +25,7 @@ from cthreads.gpu import (
 from cthreads.gpu.arrays.numpy_link import NumpyLink
 from cthreads.gpu.launch.devices import current_context, current_device
 from cthreads.rt import device as device_module
+from cthreads.rt.commands import command_list
 from cthreads.rt.commands.stream import MAX_UNFINISHED
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
 
@@ -76,7 +77,9 @@ def test_sixteen_threads_launch_bind_compile_and_shut_down(hasty_switches):
     assert (common == 1 + 16 * 6).all()
 
 
-def test_ten_thousand_unjoined_jobs_take_bounded_memory():
+def test_ten_thousand_unjoined_jobs_take_bounded_memory(monkeypatch):
+    # Timing decides how soon the pool of command lists fills. A small one is full when counted.
+    monkeypatch.setattr(command_list, "MAX_POOLED_COMMANDS", 512)
     lists, device = [[k] for k in range(500)], current_device()
     trim_memory()
     held, objects = device.reserved_bytes, {}
