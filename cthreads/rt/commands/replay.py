@@ -72,7 +72,8 @@ class Replay:
         """Cut a pass into pieces that fit the budget.
 
         Work that has not been timed is a piece by itself, unless there is so much of it that the
-        stream could not hold the pieces.
+        stream could not hold the pieces. The last piece names every block, so that waiting for
+        any of them waits for the whole pass, and so for its fault.
         """
         untimed_seconds = BUDGET_SECONDS / -(-len(self._works) // MAX_UNFINISHED)
         pieces: list[list[Work]] = []
@@ -84,7 +85,8 @@ class Replay:
                 room = BUDGET_SECONDS
             pieces[-1].append(work)
             room -= seconds
-        return [Work.joined(piece) for piece in pieces]
+        *earlier, last = map(Work.joined, pieces)
+        return [*earlier, Work(last.commands, self.work.blocks, last.durations)]
 
     def _wait_for_snapshots(self, passes: int, log_bytes: int) -> int:
         """Wait until the logs of some of `passes` fit beside those in flight, and say how many."""

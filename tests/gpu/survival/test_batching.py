@@ -137,6 +137,21 @@ def test_no_submission_of_a_graph_outlasts_it(lists, work_takes, sizes, share, l
     assert (max(sizes), x) == (most, [1 + 9 * launches])
 
 
+@pytest.mark.parametrize("share", [0.01, 9], ids=["whole", "in pieces"])
+def test_a_graphs_fault_reaches_an_array_that_it_wrote_earlier(work_takes, share):
+    work_takes(share * BUDGET_SECONDS)
+    early, slow, late = [1], np.zeros(1 << 14, np.uint32), [1]
+    with GpuArena().bind(early=early, slow=slow, late=late) as arena:
+        with GpuGraph() as graph:
+            gpu(add, 1, early)
+            gpu(spin, 2000, slow, grid=len(slow))
+            gpu(divide, 0, late)
+        graph.launch()
+        with pytest.raises(ZeroDivisionError):
+            arena.sync(early)
+        arena.release(discard=True)
+
+
 @pytest.mark.needs(timestamp_bits=1)
 def test_a_much_longer_loop_is_timed_before_it_shares_a_submission(driver, sizes):
     with GpuArena().bind(x=(x := np.zeros(64, np.uint32))) as arena:
