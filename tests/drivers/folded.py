@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from cthreads.gpu import Gpu, bitcast, device_info, gpu, subgroup
+from cthreads.gpu import Gpu, bitcast, device_info, prepare, subgroup
 
 os.environ.update(RADV_DEBUG="shaders,nir", INTEL_DEBUG="cs", MESA_SHADER_CACHE_DISABLE="true")
 
@@ -62,7 +62,7 @@ def folded(function, rows, capfd):
         for k, row in enumerate(bits):
             out[SPACING * k] = function(*[bitcast(word ^ late_zero, dtype) for word in row])
 
-    gpu(kernel, np.zeros(SPACING * len(rows)), grid=256).join()
+    prepare()  # a launch would wait for timestamps, which no mock device writes
     stored = {int(offset): words for words, offset in STORE.findall(capfd.readouterr().err)}
     assert sorted(stored) == [8 * SPACING * k for k in range(len(rows))], "not all were folded"
     numbers = [
