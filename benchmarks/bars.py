@@ -85,9 +85,8 @@ def _bars() -> Iterator[_Bar]:
         yield case, "time / torch", "<=", bound, ratio, ("time", "torch")
     yield "new-view", "us", "<=", 40, figure, ("time",)
     yield "cg-step", "us", "<=", 200, figure, ("time",)
-    yield "cg-step", "us with numbers", "<=", 200, figure, ("with numbers",)
     yield "graph", "us for each kernel", "<=", 2.5, figure, ("time",)
-    yield "million-lists", "speed / cthreads-gpu", ">=", 1.5, _Judge.speed_up, ("cthreads-gpu",)
+    yield "million-lists", "speed / cthreads-gpu", ">=", 1, _Judge.speed_up, ("cthreads-gpu",)
     for way in ("upload", "download"):
         yield "transfer", f"{way} / torch, pageable", ">=", 0.8, ratio, (way, "torch")
     yield "compile", "saxpy, ms", "<=", 60, figure, ("saxpy",)

@@ -1,6 +1,6 @@
 """The cases of `benchmarks.loops`, on resident arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -83,10 +83,9 @@ def _same(x: Any) -> Any:
     return x
 
 
-def _steps_on_device(arena: GpuArena, steps: int, x: Floats, r: Floats, p: Floats) -> None:
+def _steps_on_device(arena: GpuArena, steps: int, arrays: Sequence[Any]) -> None:
     """The scalars stay on the device, so nothing waits."""
-    q = arena.scratch(len(x), np.float32)
-    pq, rr, new_rr = (arena.scratch(1, np.float32) for _ in range(3))
+    x, r, p, q, pq, rr, new_rr = arrays
     dot(r, r, out=rr)
     for _ in range(steps):
         gpu(_multiply, p, q)
@@ -99,9 +98,9 @@ def _steps_on_device(arena: GpuArena, steps: int, x: Floats, r: Floats, p: Float
     arena.read(rr)
 
 
-def _steps_with_numbers(arena: GpuArena, steps: int, x: Floats, r: Floats, p: Floats) -> None:
+def _steps_with_numbers(arena: GpuArena, steps: int, arrays: Sequence[Any]) -> None:
     """Each `dot` waits, and gives Python a number."""
-    q = arena.scratch(len(x), np.float32)
+    x, r, p, q, *_ = arrays
     rr = dot(r, r)
     for _ in range(steps):
         gpu(_multiply, p, q)
@@ -120,12 +119,13 @@ def measure_cg_step(plan: Plan) -> Figures:
     def solve(take_steps: Callable[..., None]) -> float:
         x[:], r[:], p[:] = 0, b, b
         arena.push()
-        seconds = timed(take_steps, arena, steps, x, r, p)
+        seconds = timed(take_steps, arena, steps, [x, r, p, *workspace])
         arena.sync()
         return seconds
 
     figures = {}
     with GpuArena().bind(x=x, r=r, p=p) as arena:
+        workspace = [arena.scratch(length, np.float32) for length in (len(b), 1, 1, 1)]
         for name, take_steps in ("time", _steps_on_device), ("with numbers", _steps_with_numbers):
             figures[name] = loops.step_time(partial(solve, take_steps), plan)
             loops.check_solution(x, steps)

@@ -47,9 +47,10 @@ def shared_tally(s: Scope) -> Lines:
     return [f"{array.name} = shared(np.{type_}, {s.rng.choice((1, 2, 4, 5))})"]
 
 
-def _tally(s: Scope, among: tuple[str, ...] = TYPES) -> Array:
+def _tally(s: Scope, among: tuple[str, ...] = TYPES, may_be_shared: bool = True) -> Array:
+    may_be_shared = may_be_shared and all(s.loops)
     tallies = [a for a in s.visible_arrays() if a.access in (*_COMMUTING, *_BITWISE)]
-    tallies = [a for a in tallies if a.type in among and (all(s.loops) or a not in s.arrays)]
+    tallies = [a for a in tallies if a.type in among and (may_be_shared or a not in s.arrays)]
     if tallies and s.chance(0.7):
         return s.rng.choice(tallies)
     type_ = _atomic_type(s, among)
@@ -68,8 +69,11 @@ def atomic(s: Scope) -> Lines:
         return [f"atomic.{array.access}({_element(s, array)}, {_summand(s, array.type)})"]
 
     def tickets() -> Lines:
-        """All do the same to a counter, so only who gets which old value is open."""
-        tally = _tally(s, INTEGERS)
+        """All do the same to a counter, so only who gets which old value is open.
+
+        That includes which workgroup gets it, so they are not tallied in a shared array.
+        """
+        tally = _tally(s, INTEGERS, may_be_shared=False)
         kind = _kind(s, tally.type, "exchange", "compare_exchange")
         counter = _small_argument(s, tally.type, kind)
         operands = [constant(s, tally.type) for _ in range(1 + (kind == "compare_exchange"))]

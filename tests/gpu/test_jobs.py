@@ -295,6 +295,7 @@ def test_memory_is_flat_over_many_launches():
         for k in range(count):
             gpu(add, k, x)
         gpu(add, 0, [0]).join()
+        device.trim()  # how many command lists are pooled depends on timing
         return device.reserved_bytes
 
     with GpuArena().bind(x=x) as arena:

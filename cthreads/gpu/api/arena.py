@@ -172,7 +172,9 @@ class GpuArena:
         refuse_if_recorded("read", [array])
         low, high = view.bounds()
         memory = _new_ndarray(high - low, "u1", array.subject)
-        array.wait()  # first without the lock, so that other threads can launch
+        result = type(memory)(view.shape, array.dtype, memory, view.first - low, view.strides)
+        is_dense = view.is_dense()
+        array.wait()  # late, to overlap the above; without the lock, so that others can launch
         with array.context.lock:
             self._check_open()
             array.check_valid()
@@ -181,8 +183,7 @@ class GpuArena:
             else:
                 memory[:] = 0 if array.saved is None else array.saved[low:high]
             array.context.clean_up()
-        result = type(memory)(view.shape, array.dtype, memory, view.first - low, view.strides)
-        return result if view.is_dense() else result.copy()
+        return result if is_dense else result.copy()
 
     def sync(self, *names: object) -> None:
         """Bring back what kernels have written to these objects, given by name or themselves.

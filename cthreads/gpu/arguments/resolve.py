@@ -25,13 +25,13 @@ def key_of(value: Any, addresses: list[int]) -> Hashable:
     A bound object is known by its link, and a short list by its length. A view is known by its
     layout, which all the rows of a matrix share, and its address is added to `addresses`.
     """
-    if (link := registry.by_id.get(id(value))) is not None and link.has_same_shape():
-        return link
     kind = type(value)
     if kind is GpuScratch:
         if value._base is not None:
             addresses.append(value._strided.first)
         return value._key  # type: ignore[no-any-return]
+    if (link := registry.by_id.get(id(value))) is not None and link.has_same_shape():
+        return link
     if kind is list:
         return len(value) if link is None and len(value) <= MAX_POOLED_LENGTH else None
     if kind is getattr(sys.modules.get("numpy"), "ndarray", None):

@@ -55,11 +55,14 @@ class LoadedGraph(Cached):
         if self._has_structs:
             check_structs_apart(footprint.links, [each.link for each in footprint.written])
         run = _GraphRun(self.replay.work, footprint, self._own)
-        span = device.span("graph", self._name)
+        span = device.span("graph", self._name) if device.timeline else None
         try:
-            while times and run.fault is None:
-                times -= self.replay.start(times, run.new_piece, span)
-                run.starts += 1
+            if times == 1 and self.replay.fits_a_batch:
+                device.enqueue(run, span)
+            else:
+                while times and run.fault is None:
+                    times -= self.replay.start(times, run.new_piece, span)
+                    run.starts += 1
             run.note_started()
         except BaseException:
             run.note_started()
@@ -71,7 +74,7 @@ class LoadedGraph(Cached):
 
 
 class _GraphRun(Run):
-    """The device gets it in pieces: each is some passes, or a part of one."""
+    """The device gets one short pass whole, and the rest in pieces: some passes, or part of one."""
 
     starts = 0
     _last_piece: _Piece | None = None
@@ -100,10 +103,18 @@ class _GraphRun(Run):
         if self.fault is None or piece.start == self._faulty_start:
             self.printed, piece.printed = self.printed + piece.printed, ""
         if self.fault is None:
-            for array in self._own:
-                array.fault = array.loss = None
+            self._forget_earlier_faults()
             self.fault, self._faulty_start = piece.fault, piece.start
-        self.finish()
+        super().finish()
+
+    def finish(self) -> None:
+        self._forget_earlier_faults()
+        super().finish()
+
+    def _forget_earlier_faults(self) -> None:
+        """The scratch arrays that the graph makes are new at each pass."""
+        for array in self._own:
+            array.fault = array.loss = None
 
 
 class _Piece(Task):

@@ -36,6 +36,12 @@ class Replay:
         self._started: deque[tuple[Task, int]] = deque()
         """The tasks that run `_list` and may not have ended, with their counts of passes."""
 
+    @property
+    def fits_a_batch(self) -> bool:
+        """Whether one pass is best enqueued as an ordinary task."""
+        whole = self.work
+        return len(whole.commands) <= MAX_BATCHED_COMMANDS and whole.seconds <= MAX_PASS_SECONDS
+
     def encode(self) -> RepeatedList:
         """Make the command list for repeated passes now, if that has not been done."""
         stream = self._stream
@@ -57,7 +63,7 @@ class Replay:
         if seconds > MAX_PASS_SECONDS:
             stream.enqueue_apart([new_task(piece) for piece in self._pieces()], span)
             return 1
-        if not whole.commands or (times == 1 and len(whole.commands) <= MAX_BATCHED_COMMANDS):
+        if not whole.commands:
             stream.enqueue(new_task(whole), span)
             return times
         repeated = self.encode()
