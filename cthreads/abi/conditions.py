@@ -14,7 +14,7 @@ from typing import TypeAlias
 Expr: TypeAlias = "int | str | tuple[Expr, ...]"
 
 GRID_GIVEN = "grid="
-"""The name of the launch value that is 1 if the caller passed `grid=`, and otherwise 0."""
+"""The name of the launch value that counts the axes in the caller's `grid=`: 0 without one."""
 
 _MAX_FACTORS = 64
 """A product of more leaves every kernel integer behind just as surely, and only costs memory."""

@@ -32,12 +32,27 @@ def arguments():
 
 
 @pytest.mark.parametrize("index", ["GlobalIdx.y", "GlobalIdx.z", "BlockIdx.y", "ThreadIdx.y"])
-def test_a_second_axis_needs_a_grid(kernel_of, run, index):
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_second_axis_needs_a_grid(kernel_of, run, index, is_given):
     kernel = kernel_of(f"if {index} == 0:\n    y[GlobalIdx.x] = 1")
-    run(kernel, *arguments(), grid=(64, 1))
+    full = (64, 1, 1) if index.endswith("z") else (64, 1)
+    run(kernel, *arguments(), grid=full)
     with pytest.warns(GpuWarning, match=f"{index} is always 0.*pass grid=") as caught:
-        run(kernel, *arguments())
+        run(kernel, *arguments(), grid=full[:-1] if is_given else None)
     assert [warning.lineno for warning in caught] == [inspect.getsourcelines(kernel)[1] + 2]
+
+
+@pytest.mark.parametrize(
+    ("body", "block"),
+    [
+        ("y[(GlobalIdx.z * GridDim.y + GlobalIdx.y) * 64 + GlobalIdx.x] = 1", 64),
+        ("y[GlobalIdx.y * 32 + GlobalIdx.x] = 1", (32, 2)),
+    ],
+)
+def test_a_grid_of_one_axis_may_suit_a_kernel_of_more(kernel_of, run, body, block):
+    n, x, y = arguments()
+    run(kernel_of(body, f"@Gpu(block={block})"), n, x, y, grid=32)
+    assert y.all()
 
 
 def test_striding_over_an_axis_needs_no_grid(kernel_of, run):

@@ -1,6 +1,6 @@
 """Finds kernels whose use of the indexes does not suit some launches.
 
-A kernel that reads `GlobalIdx.y` covers one row unless it is given `grid=`. A kernel that reads no
+A kernel that reads `GlobalIdx.y` covers one row unless `grid=` has two axes. A kernel that reads no
 index does the same in every invocation, which is harmless only if that is little and repeatable.
 """
 
@@ -27,7 +27,6 @@ MAX_SHORT_LOOP = 16
 """A loop of at most so many rounds fills in one small result, and is not the launch's work."""
 
 _INDEXES = {"global": "GlobalIdx", "group": "BlockIdx", "local": "ThreadIdx"}
-_HAS_GRID: Expr = ("+", GRID_GIVEN, -1)
 _IS_ALONE: Expr = ("+", 1, ("*", -1, *GRID_NAMES))
 _FIX = (
     "give each invocation its own part with `i = GlobalIdx.x`, or leave it all to one with "
@@ -38,27 +37,36 @@ _FIX = (
 def launch_notices(everything: Sequence[KernelOp]) -> Iterator[Notice]:
     everything = [op for op in everything if not _is_unused_index(op)]
     ids = [op for op in everything if isinstance(op, ops.IdOp)]
-    # A kernel that asks for the grid's extent along an axis can stride over what it lacks.
-    strided = {op.axis.data for op in ids if op.kind.data == "grid"}
-    # One that reads all of ThreadIdx is numbering the invocations of a workgroup of any shape.
-    numbers_workgroup = len({op.axis.data for op in ids if op.kind.data == "local"}) == 3
-    for op in ids:
-        if op.kind.data == "local" and numbers_workgroup:
-            continue
-        if op.kind.data in _INDEXES and op.axis.data not in (0, *strided):
-            name = f"{_INDEXES[op.kind.data]}.{'xyz'[op.axis.data]}"
-            message = (
-                f"{name} is always 0 in this launch, which has no grid= and so runs along x "
-                "alone; pass grid=(width, height), or grid=(width, height, depth)"
-            )
-            yield Notice(message, frames_of(op.location), _HAS_GRID)
-            break
+    yield from _missing_axis(ids)
     if not any(map(_tells_invocations_apart, everything)) and (write := _repeated(everything)):
         message = (
             "this kernel reads no index, so every invocation of the launch does all of its work, "
             f"and repeats this write to {memory_of(write.args[0]).label.data}; {_FIX}"
         )
         yield Notice(message, frames_of(write.location), _IS_ALONE)
+
+
+def _missing_axis(ids: Sequence[ops.IdOp]) -> Iterator[Notice]:
+    """The warning for a launch whose grid lacks the last axis that the kernel indexes."""
+    # A kernel that asks for the grid's extent along an axis can stride over what it lacks.
+    strided = {0} | {op.axis.data for op in ids if op.kind.data == "grid"}
+    indexes = [op for op in ids if op.kind.data in _INDEXES and op.axis.data not in strided]
+    # One that reads all of ThreadIdx is numbering the invocations of a workgroup of any shape.
+    if len({op.axis.data for op in ids if op.kind.data == "local"}) == 3:
+        indexes = [op for op in indexes if op.kind.data != "local"]
+    if not indexes:
+        return
+    last = max(indexes, key=lambda op: op.axis.data)
+    axis = last.axis.data
+    # One that reads GridDim.y numbers the invocations of a grid of any shape that it is given.
+    needed = 1 if 1 in strided else axis + 1
+    letter, sizes = "xyz"[axis], ", ".join(("width", "height", "depth")[: axis + 1])
+    message = (
+        f"{_INDEXES[last.kind.data]}.{letter} is always 0 in this launch, which has no grid= "
+        f"along {letter}; pass grid=({sizes}), even if that size is 1"
+    )
+    has_axis: Expr = ("max", ("+", GRID_GIVEN, -needed), ("+", GRID_NAMES[axis], -2))
+    yield Notice(message, frames_of(last.location), has_axis)
 
 
 def _is_unused_index(op: KernelOp) -> bool:

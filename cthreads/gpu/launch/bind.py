@@ -138,7 +138,8 @@ class BoundLaunch(Cached):
         layout.fill(numbers, arguments)
         integers = layout.integers_of(numbers)
         asked = None if grid is None else extent_of(grid, "grid", 0)
-        if (integers, asked) == self._chosen_for:
+        axes = 0 if grid is None else len(grid) if isinstance(grid, (tuple, list)) else 1
+        if (integers, asked, axes) == self._chosen_for:
             return
         self._chosen_for, version = None, self.version
         if asked is not None:
@@ -148,7 +149,7 @@ class BoundLaunch(Cached):
         else:
             largest = max([placement.count for placement in self.placements], default=0)
             extent = implicit_grid(version.name, version.block, largest)
-        self.extent, self.values = extent, (*integers, *extent, asked is not None)
+        self.extent, self.values = extent, (*integers, *extent, axes)
         if self.device is not None:
             self.variant = version.table(layout, self.device).find(self.values)
         # Work is shared by launches that the device takes to last equally long.
@@ -156,7 +157,7 @@ class BoundLaunch(Cached):
         if kind != self._work_kind:
             self.ready, self._work_kind = None, kind
         if self.variant is not None:
-            self._chosen_for = (integers, asked)
+            self._chosen_for = (integers, asked, axes)
 
     def move_views(self, arguments: tuple[Any, ...], addresses: list[int]) -> bool:
         """Take views that differ from its own only in their addresses, and say if it could."""
