@@ -92,7 +92,10 @@ def call(
         fixed = {key: lift(cx, value) for key, value in named.items()}
         given = [*(lift(cx, value) for value in first), *args]
         return call(cx, lift(cx, target), given, {**fixed, **keywords})
-    raise cx.error(f"{describe(function)} cannot be called in a kernel", _fix_for_call(cx, obj))
+    name = describe(function)
+    if name == type(obj).__name__ and isinstance(own := cx.reads.attribute(obj, "__name__"), str):
+        name = own  # a compiled function, such as Cython's
+    raise cx.error(f"{name} cannot be called in a kernel", _fix_for_call(cx, obj))
 
 
 def _function_behind(

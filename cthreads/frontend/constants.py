@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -28,7 +28,7 @@ from cthreads.lang.summaries import fields_of, is_plain
 from cthreads.lang.types import element_of
 
 MAX_NESTED_ITEMS = 1 << 17
-"""In all the levels of a nested list or tuple."""
+"""In all the levels of a nested constant: its lists, tuples and arrays, or a dict's values."""
 
 
 def lift(cx: Context, obj: Any) -> Value:
@@ -44,7 +44,7 @@ def lift(cx: Context, obj: Any) -> Value:
     if isinstance(obj, np.ndarray | np.generic):
         return _lift_numpys(cx, obj)
     if _is_sequence(cls):
-        _check_nested_size(cx, obj)
+        check_nested_size(cx, [obj])
         return _lift_sequence(cx, obj)
     if isinstance(record := element_of(cls), Record):
         view = storage.allocate(cx, ops.PrivateOp, cx.site, record.name, record)
@@ -95,22 +95,31 @@ def _is_sequence(cls: type) -> bool:
     return cls in (tuple, list) or fields_of(cls) is not None
 
 
-def _check_nested_size(cx: Context, outermost: object) -> None:
+def check_nested_size(cx: Context, objects: Iterable[object]) -> None:
     """Count level by level, so that a huge constant is refused before most of it is read."""
-    level, total = [outermost], 0
+    total = 0
     for _ in range(MAX_NESTING):
-        for sequence in level:
-            storage.check_constant_size(cx, length := cx.reads.length(sequence))
-            total += length
+        sequences = []
+        for obj in objects:
+            if _is_sequence(type(obj)):
+                sequences.append(obj)
+                size = cx.reads.length(obj)
+            elif issubclass(type(obj), np.ndarray):
+                size = cx.reads.attribute(obj, "size")
+            else:
+                continue
+            storage.check_constant_size(cx, size)
+            total += size
             if total > MAX_NESTED_ITEMS:
                 raise cx.error(
                     f"this nested constant is past the limit of {MAX_NESTED_ITEMS} items in all",
                     "pass it to the kernel as an array argument",
                 )
-        items = (item for sequence in level for item in cx.reads.items(sequence))
-        level = [item for item in items if not is_plain(item) and _is_sequence(type(item))]
-        if not level:
+        if not sequences:
             return
+        objects = [
+            item for each in sequences for item in cx.reads.items(each) if not is_plain(item)
+        ]
     raise cx.error(f"this constant holds itself, or nests deeper than the limit of {MAX_NESTING}")
 
 

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from cthreads.abi import INT, Scalar
 from cthreads.frontend import operators, storage
-from cthreads.frontend.constants import lift, pick
+from cthreads.frontend.constants import check_nested_size, lift, pick
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import convert, settle, truth
 from cthreads.frontend.promotion import strong
@@ -58,6 +58,7 @@ def item(cx: Context, table: Const, key: Value) -> Value:
         raise cx.error("a dict needs numbers for keys, or a key that is known at compile time")
     b, default = cx.b, cx.reads.default(table.obj)
     _warn_of_own_methods(cx, table, "__getitem__", *(["__missing__"] if default is None else []))
+    check_nested_size(cx, cx.reads.values(table.obj))
     place = _place_of(cx, key, [lift(cx, each) for each in keys])
     values = [lift(cx, value) for value in cx.reads.values(table.obj)]
     is_found = b("below", place, len(keys))
@@ -73,7 +74,8 @@ def contains(cx: Context, wanted: Value, items: Value, equal: Equal) -> SSAValue
         items.obj, set | frozenset | dict | MappingProxyType
     ):
         _warn_of_own_methods(cx, items, "__contains__")
-        items = Tup(tuple(lift(cx, key) for key in _keys(cx, items)))
+        check_nested_size(cx, keys := _keys(cx, items))
+        items = Tup(tuple(lift(cx, key) for key in keys))
     if not isinstance(items, Tup):
         raise cx.error(f"`in` needs a tuple, a range or an array, not {describe(items)}")
     if isinstance(wanted, Num) and _is_searchable(wanted, items.items):
