@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from xdsl.ir import SSAValue
 
@@ -21,6 +24,7 @@ from cthreads.frontend.values import (
 )
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import F32, type_of
+from cthreads.lang.types import element_of
 
 _PYTHON = ((bool, BOOL), (int, INT), (float, FLOAT), (complex, COMPLEX))
 _FIXES = {
@@ -42,6 +46,19 @@ def number_type(value: Value) -> Scalar | None:
 def may_be_pythons(value: Value) -> bool:
     """Whether Python could have its own `int` or `float` here, and not one of NumPy's numbers."""
     return number_type(value) in (INT, FLOAT) or (isinstance(value, Num) and value.is_mixed)
+
+
+def expect_dtype(cx: Context, value: Value) -> np.dtype[Any]:
+    """A `dtype` argument of NumPy's, to which `int` and `float` name the 64-bit types."""
+    obj: Any = value.obj if isinstance(value, Const) else None
+    if type(obj) is str:
+        with suppress(TypeError, ValueError, SyntaxError):
+            obj = np.dtype(obj)
+    if not isinstance(element_of(obj), Scalar):
+        shown = repr(obj) if type(obj) is str else describe(value)
+        raise cx.error(f"{shown} is not a number type", "name one such as np.float32")
+    dtype: np.dtype[Any] = np.dtype(obj)
+    return dtype
 
 
 def expect_number(cx: Context, value: Value, what: str = "this") -> Scalar:

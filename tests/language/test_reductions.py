@@ -108,3 +108,13 @@ def test_bad_operands(run, kernel_from):
         run(kernel_from("x: NDArray[np.float32]", "x[0] = np.dot(x, x[1:])"), x)
     with pytest.raises(GpuCompileError, match="axis"):
         run(kernel_from("x: NDArray[np.float32]", "x[0] = x.sum(axis=0)"), x)
+
+
+def test_a_string_names_a_dtype_as_it_does_in_numpy(agrees, kernel_from):
+    body = """
+        held = np.zeros(2, dtype="uint8")
+        held[0] = x[0].astype("float16") * 1000
+        out[0], out[1], out[2] = x[0].astype("f2"), x.sum(dtype="int32"), held[0]
+    """
+    kernel = kernel_from("x: NDArray[np.float32], out: NDArray[np.float32]", body)
+    agrees(kernel, np.array([0.1, 2.7, 3.7], np.float32), np.zeros(3, np.float32))

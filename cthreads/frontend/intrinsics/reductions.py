@@ -16,12 +16,11 @@ from cthreads.abi import FLOAT, Scalar
 from cthreads.frontend import indexing, operators, prelude
 from cthreads.frontend.context import Context
 from cthreads.frontend.mathlib import summation
-from cthreads.frontend.numbers import constant, convert, expect_number
+from cthreads.frontend.numbers import constant, convert, expect_dtype, expect_number
 from cthreads.frontend.promotion import promote, strong
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic
 from cthreads.frontend.values import NONE, Const, Index, Items, Num, Tup, Value, View, describe
 from cthreads.ir.types import BOOL, F16, F32, F64, I64, U32, U64
-from cthreads.lang.types import element_of
 
 BLOCK = 16
 """How many floats are added plainly before their sum joins the compensated total."""
@@ -40,9 +39,7 @@ def _element(cx: Context, array: Value, name: str) -> Scalar:
 def _result_type(cx: Context, element: Scalar, dtype: Value) -> Scalar:
     """The type of `np.sum` and `np.prod`."""
     if not isinstance(dtype, Const) or dtype.obj is not None:
-        if not isinstance(dtype, Const) or not isinstance(element_of(dtype.obj), Scalar):
-            raise cx.error(f"{describe(dtype)} is not a number type")
-        return Scalar(np.dtype(dtype.obj).name)
+        return Scalar(expect_dtype(cx, dtype).name)
     return {"b": I64, "i": I64, "u": U64}.get(element.kind, strong(element))
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.abi import INT, Scalar
+from cthreads.abi import INT
 from cthreads.frontend import comparisons, indexing, names, operators, storage
 from cthreads.frontend.constants import warn_of_overrides
 from cthreads.frontend.context import Context
-from cthreads.frontend.numbers import expect_number, settle, static_integer
+from cthreads.frontend.numbers import expect_dtype, expect_number, settle, static_integer
 from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic, method
 from cthreads.frontend.values import Const, Index, Items, Member, Tup, Value, View, describe
@@ -65,22 +65,14 @@ intrinsic(np.iinfo)(_limits(np.iinfo))
 intrinsic(np.finfo)(_limits(np.finfo))
 
 
-def _numpys(cx: Context, dtype: Value) -> Value:
-    """To NumPy, `int` and `float` name its 64-bit types."""
-    is_type = isinstance(dtype, Const) and isinstance(element_of(dtype.obj), Scalar)
-    if not isinstance(dtype, Const) or not is_type:
-        raise cx.error(f"{describe(dtype)} is not a number type")
-    return Const(np.dtype(dtype.obj).type)
-
-
 @intrinsic(np.zeros, np.empty)
 def _zeros(cx: Context, shape: Value, dtype: Value = DOUBLE) -> Value:
-    return cx.call(Const(local), _numpys(cx, dtype), shape)
+    return cx.call(Const(local), Const(expect_dtype(cx, dtype).type), shape)
 
 
 @method(np.generic.astype)
 def _astype(cx: Context, value: Value, dtype: Value, /) -> Value:
-    return cx.call(_numpys(cx, dtype), value)
+    return cx.call(Const(expect_dtype(cx, dtype).type), value)
 
 
 @method(np.generic.item)
