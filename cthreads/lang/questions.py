@@ -62,6 +62,8 @@ def _by(expression: str) -> Watch:
 
 def _watch_variable(answer: object, function: FunctionType, name: str) -> Iterator[Condition]:
     if (cell := closure_cell(function, name)) is not None:
+        # `%autoreload` gives a decorator's wrapper new cells, though Python itself never does.
+        yield "{0}.__closure__ is {1}", (function, function.__closure__)
         if answer is MISSING:
             yield gives("{0}({1}, {2})", (value_of, function, name), answer)
         else:
@@ -192,6 +194,11 @@ def _watch_subclass(answer: bool, cls: type, base: type) -> Iterator[Condition]:
         yield gives("issubclass({0}, {1})", (cls, base), answer)
 
 
+def _watch_overrides(answer: object, cls: type, base: type) -> Iterator[Condition]:
+    if not is_library(cls.__module__):
+        yield gives("{0}({1})", (subclasses.count_members, cls), subclasses.count_members(cls))
+
+
 def _library_module(name: str) -> object:
     return importlib.import_module(name) if is_library(name) else MISSING
 
@@ -204,7 +211,7 @@ QUESTIONS = {
     "attribute": Question(lambda owner, name: getattr(owner, name, MISSING), _watch_attribute),
     "member": Question(member_of_class, _watch_member),
     "subclass": Question(issubclass, _watch_subclass),
-    "overrides": Question(subclasses.overrides, _never_changes, is_plural=True),
+    "overrides": Question(subclasses.overrides, _watch_overrides, is_plural=True),
     "length": Question(len, _watch_length),
     "items": Question(_items, _watch_items, is_plural=True),
     "values": Question(lambda mapping: [mapping[key] for key in mapping], is_plural=True),

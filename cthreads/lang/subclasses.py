@@ -64,6 +64,11 @@ def overrides(cls: type, base: type) -> list[str]:
     return sorted(name for name in names if any(name in vars(each) for each in added))
 
 
+def count_members(cls: type) -> int:
+    """A quick way to see that a class has gained an override, as it can in a notebook."""
+    return sum(map(len, map(vars, cls.__mro__)))
+
+
 def _struct_members(cls: type, base: type) -> set[str]:
     """What a struct has, and the special methods that a subclass could add to it."""
     inherited = {name for name in dir(base) if not name.startswith("__") and name != "_abc_impl"}

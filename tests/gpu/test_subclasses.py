@@ -61,6 +61,22 @@ def test_a_subclass_that_overrides_is_warned_of_on_the_launching_line(name, memb
     assert given[0].filename == __file__
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_an_override_that_is_added_after_a_launch_is_warned_of(is_constant):
+    shape = type("Late", (Shape,), {})(2.0)
+    scene = Scene(shape)
+
+    @Gpu
+    def reading(out: list[float]) -> None:
+        out[0] = scene.shape.area()
+
+    launch = (reading, [0.0]) if is_constant else (measure, *arguments(shape, 0))
+    gpu(*launch).join()
+    type(shape).area = lambda self: 0.5
+    with pytest.warns(GpuWarning, match="Late overrides `area`"):
+        gpu(*launch).join()
+
+
 def test_an_object_that_hides_a_class_attribute_is_warned_of():
     shape = Shape(2.0)
     shape.sides = 3

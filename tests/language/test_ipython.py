@@ -45,6 +45,15 @@ def add(v):
     # a comment, which %autoreload drops
     return (lambda w: w + {added})(v)
 
+def logged(function):
+    def wrapper(v):
+        return function(v)
+    return wrapper
+
+@logged
+def decorated(v):
+    return v - {taken}
+
 def unchanged(v):
     return 2 * v
 
@@ -58,8 +67,8 @@ def own(x: list[int]) -> None:
 """
 
 
-def saving(comment="", added=1, factor=10, literal=7):
-    text = HELPERS.format(comment=comment, added=added, factor=factor, literal=literal)
+def saving(comment="", added=1, factor=10, literal=7, taken=1):
+    text = HELPERS.format(comment=comment, added=added, factor=factor, literal=literal, taken=taken)
     return f"save({text!r})"
 
 
@@ -94,6 +103,9 @@ CELLS = {
     "edit kernel": saving(added=3, factor=100, literal=8),
     "kernel reloaded": "show(helpers.own)",
     "both reloaded": "show(user)",
+    "decorated": defining("user", "helpers.decorated(9)") + "show(user)",
+    "edit decorated": saving(added=3, factor=100, literal=8, taken=5),
+    "decorated reloaded": "show(user)",
 }
 
 
@@ -127,6 +139,8 @@ def outputs(tmp_path_factory):
         ("moved kernel", 7),
         ("kernel reloaded", 8),
         ("both reloaded", 800),
+        ("decorated", 8),
+        ("decorated reloaded", 4),
     ],
 )
 def test_a_launch_runs_the_code_of_now(outputs, cell, result):

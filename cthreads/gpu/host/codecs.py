@@ -133,8 +133,8 @@ class StructCodec(Codec):
         self._fields = [(field.name, codec_of(field.type)) for field in element.fields]
         self._nested = [(name, c) for name, c in self._fields if isinstance(c, StructCodec)]
         self._names = frozenset(name for name, _ in self._fields)
-        self._checked: set[tuple[type, frozenset[str]]] = set()
-        """Each subclass, with its instance's attributes, that `_check_overrides` has passed."""
+        self._checked: set[tuple[type, int, frozenset[str]]] = set()
+        """What `_check_overrides` has passed: a class, its size, and its instance's attributes."""
 
     def flatten(self, value: Any) -> Sequence[Real]:
         attributes = getattr(value, "__dict__", ())
@@ -153,7 +153,7 @@ class StructCodec(Codec):
         base, cls = self.cls, type(value)
         if not isinstance(value, base):
             raise wrong_type(f"a {base.__name__}", value)
-        if (cls, attributes) in self._checked:
+        if (key := (cls, subclasses.count_members(cls), attributes)) in self._checked:
             return
         if names := subclasses.overrides(cls, base):
             text = subclasses.overrides_message(cls.__name__, base, names)
@@ -162,7 +162,7 @@ class StructCodec(Codec):
         if names := sorted(n for n in others if hasattr(base, n) and not _is_cached(base, n)):
             text = subclasses.overrides_message(f"this {cls.__name__} object", base, names)
             subclasses.warn_caller(f"{text}; annotate what varies, to make a field of it")
-        self._checked.add((cls, attributes))
+        self._checked.add(key)
 
     def rebuild(self, old: Any, numbers: Iterator[Real]) -> Any:
         value = copy.copy(old) if self.frozen else old
