@@ -18,6 +18,7 @@ from cthreads.gpu import (
     GpuScratch,
     arena_of,
     device_info,
+    fetch,
     gpu,
     is_recording,
 )
@@ -49,6 +50,7 @@ class Call:
             refuse_to_record(name)
             label, stored = f"result of {name}()", dtype if checked is None else dtype_of(checked)
             if keeps and checked is not None:
+                fetch(checked)
                 self.target = np.array(checked)
                 self._arena.bind(**{label: self.target})
             else:
@@ -77,6 +79,7 @@ class Call:
         if self._out is None:
             self.result = self.target if self._shape else self.target[0]
         else:
+            fetch(self._out)
             self._out[...] = self.target.reshape(self._out.shape)
 
     def launch(self, kernel: Callable[..., None], *args: object, grid: Any = None) -> None:

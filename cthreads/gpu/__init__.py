@@ -41,7 +41,7 @@ from cthreads.gpu.api.devices import (
     use_device,
 )
 from cthreads.gpu.api.graph import GpuGraph, is_recording
-from cthreads.gpu.api.host_arrays import as_ndarray, imported, mapped_array
+from cthreads.gpu.api.host_arrays import as_ndarray, fetch, imported, mapped_array
 from cthreads.gpu.api.launch import gpu
 from cthreads.gpu.api.replayed import replayed
 from cthreads.gpu.arrays.scratch import GpuScratch
@@ -103,6 +103,7 @@ __all__ = [
     "device_name",
     "devices",
     "export",
+    "fetch",
     "gpu",
     "imported",
     "init",

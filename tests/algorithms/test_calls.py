@@ -54,6 +54,22 @@ def test_a_host_out_is_written_at_once(call):
     assert_same(out, want)
 
 
+def test_a_host_out_is_written_after_the_unjoined_jobs_that_write_it():
+    @Gpu(block=1)
+    def set_last(x: list[int]) -> None:
+        x[-1] = 7
+
+    for call, want in [
+        (lambda x: algorithms.cumsum(x, out=x), [1, 2, 9]),
+        (lambda x: algorithms.max(x[:2], out=x[2:]), [1, 1, 1]),
+        (lambda x: algorithms.compress(np.array([False, True]), x[1:], out=x), [7, 1, 7]),
+    ]:
+        job = gpu(set_last, x := np.ones(3, np.int32), grid=1)
+        call(x)
+        job.join()
+        assert x.tolist() == want
+
+
 @every_call
 def test_a_resident_out_only_enqueues(call, arena, monkeypatch):
     x, v = inputs()

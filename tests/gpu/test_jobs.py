@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
+from cthreads import algorithms
 from cthreads.gpu import (
     GlobalIdx,
     Gpu,
@@ -14,6 +15,7 @@ from cthreads.gpu import (
     GpuInvalidArgument,
     GpuWarning,
     context,
+    fetch,
     gpu,
     simulate,
 )
@@ -136,6 +138,71 @@ def test_a_job_never_joined_warns_and_still_takes_effect():
     assert (x, caught[0].filename) == ([1], __file__)
     gpu(add, 10, x).join()
     assert x == [12]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [1, 1],
+        lambda: [1] * 5000,
+        lambda: np.ones(2, np.int32),
+        lambda: np.ones(4, np.int64)[::2],
+        lambda: np.ones(1 << 18, np.int32),
+    ],
+)
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_an_edit_that_an_unjoined_job_overrides_is_warned_of(make, is_kept):
+    """A notebook keeps the job that ends a cell."""
+    x = make()
+    gpu(add, 0, x).join()
+    with pytest.warns(GpuWarning) as caught:
+        jobs = [gpu(add, 1, x)][:is_kept]
+        x[:] = [0] * len(x)
+        gpu(add, 1, x).join()
+    assert "changed on the host" in str(caught[-1].message) and caught[-1].filename == __file__
+    assert set(x) == {3}
+    for job in jobs:
+        job.join()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: gpu(copy, x, np.zeros_like(x)).join(),
+        lambda x: gpu(add, 1, x[1:]).join(),
+        lambda x: gpu(add, 1, x.base).join(),
+        lambda x: GpuArena().bind(x=x).release(discard=True),
+        algorithms.max,
+        lambda x: simulate(add, 1, x),
+    ],
+    ids=["read", "part", "more", "bind", "algorithm", "simulate"],
+)
+def test_any_use_of_such_an_array_warns(use):
+    job = gpu(add, 1, x := np.ones(8, np.int32)[:4])
+    x[:] = 0
+    with pytest.warns(GpuWarning, match="changed on the host"):
+        use(x)
+    job.join()
+
+
+def test_fetch_brings_back_the_writes_of_unjoined_jobs_once():
+    x, bound = np.ones(6, np.int32), np.ones(1, np.int32)
+    jobs = [gpu(add, 1, x[:2]), gpu(add, 2, x[2:4]), gpu(add, 3, x[4:])]
+    with GpuArena().bind(bound=bound) as arena:
+        gpu(add, 1, bound)
+        for array in x[:4], bound, np.ones(3):
+            fetch(array)
+        assert (x.tolist(), bound[0]) == ([2, 2, 3, 3, 1, 1], 1)
+        arena.sync()
+    x[:4] = 0
+    for job in jobs:
+        job.join()
+    assert x.tolist() == [0, 0, 0, 0, 4, 4]
+    job = gpu(divide, 4, x)
+    for use in (lambda: fetch(x)), job.join:
+        with pytest.raises(ZeroDivisionError):
+            use()
+    assert x.tolist() == [0, 0, 0, 0, 4, 4]
 
 
 def test_writes_of_dropped_jobs_do_not_pile_up_on_the_device():

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.arrays.device_array import check_size
+from cthreads.gpu.arrays.host_link import State
 from cthreads.gpu.host.numbers import about
 from cthreads.gpu.launch.devices import current_context, current_device
 
@@ -76,3 +77,22 @@ def as_ndarray(value: object, subject: str = "the value") -> NDArray[Any]:
         return as_array(value, "an array")
     except GpuInvalidArgument as error:
         raise about(subject, error) from None
+
+
+def fetch(array: object) -> None:
+    """Bring back what unjoined jobs have written to an unbound array, or raise their fault.
+
+    A library calls it before it uses such an array on the host. Otherwise it would read old values,
+    and the later join would undo what it wrote.
+    """
+    from cthreads.gpu.arrays.numpy_link import links_under
+    from cthreads.gpu.host.views import View
+
+    for link in links_under(View(as_ndarray(array, "fetch()'s array"))):
+        if link.state is State.UNJOINED:
+            link.array.wait()  # first without the lock, so that other threads can launch
+            with link.array.context.lock:
+                if (current := link.current()).state is State.UNJOINED:
+                    current.array.check_valid()
+                    current.write_back()
+                    current.array.unload()

@@ -203,6 +203,8 @@ class BoundLaunch(Cached):
         for array, link in {each.array: each.link for each in self.placements}.items():
             for source in (array, *(old.array for old in link.absorbs)) if link else (array,):
                 source.check_valid()
+            for each in (link, *link.absorbs) if link else ():
+                each.warn_if_edited()
             with array.context.lock:
                 data = (link.missing() or link.contents()) if link else array.contents()
             copies[array] = memoryview(bytearray(binding_size(array.nbytes)))
