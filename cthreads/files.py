@@ -38,7 +38,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     try:
         with open(draft, "x+b") as file:
             yield file
-            file.flush()
+        with open(draft, "r+b") as file:  # opened again, since the block may have closed it
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)

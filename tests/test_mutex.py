@@ -1,11 +1,13 @@
-"""Real signals, at random moments, against a lock."""
+"""`cthreads.sync.RLock`, also against real signals at random moments."""
 
 import random
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cthreads.mutex import RLock
+from cthreads.sync import RLock
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timer")
@@ -32,3 +34,25 @@ def test_no_signal_leaves_it_held():
     finally:
         signal.signal(signal.SIGVTALRM, before)
     assert held == 0
+
+
+def test_it_is_reentrant_and_keeps_other_threads_out():
+    lock = RLock()
+
+    def can_take():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: lock.acquire(timeout=0.01) and not lock.release()).result()
+
+    with lock:
+        with pytest.raises(KeyError), lock:
+            raise KeyError
+        assert not can_take()
+    assert can_take()
+    with pytest.raises(RuntimeError):
+        lock.release()
+
+
+def test_a_condition_can_wait_on_it():
+    condition = threading.Condition(RLock())
+    with condition, condition:
+        assert not condition.wait(0.001)
