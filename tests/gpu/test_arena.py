@@ -12,6 +12,7 @@ from cthreads.gpu import (
     GpuArena,
     GpuInvalidArgument,
     GpuWarning,
+    arena_of,
     gpu,
     profile,
     shutdown,
@@ -148,6 +149,77 @@ def test_names_can_be_swapped():
         gpu(add, 1, y)
         arena.sync("a")
     assert (x, y) == ([1], [3])
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+def test_objects_stand_for_their_names_however_they_were_swapped(make, steps):
+    a, b = make(0), make(0)
+    with GpuArena().bind(a=a, b=b) as arena:
+        for _ in range(steps):
+            gpu(gather, len(a), a, b)
+            gpu(add, 1, b)
+            a, b = b, a
+        arena.sync(a)
+        assert (set(a), set(b)) == ({steps}, {0})
+        a[0] = b[0] = 50
+        arena.push(b)
+        arena.pull(a)
+        assert a[0] == steps
+        gpu(add, 1, b)
+        arena.sync(b, "a", "b")
+        assert b[0] == 51
+
+
+@pytest.mark.parametrize("method", ["sync", "push", "pull"])
+def test_an_object_that_is_not_bound_here_is_refused_with_what_it_is(method):
+    x, theirs = np.zeros(4, np.int32), [0]
+    with GpuArena().bind(x=x) as arena, GpuArena().bind(theirs=theirs):
+        for value, cure in [
+            (x.copy(), r"the arena has \['x'\]"),
+            (["x"], r"of type list: the arena has \['x'\]"),
+            (None, "of type NoneType"),
+            (x[1:], "pass the whole of the bound array 'x'"),
+            (theirs, "another arena has it as the bound array 'theirs'"),
+            (arena.scratch(1, int), r"read\(\) makes one"),
+        ]:
+            with pytest.raises(GpuInvalidArgument, match=cure):
+                getattr(arena, method)(x, value)
+
+
+def test_a_cell_that_is_run_again_is_told_how_to_free_the_old_arena(make):
+    x = make(1)
+    kept = GpuArena().bind(x=x)
+    with pytest.raises(GpuInvalidArgument, match=r"another arena: arena_of\(x\).release\(\)"):
+        GpuArena().bind(x=x)
+    assert arena_of(x) is kept
+    arena_of(x).release()
+    for _ in range(2):  # an arena that nothing else refers to ends as its name is given away
+        arena = GpuArena()
+        arena.bind(x=x)
+        gpu(add, 1, x).join()
+    arena.release()
+    assert set(x) == {3}
+
+
+def test_the_advice_names_an_array_that_leads_to_the_old_arena():
+    whole = np.zeros(8, np.int32)
+    for bound, x, named in (whole, whole[2:], "x"), (whole[:5], whole[3:], "that array"):
+        with GpuArena().bind(old=bound) as old:
+            with pytest.raises(GpuInvalidArgument, match=rf"'old' .*arena_of\({named}\).release"):
+                GpuArena().bind(x=x)
+            assert arena_of(x if named == "x" else bound) is old
+
+
+def test_a_release_that_discards_warns_of_neither_writes_nor_faults(make):
+    x, y = make(1), make(1)
+    with GpuArena().bind(y=y, x=x) as arena:
+        gpu(add, 1, x)
+        gpu(gather, 2, x, arena.scratch(1, int))
+        gpu(gather, len(x) + 1, x, y)
+        arena.release(discard=True)
+        arena.release()
+    gpu(add, 10, x).join()
+    assert (set(x), set(y)) == ({11}, {1})
 
 
 @pytest.mark.parametrize("value", [3, "text", {1: 2}, np.zeros(1, object)])

@@ -10,7 +10,7 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads.abi import DTYPE_NAMES
-from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, gpu
+from cthreads.gpu import GlobalIdx, Gpu, GpuArena, GpuInvalidArgument, as_ndarray, gpu
 from cthreads.gpu.launch.devices import current_device
 
 T = TypeVar("T", bound=np.generic)
@@ -174,6 +174,30 @@ def test_buffers_and_tensors(run):
 def test_a_wrong_array_is_a_type_error(x, fragment):
     with pytest.raises(TypeError, match=f"'x' of kernel accumulate.*{fragment}"):
         gpu(accumulate, x, np.zeros(2, np.int32))
+
+
+def test_as_ndarray_shares_the_memory_that_a_kernel_would_see():
+    backing, buffer = np.zeros(6, np.int16), bytearray(2)
+    assert np.shares_memory(as_ndarray(backing), backing)
+    assert not as_ndarray(b"ab").flags.writeable
+    as_ndarray(Tensor(backing[::-2]))[:] = 1, 2, 3
+    as_ndarray(memoryview(backing))[0] = 300
+    as_ndarray(buffer)[1] = 7
+    assert (backing.tolist(), buffer) == ([300, 3, 0, 2, 0, 1], b"\0\7")
+
+
+@pytest.mark.parametrize(
+    ("x", "fragment"),
+    [
+        (np.ma.zeros(2, np.int32), "masked"),
+        (np.int32(1), "must be an array"),
+        ([1, 2], "must be an array, not list"),
+        (Tensor(np.zeros(2, np.int32), device=2), "not in the host's memory"),
+    ],
+)
+def test_as_ndarray_refuses_by_the_name_that_it_is_given(x, fragment):
+    with pytest.raises(TypeError, match=f"the weights .*{fragment}"):
+        as_ndarray(x, "the weights")
 
 
 def test_a_declared_rank_is_checked():

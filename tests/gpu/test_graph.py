@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from cthreads import Threadable
+from cthreads import Threadable, algorithms
 from cthreads.gpu import (
     GlobalIdx,
     Gpu,
@@ -239,6 +239,42 @@ def test_graphs_nest(x):
     outer.launch().join()
     inner.launch().join()
     assert x == [after(1, (2, 1), (5, 1), (3, 2), (3, 2), (3, 2))]
+
+
+@pytest.mark.parametrize("times", [10**7, 10**12, 10**30])
+def test_too_many_launches_in_a_graph_are_refused_and_the_recording_goes_on(times):
+    with GpuArena().bind(x=(x := [1])):
+        with GpuGraph() as empty:
+            gpu(affine, 1, 1, x, grid=0)
+        with GpuGraph() as inner:
+            gpu(affine, 1, 1, x)
+        with GpuGraph() as outer:
+            inner.launch()
+            empty.launch(times)
+            with pytest.raises(GpuInvalidArgument, match=r"at most 10,000,000 launches.*times="):
+                inner.launch(times)
+            inner.launch(2)
+        empty.launch(times).join()
+        outer.launch().join()
+    assert x == [4]
+
+
+def test_empty_views_can_be_recorded_wherever_they_lie():
+    x, table = np.ones(4, np.int32), np.ones((2, 3), np.int32)
+    with GpuArena().bind(x=x, table=table, none=(none := np.ones(0, np.int32))) as arena:
+        views = [x[4:], x[:0], x[3:1], x[::-1][4:], table[1, 3:], table[2:, 1], none, none[:]]
+        views.append(arena.scratch(4, np.int32)[4:])
+        with GpuGraph() as graph:
+            for view in views:
+                gpu(add_to, view, view)
+                gpu(add_to, x, view)
+                algorithms.cumsum(view, out=view)
+                algorithms.sum(view, out=table[0, :1])
+            gpu(affine, 2, 0, x)
+        for _ in range(2):
+            graph.launch().join()
+            arena.bind(x=x)
+    assert (x.tolist(), table.tolist()) == ([4] * 4, [[0, 1, 1], [1, 1, 1]])
 
 
 def test_only_this_thread_and_this_block_are_recorded(x):

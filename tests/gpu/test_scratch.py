@@ -221,6 +221,16 @@ def test_sync_raises_a_fault_that_only_a_scratch_had(arena):
     arena.sync()
 
 
+def test_no_fault_in_a_scratch_hides_behind_an_earlier_one(arena):
+    first = gpu(poke, 7, arena.scratch(4, np.int32))
+    for at in 8, 9:
+        gpu(poke, at, arena.scratch(4, np.int32)).wait()
+    for at, use in (7, first.join), (8, arena.sync), (9, arena.sync):
+        with pytest.raises(IndexError, match=f"index {at}"):
+            use()
+    arena.sync()
+
+
 def test_release_tells_of_a_fault_that_nobody_saw():
     with pytest.warns(GpuWarning, match="failed with IndexError"), GpuArena() as arena:
         gpu(poke, 9, arena.scratch(4, np.int32))

@@ -114,8 +114,10 @@ class GpuArena:
         others = [other for other in link.aliases() if other not in replaced]
         for other in (*others, *filter(link.overlaps, made)):
             if other.is_bound or other in made:
-                is_ours = other in made or other in self._links.values()
-                cure = "" if is_ours else f" in another arena: arena_of({name}).release() frees it"
+                cure = ""
+                if other not in made and other not in self._links.values():
+                    inside = name if resident_array(value) is other.array else "that array"
+                    cure = f" in another arena: arena_of({inside}).release() frees it"
                 raise GpuInvalidArgument(
                     f"cannot bind {name!r}: it, or memory that it shares, is already bound "
                     f"as {other.array.subject}{cure}"
@@ -232,9 +234,15 @@ class GpuArena:
         It warns of writes that were never synced and of faults that were never raised, unless it
         is told to `discard` them.
         """
-        lost = self._release(waits=True)
         if not discard:
-            self._warn_on("released", lost)
+            self._warn_on("released", self._release(waits=True))
+            return
+        self._wait_for_jobs()
+        for context, _ in self._cleanups():
+            with context.lock:
+                context.clean_up()  # a dropped job would warn of a fault whose array had gone
+        self._release(waits=False)
+        self._scratch = ScratchPool()
 
     def names(self) -> list[str]:
         return list(self._links)
@@ -317,12 +325,15 @@ class GpuArena:
             *((array.context, partial(pool.remove, array)) for array in list(pool.arrays)),
         ]
 
+    def _wait_for_jobs(self) -> None:
+        for link in list(self._links.values()):
+            link.array.wait()
+        self._scratch.wait()
+
     def _release(self, waits: bool) -> list[str]:
         """Free the arrays, and name those whose writes are lost."""
         if waits:
-            for link in list(self._links.values()):
-                link.array.wait()
-            self._scratch.wait()
+            self._wait_for_jobs()
         lost = _unsynced(self._links.values())
         for context, free in self._cleanups():
             with context.lock:

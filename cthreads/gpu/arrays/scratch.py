@@ -20,6 +20,9 @@ from cthreads.rt import Device, Ticket
 if TYPE_CHECKING:
     import numpy as np
 
+MAX_KEPT_FAULTS = 64
+"""Of those in one arena's scratch arrays that have not been raised."""
+
 
 class GpuScratch:
     """A device-only array from `GpuArena.scratch`. Kernels and `GpuArena.read` reach its elements.
@@ -149,7 +152,7 @@ class ScratchPool:
         self.arrays: dict[ScratchArray, None] = {}
         self._last_uses: dict[Device, Ticket] = {}
         """Of the arrays that have been collected."""
-        self._fault: Exception | None = None
+        self._faults: list[Exception] = []
 
     def add(self, array: ScratchArray) -> None:
         self.arrays[array] = resident_arrays[array] = None
@@ -171,12 +174,13 @@ class ScratchPool:
                 device.wait(ticket)
 
     def note_fault(self, fault: Exception) -> None:
-        self._fault = self.unseen_fault() or fault
+        unseen = [each for each in self._faults if each.__traceback__ is None]
+        if fault not in unseen:
+            self._faults = [*unseen, fault][:MAX_KEPT_FAULTS]
 
     def unseen_fault(self) -> Exception | None:
         """The first fault that invalidated a scratch array and has not been raised."""
-        fault = self._fault
-        return fault if fault is not None and fault.__traceback__ is None else None
+        return next((fault for fault in self._faults if fault.__traceback__ is None), None)
 
     def reset_invalid(self) -> None:
         """Zero the arrays that a fault has made invalid."""
@@ -185,7 +189,7 @@ class ScratchPool:
                 if array.fault is not None:
                     array.unload()  # its next launch allocates zeros
                     array.writer = array.fault = array.loss = None
-        self._fault = None
+        self._faults = []
 
 
 def storage_of(scratch: GpuScratch) -> tuple[ScratchArray, Strided]:

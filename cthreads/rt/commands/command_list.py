@@ -209,6 +209,8 @@ def _arguments(index: int, dispatch: Dispatch) -> list[Argument]:
     """A dispatch's scalars, then its arrays and tables."""
     items: list[Argument] = [index if dispatch.scalars is None else dispatch.scalars]
     items += dispatch.arrays
+    if b"" in dispatch.arrays:  # in one place, the validation layer would see their writers race
+        items[1:] = [array or b"empty %d" % index for array in dispatch.arrays]
     for position in dispatch.executable.addressed:
         if not isinstance(array := dispatch.arrays[position], bytes):
             block, offset, _ = array

@@ -19,6 +19,12 @@ class Driver:
         """While it is clear, new work does not seem to end."""
         self.running.set()
         self._held = set()
+        self._last_queue = self._only_queue = None
+
+    def stop_last_queue(self):
+        """Clear `running`, but only for the device that had the last submission."""
+        self._only_queue = self._last_queue
+        self.running.clear()
 
     def __getattr__(self, name):
         real = getattr(self.lib, name)
@@ -39,9 +45,11 @@ class Driver:
         """Python looks for signals here, so a profile hook may stand in for one."""
 
     def _hold(self, name, arguments):
+        if name == "vkQueueSubmit":
+            self._last_queue = arguments[0]
         if self.running.is_set():
             self._held.clear()
-        elif name == "vkQueueSubmit":
+        elif name == "vkQueueSubmit" and self._only_queue in (None, arguments[0]):
             self._held.add(arguments[-1])
         elif name == "vkGetFenceStatus" and arguments[1] in self._held:
             return NOT_READY
@@ -67,4 +75,5 @@ def driver(_driver):
     yield _driver
     _driver.result_for = lambda function: None
     _driver.running.set()
+    _driver._only_queue = None
     init()

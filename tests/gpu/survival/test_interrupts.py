@@ -10,7 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from cthreads.gpu import GpuArena, GpuGraph, GpuInvalidArgument, GpuWarning, gpu, shutdown
+from cthreads import algorithms
+from cthreads.gpu import (
+    GpuArena,
+    GpuGraph,
+    GpuInvalidArgument,
+    GpuWarning,
+    gpu,
+    is_recording,
+    replayed,
+    shutdown,
+)
 from cthreads.rt import transfers
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
 
@@ -133,6 +143,50 @@ def test_an_arena_stays_true_to_the_device(driver):
             return was
 
         sweep(trial)
+
+
+def add_twice(x, y):
+    gpu(add_to, x, y)
+    gpu(add_to, x, y)
+
+
+@pytest.mark.parametrize("earlier_calls", [1, 2], ids=["recording", "replaying"])
+@pytest.mark.parametrize(
+    ("function", "last"),
+    [(replayed(add_twice), 2), (lambda x, y: algorithms.cumsum(x, out=y), 4)],
+    ids=["replayed", "cumsum"],
+)
+def test_an_interrupted_repeated_call_leaves_no_recorder_on(driver, function, last, earlier_calls):
+    def trial(point):
+        with GpuArena().bind(x=(x := ones(4)), y=(y := ones(4))) as arena:
+            for _ in range(earlier_calls):
+                function(x, y)
+            was = interrupted(lambda: function(x, y), point)
+            assert not is_recording()
+            y[:] = 0
+            arena.push(y)
+            function(x, y)
+            gpu(add, 10, y).join()
+            assert y[-1] == last + 10
+        return was
+
+    sweep(trial)
+
+
+def test_an_interrupted_graph_block_leaves_no_recorder_on(driver):
+    def record():
+        with GpuGraph():
+            gpu(add, 100, x)
+
+    def trial(point):
+        was = interrupted(record, point)
+        assert not is_recording()
+        return was
+
+    with GpuArena().bind(x=(x := ones(4))):
+        sweep(trial)
+        gpu(add, 1, x).join()
+    assert x[0] == 2
 
 
 def test_no_thread_writes_after_its_transfer_was_interrupted(driver, monkeypatch):
