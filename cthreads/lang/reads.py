@@ -29,6 +29,7 @@ from typing import Any
 from cthreads.lang import summaries
 from cthreads.lang.questions import QUESTIONS
 from cthreads.lang.source import MISSING, Source, is_library
+from cthreads.lang.subclasses import is_written
 from cthreads.lang.summaries import is_numpys, is_plain, summary
 from cthreads.lang.watch import Condition
 
@@ -246,6 +247,8 @@ class Reader:
                 texts.append(f"{summary(obj)} with {self._met(summaries.parts(obj))}")
                 if not is_library(str(type(obj).__module__)) and not isinstance(obj, Enum):
                     self.conditions.append(("type({0}) is {1}", (obj, type(obj))))
+                if type(obj) is FunctionType and not is_written(obj):  # it may be given other code
+                    self.conditions.append(("{0}.__code__ is {1}", (obj, obj.__code__)))
         return f"({', '.join(texts)})"
 
 

@@ -23,6 +23,8 @@ from cthreads.mutex import lock_of
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 MISSING = object()
+NO_FILE = "<string>"
+"""The file name of code that `exec` compiled from text."""
 
 _STARTED = time.time()
 _LIBRARIES = ("builtins", "cmath", "enum", "math", "numpy", "operator", "_operator", "typing")
@@ -68,6 +70,11 @@ def _find(code: CodeType, function: FunctionType) -> tuple[str, FunctionNode, tu
         with suppress(SyntaxError):
             if node := _compiled_to(code, cell):
                 return notebooks.file_for(cell), node, cell
+    if file == NO_FILE and isinstance(module_file := function.__globals__.get("__file__"), str):
+        with suppress(SyntaxError):  # `%autoreload` names no file for what is new in a module
+            linecache.checkcache(module_file)
+            if node := _reloaded_as(code, lines := tuple(linecache.getlines(module_file))):
+                return module_file, node, lines
     try:
         linecache.checkcache(file)
         lines = tuple(linecache.getlines(file, function.__globals__) or inspect.findsource(code)[0])
@@ -127,17 +134,20 @@ def _compiled_to(code: CodeType, lines: tuple[str, ...]) -> FunctionNode | None:
 
 
 def _reloaded_as(code: CodeType, lines: tuple[str, ...]) -> FunctionNode | None:
-    """IPython's `%autoreload` compiles an edited `def` alone, from its unparsed syntax tree."""
+    """IPython's `%autoreload` compiles a new or edited definition alone, from its unparsed tree."""
     is_method = code.co_qualname.startswith(f"{notebooks.RELOADED_CLASS}.")
-    outermost = code.co_qualname.split(".")[1 if is_method else 0]
-    for original in _parsed(lines)[1]:
-        if isinstance(original, ast.FunctionDef) and original.name == outermost:
-            text = ast.unparse(original)
+    for statement in ast.walk(_parsed(lines)[0]):
+        if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            continue
+        functions = _functions_in(statement)
+        if code.co_name in (getattr(each, "name", "<lambda>") for each in functions):
+            text = ast.unparse(statement)
             if is_method:
                 text = f"class {notebooks.RELOADED_CLASS}:\n{textwrap.indent(text, '    ')}"
             alone = tuple(text.splitlines(keepends=True))
-            if twin := _compiled_to(code, alone):
-                return _functions_in(original)[_parsed(alone)[1].index(twin)]
+            with suppress(SyntaxError):  # a nested definition may not compile alone
+                if twin := _compiled_to(code, alone):
+                    return functions[_parsed(alone)[1].index(twin)]
     return None
 
 

@@ -10,7 +10,7 @@ from types import FunctionType
 
 from cthreads.abi import Record
 from cthreads.errors import GpuWarning
-from cthreads.lang.source import is_library
+from cthreads.lang.source import NO_FILE, is_library
 from cthreads.lang.types import element_of
 
 _ITEM_METHODS = ("__getitem__", "__setitem__", "__len__", "__iter__", "__contains__")
@@ -42,7 +42,13 @@ _HOST_METHODS = frozenset(
 
 def is_written(member: object) -> bool:
     """Whether it is a function that somebody wrote, unlike those that `dataclass` generates."""
-    return isinstance(member, FunctionType) and member.__code__.co_filename != "<string>"
+    if not isinstance(member, FunctionType):
+        return False
+    if member.__code__.co_filename != NO_FILE:
+        return True
+    # `%autoreload` names no file either. `namedtuple` compiles outside any module.
+    is_dataclasses = member.__code__.co_qualname.startswith("__create_fn__.")
+    return "__file__" in member.__globals__ and not is_dataclasses
 
 
 def overrides(cls: type, base: type) -> list[str]:

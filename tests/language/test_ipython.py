@@ -39,6 +39,7 @@ def save(text):
 
 HELPERS = """
 {comment}
+from cthreads import Threadable
 from cthreads.gpu import Gpu
 
 def add(v):
@@ -64,12 +65,32 @@ class Scaler:
 @Gpu
 def own(x: list[int]) -> None:
     x[0] = {literal}
+
+@Threadable
+class Point:
+    x: int
+"""
+
+ADDITIONS = """
+    def __eq__(self, other):
+        return True
+
+def new(v):
+    return v + {}
+
+class Fresh:
+    def __call__(self, v):
+        return v - 1
+
+@Gpu
+def new_kernel(x: list[int]) -> None:
+    x[0] = 11
 """
 
 
-def saving(comment="", added=1, factor=10, literal=7, taken=1):
+def saving(comment="", added=1, factor=10, literal=7, taken=1, more=""):
     text = HELPERS.format(comment=comment, added=added, factor=factor, literal=literal, taken=taken)
-    return f"save({text!r})"
+    return f"save({text + more!r})"
 
 
 def defining(name, expression):
@@ -106,6 +127,15 @@ CELLS = {
     "decorated": defining("user", "helpers.decorated(9)") + "show(user)",
     "edit decorated": saving(added=3, factor=100, literal=8, taken=5),
     "decorated reloaded": "show(user)",
+    "compared": defining("compare", "helpers.Point(1) == helpers.Point(2)") + "show(compare)",
+    "add": saving(added=3, factor=100, literal=8, taken=5, more=ADDITIONS.format(7)),
+    "added": "fresh = helpers.Fresh()\n"
+    + defining("user", "helpers.new(fresh(20))")
+    + "show(user)",
+    "added kernel": "show(helpers.new_kernel)",
+    "added operator": "show(compare)",
+    "edit added": saving(added=3, factor=100, literal=8, taken=5, more=ADDITIONS.format(9)),
+    "added reloaded": "show(user)",
 }
 
 
@@ -141,6 +171,11 @@ def outputs(tmp_path_factory):
         ("both reloaded", 800),
         ("decorated", 8),
         ("decorated reloaded", 4),
+        ("added", 26),
+        ("added kernel", 11),
+        ("compared", 0),
+        ("added operator", 1),
+        ("added reloaded", 28),
     ],
 )
 def test_a_launch_runs_the_code_of_now(outputs, cell, result):
