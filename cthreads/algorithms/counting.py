@@ -7,7 +7,7 @@ import numpy as np
 
 from cthreads.algorithms import reductions
 from cthreads.algorithms.call import Call, refuse_to_record
-from cthreads.algorithms.device import has_float64, index_dtype, workgroup
+from cthreads.algorithms.device import has_float64, index_dtype, shared_bytes, workgroup
 from cthreads.algorithms.kernels import folds, histograms, prefixes
 from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import carries_of
@@ -42,7 +42,7 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
             if weights is None:
                 # 32-bit counts cannot overflow, and their atomics are on every device.
                 counts, block = call.zeros(bins, np.int32), workgroup().size
-                kernel = histograms.counter(block, bins <= histograms.SHARED_BINS)
+                kernel = histograms.counter(block, histograms.shared_bins_for(bins, shared_bytes()))
                 grid = (tiles(x.size, histograms.TILE) * block,)
                 call.launch(kernel, x.size, x, counts, grid=grid)
             else:

@@ -10,6 +10,7 @@ from cthreads.gpu import (
     GpuGraph,
     GpuInvalidArgument,
     GpuJob,
+    device_info,
     gpu,
     profile,
 )
@@ -193,6 +194,8 @@ def test_out_may_be_strided_or_of_a_wider_dtype(arena):
     ],
 )
 def test_workspace_is_small(name, dtype, limit, arena, monkeypatch):
+    if dtype is np.float16 and device_info().max_workgroup_invocations < 256:
+        limit = 1.2  # as the manual says: a tile has half the keys, and as many counts
     x, sizes, make = whole(dtype, 200_000), [], GpuArena.scratch
 
     def counted(self, shape, dtype, **options):

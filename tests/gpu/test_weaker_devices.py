@@ -96,6 +96,7 @@ def flags():
 
 def library():
     assert algorithms.sum(np.arange(5000, dtype=np.float32) % 7) == sum(k % 7 for k in range(5000))
+    assert algorithms.bincount(np.arange(5000, dtype=np.int32) % 4).tolist() == [1250] * 4
 
 
 def outcomes():

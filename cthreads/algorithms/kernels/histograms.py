@@ -45,13 +45,19 @@ def count(value: Any, bins: int, counts: np.ndarray, stray: Any) -> Any:
     return value
 
 
+def shared_bins_for(bins: int, shared_bytes: int) -> int:
+    """The length of a workgroup's own counts, or 0 if it must count in the result itself."""
+    room = min(SHARED_BINS, shared_bytes // 4 - 1)  # a kernel that can raise takes a word for that
+    return room if bins <= room else 0
+
+
 @cache
-def counter(block: int, in_shared: bool) -> Kernel:
+def counter(block: int, shared_bins: int) -> Kernel:
     @Gpu(block=block, checks=False)
     def count_tiles(n: int, x: np.ndarray, counts: np.ndarray) -> None:
         bins = len(counts)
-        if in_shared:
-            own = shared(np.int32, SHARED_BINS)
+        if shared_bins:
+            own = shared(np.int32, shared_bins)
             stray = count_tile(n, x, bins, own)
             for k in range(ThreadIdx.x, bins, block):
                 if own[k] != 0:
