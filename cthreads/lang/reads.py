@@ -20,6 +20,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -204,6 +205,8 @@ class Reader:
             self._recorded("itself", (obj,))
 
     def _recorded(self, question: str, operands: tuple[object, ...]) -> _Outcome:
+        # With one object for each name, equal conditions merge.
+        operands = tuple(sys.intern(x) if type(x) is str else x for x in operands)
         named: list[Operand] = [self._numbers.get(id(each), (each,)) for each in operands]
         key = question, *(summary(x) if is_plain(x) else id(x) for x in operands)
         if key not in self._outcomes:

@@ -6,7 +6,6 @@ generated function, in which each takes only a few bytecodes.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from operator import is_
@@ -65,8 +64,7 @@ def watcher(conditions: Iterable[Condition]) -> Callable[[], bool]:
     scope: dict[str, Any] = {"MISSING": MISSING, "same": same, "same_items": same_items}
     names: dict[int, str] = {}
     tests: dict[str, None] = {}
-    for expression, given in conditions:
-        objects = [sys.intern(x) if type(x) is str else x for x in given]  # so that repeats merge
+    for expression, objects in conditions:
         for obj in objects:
             scope[names.setdefault(id(obj), f"v{len(names)}")] = obj
         tests[expression.format(*(names[id(obj)] for obj in objects))] = None

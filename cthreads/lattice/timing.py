@@ -25,6 +25,7 @@ HOP_FLOPS = 1320
 SIGMA, KAPPA = 0.2, 0.13
 """A problem that takes BiCGStab some tens of iterations."""
 BATCH_SECONDS, BATCHES, ITERATIONS = 0.02, 7, 32
+WARM_UP_BATCHES = 50
 
 
 def _timed(graph: GpuGraph, times: int) -> float:
@@ -34,12 +35,15 @@ def _timed(graph: GpuGraph, times: int) -> float:
 
 
 def seconds_of(enqueue: Callable[[], None], in_a_row: int = 8) -> float:
-    """The median of several batches, after as many that wake the device."""
+    """The median of several batches, after enough of them to bring the device to its full clock."""
     with GpuGraph() as graph:
         for _ in range(in_a_row):
             enqueue()
     times = ceil(BATCH_SECONDS / min(_timed(graph, 1) for _ in range(2)))
-    return median([_timed(graph, times) for _ in range(2 * BATCHES)][BATCHES:]) / in_a_row
+    warm_at = perf_counter() + WARM_UP_BATCHES * BATCH_SECONDS
+    while perf_counter() < warm_at:
+        _timed(graph, times)
+    return median(_timed(graph, times) for _ in range(BATCHES)) / in_a_row
 
 
 def hop_seconds(fields: Resident) -> float:
