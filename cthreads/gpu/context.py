@@ -10,8 +10,9 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from cthreads.errors import VulkanOutOfMemory
 from cthreads.mutex import RLock
-from cthreads.rt import Device, is_held_here, is_inside_a_device, run_within
+from cthreads.rt import Block, Device, is_held_here, is_inside_a_device, run_within
 
 MAX_CACHED = 2048
 
@@ -28,6 +29,10 @@ class Cached:
 
     def close(self) -> None:
         """Free what it holds, as it leaves the cache."""
+
+    def give_up_memory(self) -> bool:
+        """Free the device memory that it keeps only for speed, and say if there was any."""
+        return False
 
 
 class LaunchCache:
@@ -82,6 +87,16 @@ class Context:
             self.device = self._open_device()
         self.clean_up()
         return self.device
+
+    def allocate(self, allocator: Callable[..., Block], *arguments: object) -> Block:
+        """Call one of the device's allocators, and again if the cache can make room for it."""
+        try:
+            return allocator(*arguments)
+        except VulkanOutOfMemory:
+            freed = [entry.give_up_memory() for entry in list(self.cache.by_key.values())]
+            if not any(freed):
+                raise
+        return allocator(*arguments)
 
     def run_or_defer(self, cleanup: Cleanup) -> None:
         """For a finaliser, which may run anywhere: clean up now if that is safe, or else later."""

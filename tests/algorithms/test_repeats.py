@@ -8,7 +8,15 @@ import pytest
 
 from cthreads import algorithms
 from cthreads.algorithms import call
-from cthreads.gpu import GpuGraph, context, profile, shutdown, trim_memory
+from cthreads.gpu import (
+    GpuGraph,
+    VulkanOutOfMemory,
+    context,
+    device_info,
+    profile,
+    shutdown,
+    trim_memory,
+)
 from cthreads.gpu.api import replayed
 from cthreads.gpu.arrays.device_array import resident_arrays
 from cthreads.gpu.launch.devices import current_context
@@ -126,8 +134,28 @@ def test_nothing_of_the_callers_is_kept_alive(arena, total):
     assert len(resident_arrays) == before - 1
 
 
+def test_what_is_kept_makes_room_when_memory_runs_out(arena, x, total, is_replayed, monkeypatch):
+    for _ in range(3):
+        algorithms.sum(x, out=total)
+    assert is_replayed(algorithms.sum, x, out=total)
+    device, freed = current_context().device, []
+    allocate, free = device.allocate_scratch, device.free
+
+    def full_until_something_is_freed(*arguments):
+        if not freed:
+            raise VulkanOutOfMemory("out of memory")
+        return allocate(*arguments)
+
+    monkeypatch.setattr(device, "allocate_scratch", full_until_something_is_freed)
+    monkeypatch.setattr(device, "free", lambda block: freed.append(block) or free(block))
+    assert arena.read(arena.scratch(3, np.int32)).tolist() == [0, 0, 0]
+    assert not is_replayed(algorithms.sum, x, out=total)
+    arena.sync()
+    assert total[0] == x.sum()
+
+
 def test_what_is_kept_is_bounded(arena, x, is_replayed, monkeypatch):
-    monkeypatch.setattr(replayed, "MAX_KEPT_BYTES", 25)
+    monkeypatch.setattr(replayed, "MAX_KEPT_SHARE", 25 / device_info().memory)
     outs = [arena.scratch(1, np.int32) for _ in range(3)]
     for out in outs * 3:
         algorithms.sum(x, out=out)  # which needs 12 bytes

@@ -373,7 +373,7 @@ def _load_bound(link: HostLink, context: Context, uploads: bool) -> None:
     elif uploads:
         link.load(context, link.capture())
     else:
-        array.move_to(context, device.allocate(array.nbytes, array.kind))
+        array.move_to(context, context.allocate(device.allocate, array.nbytes, array.kind))
 
 
 def _each_locked(links: Sequence[HostLink], action: Callable[[HostLink], None]) -> None:

@@ -29,8 +29,8 @@ from cthreads.gpu.launch.specialize import Launcher, Version
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MAX_KEPT_BYTES = 64 << 20
-"""Of the scratch arrays that the recorded calls on one device have made."""
+MAX_KEPT_SHARE = 1 / 32
+"""Of a device's memory, for the scratch arrays that its recorded calls have made."""
 _PLAIN = frozenset([type(None), bool, int, str])
 
 
@@ -55,6 +55,16 @@ class RepeatedCall(Cached):
         graph, self.graph, self.own_scratch = self.graph, None, ()
         if graph is not None:
             self.context.cache.discard(graph)
+
+    def give_up_memory(self) -> bool:
+        """It is not recorded again, which would thrash."""
+        own = self.own_scratch
+        if own:
+            self.may_record = False
+            self.close()
+        for step in own:
+            step.array.unload()
+        return bool(own)
 
 
 def replayed(function: Callable[P, R]) -> Callable[P, R]:
@@ -162,12 +172,13 @@ def _load(call: RepeatedCall, steps: Sequence[Step], result_index: int | None) -
 
 
 def _keep_scratch_within_limit(newest: RepeatedCall) -> None:
-    """Drop the oldest graphs until their scratch fits. Recording them again would thrash."""
-    entries = [newest] if newest.nbytes > MAX_KEPT_BYTES else newest.context.cache.by_key.values()
-    calls = [entry for entry in entries if type(entry) is RepeatedCall and entry.own_scratch]
-    excess = sum(call.nbytes for call in calls) - MAX_KEPT_BYTES
+    """Drop the oldest graphs until their scratch fits."""
+    assert newest.context.device is not None
+    limit = MAX_KEPT_SHARE * newest.context.device.info.memory
+    entries = [newest] if newest.nbytes > limit else newest.context.cache.by_key.values()
+    calls = [entry for entry in entries if type(entry) is RepeatedCall]
+    excess = sum(call.nbytes for call in calls) - limit
     for call in calls:
         if excess > 0:
             excess -= call.nbytes
-            call.may_record = False
-            call.close()
+            call.give_up_memory()

@@ -62,7 +62,7 @@ class DeviceArray:
         """Put `data` in a new block. If that fails, the old contents remain."""
         device = context.device
         assert device is not None
-        block = device.allocate(len(data), self.kind)
+        block = context.allocate(device.allocate, len(data), self.kind)
         try:
             self._upload(device, block, data, source)
         except BaseException:

@@ -132,7 +132,8 @@ class ScratchArray(DeviceArray):
         if self.saved is not None:
             self.load(context, self.saved)
         else:
-            self.move_to(context, device.allocate_scratch(self.nbytes, self.kind, zeroed))
+            block = context.allocate(device.allocate_scratch, self.nbytes, self.kind, zeroed)
+            self.move_to(context, block)
 
     def invalidate(self, fault: Exception) -> None:
         self.fault = fault

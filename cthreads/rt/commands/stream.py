@@ -2,8 +2,9 @@
 
 A submission costs the host more than all the rest of a launch. So a task goes to an idle device at
 once, but while the device is busy, tasks wait in a pending batch. That batch is submitted when it
-is full, when the device is about to run out of work, or when someone waits for it. Failing all of
-those, a background thread submits it within a few milliseconds.
+is full, or when someone waits for it. It also goes when the device is about to run out of work,
+unless it is short and more tasks seem to be coming. Failing all of those, a background thread
+submits it within a few milliseconds.
 
 Drivers reset a device whose submission runs for about two seconds. So submissions are timed, and
 a batch takes no task that would make it longer than `BUDGET_SECONDS`. A task of a kind that has
