@@ -370,11 +370,12 @@ class ListPool:
     def _close_oldest(self, max_commands: int, max_bytes: int) -> None:
         """A list that is in flight is only forgotten here, and closed when it is put back."""
         while self._by_age and (self._commands > max_commands or self._bytes > max_bytes):
-            oldest, idle = self._by_age.popitem(last=False)
-            self._commands -= len(oldest.commands) + 1
-            self._bytes -= oldest.held_bytes
-            if oldest in idle:
+            oldest, idle = next(iter(self._by_age.items()))
+            if oldest in idle:  # first, so that Ctrl-C cannot leave an idle list that is forgotten
                 idle.remove(oldest)
                 oldest.close()
+            self._commands -= len(oldest.commands) + 1
+            self._bytes -= oldest.held_bytes
+            del self._by_age[oldest]
             if not idle and self._by_key.get(oldest.key) is idle:
                 del self._by_key[oldest.key]

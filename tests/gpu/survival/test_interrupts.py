@@ -22,6 +22,7 @@ from cthreads.gpu import (
     shutdown,
 )
 from cthreads.rt import transfers
+from cthreads.rt.commands import command_list
 from tests.gpu.survival.kernels import STAGED, add, add_to, divide, ones
 
 
@@ -187,6 +188,22 @@ def test_an_interrupted_graph_block_leaves_no_recorder_on(driver):
         sweep(trial)
         gpu(add, 1, x).join()
     assert x[0] == 2
+
+
+def test_an_interrupted_eviction_leaves_the_command_lists_usable(driver, monkeypatch):
+    monkeypatch.setattr(command_list, "MAX_POOLED_COMMANDS", 0)
+
+    def trial(point):
+        gpu(add, 1, x).join()
+        was = interrupted(lambda: gpu(add, 1, y), point)  # its list takes the place of x's
+        before = x[0]
+        gpu(add, 1, x).join()
+        assert x[0] == before + 1
+        arena.sync()
+        return was
+
+    with GpuArena().bind(x=(x := ones(4)), y=(y := ones(4))) as arena:
+        sweep(trial)
 
 
 def test_no_thread_writes_after_its_transfer_was_interrupted(driver, monkeypatch):
