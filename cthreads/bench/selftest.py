@@ -17,11 +17,11 @@ from cthreads.bench.workbench import Workbench
 from cthreads.bench.writers import csv_line
 from cthreads.gpu import CThreadsGPUError, device_info
 
-# No size is a whole number of tiles.
+# No size is a whole number of tiles, and no workgroup is too large for any device.
 CHECKS: dict[str, dict[str, object]] = {
     "reduction": {"n": 100_003, "variant": "tree"},
     "scan": {"n": 100_003},
-    "matmul": {"m": 67, "n": 83, "k": 45},
+    "matmul": {"m": 67, "n": 83, "k": 45, "variant": "tiled8"},
 }
 
 

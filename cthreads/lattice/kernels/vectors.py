@@ -11,8 +11,8 @@ ROW = SPINOR.size * TILE
 PAIRS = Layout(SPINOR.size // 2, 2)
 
 
-Elementwise = Gpu(block=ROW // 2)
-"""Marks a kernel whose grid has an invocation for each element."""
+Elementwise = Gpu(block=ROW // 3)
+"""Marks a kernel whose grid has an invocation for each element. Every device allows its 128."""
 
 
 def here() -> tuple[int, int]:
