@@ -32,6 +32,7 @@ def plant_peer(folder, source):
     (folder / "quadrants" / "quadrants.py").write_text(source)
 
 
+@pytest.mark.needs("int64", max_bindings=8, max_workgroup_invocations=256)
 def test_every_case_runs_and_matches_numpy(benchmark_run, capsys):
     status, report = benchmark_run("--peers", "raw-vulkan,cthreads-gpu")
     ours, raw, peer = (report["sides"][name] for name in (OURS, "raw-vulkan", "cthreads-gpu"))

@@ -14,6 +14,18 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("benchmarks/*.md")]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+LARGE_BLOCKS = pytest.mark.needs(max_workgroup_invocations=256)
+LATTICE = pytest.mark.needs(max_bindings=10)
+NEEDS = {
+    "algorithms": pytest.mark.needs("int64", max_bindings=8),
+    "devices": pytest.mark.needs(import_alignment=1),
+    "errors": pytest.mark.needs(max_bindings=5),
+    "math": pytest.mark.needs("float64"),
+    "subgroups": pytest.mark.needs("subgroupArithmetic"),
+    "tools": pytest.mark.needs(max_bindings=5, max_workgroup_invocations=256),
+    **dict.fromkeys(["examples", "from-numba", "indexes", "quickstart", "sync"], LARGE_BLOCKS),
+    **dict.fromkeys(["distributed", "gauge-fields", "lattice", "multigrid", "pyqcu"], LATTICE),
+}
 
 
 def name_of(page):
@@ -31,7 +43,12 @@ def program_of(page):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if program_of(page).strip()], ids=name_of)
+PROGRAMS = [
+    pytest.param(page, marks=NEEDS.get(page.stem, ())) for page in PAGES if program_of(page).strip()
+]
+
+
+@pytest.mark.parametrize("page", PROGRAMS, ids=name_of)
 def test_the_python_blocks_run(page, tmp_path):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(program_of(page), encoding="utf-8")

@@ -9,9 +9,15 @@ import pytest
 from cthreads import gpu
 
 EXAMPLES = sorted(path.stem for path in (Path(__file__).parents[1] / "examples").glob("[a-z]*.py"))
+NEEDS = {
+    "black_scholes": pytest.mark.needs(max_bindings=6),
+    "mandelbrot": pytest.mark.needs(max_workgroup_invocations=256),
+    "nbody": pytest.mark.needs(max_bindings=5, max_workgroup_invocations=256),
+    "stencil": pytest.mark.needs(max_workgroup_invocations=256),
+}
 
 
-@pytest.fixture(params=EXAMPLES)
+@pytest.fixture(params=[pytest.param(name, marks=NEEDS.get(name, ())) for name in EXAMPLES])
 def example(request):
     return importlib.import_module(f"examples.{request.param}")
 

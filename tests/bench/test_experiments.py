@@ -25,6 +25,23 @@ SMALL = {
 RAGGED = f"1,{TILE + 1},{TILE * (MAX_BLOCK + 1) + 3}"
 
 
+@pytest.fixture
+def needs_of(needs):
+    """Skips the test unless the device can run a command line."""
+
+    def skip_unless_it_runs(line):
+        if line.startswith(("bank-conflict", "matmul", "scan")):
+            needs(max_bindings=5)
+        if line.startswith("matmul") and "--variant" not in line:
+            needs(max_workgroup_invocations=256)
+        if line.startswith(("reduction", "scan-sweep")) and "--variant tree" not in line:
+            needs("subgroupArithmetic")
+        if line.startswith("barrier") and "--patterns" not in line:
+            needs("subgroupShuffle")
+
+    return skip_unless_it_runs
+
+
 @pytest.mark.parametrize(
     ("line", "count"),
     [
@@ -42,7 +59,8 @@ RAGGED = f"1,{TILE + 1},{TILE * (MAX_BLOCK + 1) + 3}"
         ("latency --kind empty", 1),
     ],
 )
-def test_it_agrees_with_numpy(cthreads, line, count):
+def test_it_agrees_with_numpy(cthreads, needs_of, line, count):
+    needs_of(line)
     done = cthreads(f"bench {line} {BRIEFLY}")
     assert done.status == 0, done.err
     assert [record["ok"] for record in done.records] == [True] * count
@@ -74,7 +92,8 @@ def idle(unused: np.ndarray) -> None:
         "transfer --direction d2h --host mapped",
     ],
 )
-def test_work_that_is_left_undone_is_caught(cthreads, monkeypatch, line):
+def test_work_that_is_left_undone_is_caught(cthreads, needs_of, monkeypatch, line):
+    needs_of(line)
     with GpuArena(memory="device") as elsewhere:
         elsewhere.bind(unused=(unused := np.zeros(1, np.int32)))
 
@@ -107,12 +126,14 @@ def planted(monkeypatch):
     monkeypatch.setattr(products, "tiled", lambda side, width: drops_one_term)
 
 
+@pytest.mark.needs(max_bindings=5, max_workgroup_invocations=256)
 def test_one_lost_term_of_a_product_is_caught(cthreads, planted):
     done = cthreads(f"bench matmul {BRIEFLY}")
     assert (done.status, done.records[0]["ok"]) == (2, False)
     assert f"1 of 65,536 values differ from NumPy's; value {254 * 256 + 7:,} is" in done.err
 
 
+@pytest.mark.needs(max_bindings=5, max_workgroup_invocations=256)
 def test_so_it_is_in_a_product_too_large_to_repeat(cthreads, planted, monkeypatch):
     monkeypatch.setattr(matmul, "MAX_FULL_CHECK", 0)
     done = cthreads(f"bench matmul-sweep --m 70 --n 70 --k 9 --variants tiled8,naive {BRIEFLY}")
@@ -132,6 +153,7 @@ def test_a_cold_copy_goes_through_all_its_memory_in_every_repetition(cthreads, m
     assert set(rows) == {0, 1, 2, 3} and rows.count(2) == rows.count(3) == 3
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_selftest(cthreads):
     names = "reduction", "scan", "matmul"
     (record,) = cthreads("selftest --json").records
@@ -141,6 +163,7 @@ def test_selftest(cthreads):
     assert rows == ["name,ok,detail", *(f"{name},true," for name in names)]
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_selftest_fails_on_a_planted_fault(cthreads, planted):
     done = cthreads("selftest")
     assert done.status == 2

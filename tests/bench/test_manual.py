@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks import lab
 from cthreads.bench.catalog import COMMANDS
 from cthreads.bench.plans import read_plan
@@ -18,6 +20,9 @@ def blocks(language):
     return "".join(block[3] for block in FENCE.finditer(PAGE) if block[2] == language)
 
 
+@pytest.mark.needs(
+    "subgroupArithmetic", "subgroupShuffle", max_bindings=5, max_workgroup_invocations=256
+)
 def test_its_commands_run(cthreads, measured):
     Path("plan.toml").write_text(blocks("toml"))
     lines = re.findall(r"^cthreads ([^#\n]*)", blocks("sh"), re.MULTILINE)
@@ -27,6 +32,7 @@ def test_its_commands_run(cthreads, measured):
         assert done.status == 0, (line, done.err)
 
 
+@pytest.mark.needs("subgroupArithmetic", "subgroupShuffle", max_workgroup_invocations=256)
 def test_its_defaults_are_the_commands_own(cthreads, measured):
     rows = dict(re.findall(r"^\| \[?`([a-z][\w-]*)`\S* \| `(--[^`]*)`", PAGE, re.MULTILINE))
     assert rows.keys() == COMMANDS.keys()
@@ -39,6 +45,9 @@ def test_the_plan_of_its_figures_is_valid():
     assert read_plan(ROOT / "benchmarks" / "lab.toml", {})
 
 
+@pytest.mark.needs(
+    "subgroupArithmetic", "subgroupShuffle", max_bindings=5, max_workgroup_invocations=256
+)
 def test_the_check_of_its_numbers_runs_and_judges(cthreads, capsys):
     lab.main(["--quick"])
     verdicts = [line.split()[-1] for line in capsys.readouterr().out.splitlines()[1:]]

@@ -58,7 +58,8 @@ def table(text):
         ),
     ],
 )
-def test_defaults_figures_and_columns(cthreads, command, identity, single, summarised):
+def test_defaults_figures_and_columns(cthreads, needs, command, identity, single, summarised):
+    needs(max_workgroup_invocations=256 if command == "matmul" else 0)
     (record,) = cthreads(f"bench {command} --json").records
     expected = {"bench": command, **identity, **single, "ok": True}
     assert {name: record.get(name) for name in expected} == pytest.approx(expected)
@@ -93,7 +94,8 @@ def test_defaults_figures_and_columns(cthreads, command, identity, single, summa
         ),
     ],
 )
-def test_what_a_sweep_runs(cthreads, sweep, fields, expected):
+def test_what_a_sweep_runs(cthreads, needs, sweep, fields, expected):
+    needs(max_workgroup_invocations=256 if sweep == "matmul-sweep" else 0)
     done = cthreads(f"bench {sweep} --format jsonl")
     assert [tuple(map(record.get, fields.split())) for record in done.records] == expected
     assert f"[{len(expected)}/{len(expected)}]" in done.err
@@ -128,6 +130,7 @@ def test_samples_go_to_standard_output_or_a_file(cthreads):
     assert Path("saved.csv").read_text() == beside.out
 
 
+@pytest.mark.needs("subgroupArithmetic")
 def test_the_table_is_aligned(cthreads):
     rows = cthreads("bench scan-sweep --ns 1,1048576 --variants all --reps 3").out.splitlines()[3:]
     assert len(rows) == 9 and len(set(map(len, rows))) == 1

@@ -149,6 +149,7 @@ class Page(HTMLParser):
         return [base64.b64decode(source) for source in sources]
 
 
+@pytest.mark.needs("subgroupArithmetic", "subgroupShuffle", max_workgroup_invocations=256)
 def test_a_report_plots_every_benchmark_in_one_file(cthreads, measured):
     plan = [{"bench": name} for name in (*CASES, "transfer-sweep")]
     Path("plan.json").write_text(json.dumps({"benchmarks": plan}))

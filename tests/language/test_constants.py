@@ -132,6 +132,7 @@ def test_what_a_kernel_misses_of_a_record_is_warned_of(kernel_from, body, warnin
         simulate(kernel_from("out: list[int]", body, RECORDS), [1])
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_dict_of_16000_keys(run, kernel_from):
     table = {k * 7919 % 100_003 - 50_000: k / 4 for k in range(16_000)}
     keys = [*list(table)[::997], min(table), max(table), min(table) - 1, max(table) + 1, 1, 2]
@@ -162,6 +163,7 @@ def test_long_tables_are_followed_as_they_change(module_from, needs, dtype):
         module.A[::2] = 0
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_long_table_is_exported_and_replayed(kernel_from, tmp_path):
     kernel = looking_up(kernel_from, "TABLE[keys[k]]", "[k / 2 for k in range(400)]")
     export(kernel, tmp_path / "stored.kernel")

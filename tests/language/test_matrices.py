@@ -81,6 +81,7 @@ def product(rows, columns, block):
 
 
 @pytest.mark.parametrize(("tile", "block"), [((32, 32), 64), ((16, 48), 192)])
+@pytest.mark.needs(max_bindings=5)
 def test_any_sizes_fit_a_matrix(run, tile, block, needs):
     needs(max_workgroup_invocations=block)
     for m, k, n in (37, 41, 50), (32, 0, 16), (1, 1, 1):
@@ -92,6 +93,7 @@ def test_any_sizes_fit_a_matrix(run, tile, block, needs):
         assert_product(out, a, b, start)
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_missing_columns_are_zeros_that_an_infinity_multiplies(run):
     @Gpu
     def kernel(a: Halves, b: Halves, out: Floats) -> None:
@@ -122,6 +124,7 @@ def from_shared(a: Halves, b: Halves, out: Floats) -> None:
     matrix.store(out[:, : total.shape[1]].T, total)
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_shared_operands_need_no_barriers(run):
     a, b, out = halves(32, 48), halves(48, 32), np.full((32, 33), 7, np.float32)
     run(from_shared, a, b, out, grid=(64, 2))
@@ -174,6 +177,7 @@ def gathering(rows: list[int], a: Halves, out: Floats) -> None:
     matrix.store(out, total)
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_fault_in_some_invocations_strands_no_other(run):
     a, out, rows = halves(20, 16), np.zeros((16, 16), np.float32), list(range(4, 20))
     run(gathering, rows, a, out, grid=(64,))

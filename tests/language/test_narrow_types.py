@@ -50,6 +50,7 @@ def results_of(function, a, b, dtype):
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.needs(max_bindings=5)
 def test_integers_wrap_before_they_are_used_again(dtype):
     def function(a, b):
         wrapped = a + b, a - b, a * b, a << b, a >> b, -a, ~a, abs(a), a // (b | 1), a % (b | 1)

@@ -34,6 +34,7 @@ def everything(x, y):
     return x.sum(), np.prod(x[:3]), x.mean(), np.dot(x, y), np.vdot(x, y), x[::-1].dot(y)
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_halves_add_up_as_singles(run):
     got, expected = results(run, everything, np.float32, np.ones(2100, np.float16))
     assert got.tolist() == expected.tolist() == [2100, 1, 1, 2100, 2100, 2100]
@@ -47,6 +48,7 @@ def test_integers(run, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64, pytest.param(np.float64, marks=WIDE)])
+@pytest.mark.needs(max_bindings=5)
 def test_long_sums_are_accurate(run, dtype):
     length = 2003 if run is simulate else 20_003  # the simulator is slow at one invocation
     x = np.full(length, 0.1 + 0.3j if dtype == np.complex64 else 0.1, dtype)
@@ -55,6 +57,7 @@ def test_long_sums_are_accurate(run, dtype):
     assert (abs(got - exact) <= 3 * np.finfo(dtype).eps * abs(exact)).all()
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_any_rank_and_stride(run):
     def function(x, y):
         return np.sum(x), x.T.mean(), x[1:, ::2].sum(), x[:2, :2].prod(), x.min(), np.max(x[:, 3])
@@ -65,6 +68,7 @@ def test_any_rank_and_stride(run):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("special", [math.inf, -math.inf, math.nan])
+@pytest.mark.needs(max_bindings=5)
 def test_special_values_and_empty_arrays(run, special):
     def function(x, y):
         return x.sum(), x.mean(), np.dot(x, x), x.max(), x[:0].sum(), x[:0].prod(), x[100:].mean()
@@ -74,6 +78,7 @@ def test_special_values_and_empty_arrays(run, special):
     np.testing.assert_array_equal(*results(run, function, np.float32, x))
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_dtype_chooses_the_accumulator(run):
     def function(x, y):
         return x.sum(dtype=np.int32), np.sum(x, dtype=np.uint8), x.mean(dtype=np.float32)
@@ -81,6 +86,7 @@ def test_a_dtype_chooses_the_accumulator(run):
     np.testing.assert_array_equal(*results(run, function, np.float32, np.full(9, 200, np.uint8)))
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_any_and_all(run):
     def function(x, y):
         return x.any(), np.all(x), x[:0].all(), np.any(x[:1])

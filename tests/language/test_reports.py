@@ -13,6 +13,7 @@ def fetch(values, k):
     return values[k]
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_fault_names_the_calls_the_invocation_and_the_values(run):
     @Gpu
     def gather(x: list[int], where: list[int], out: list[int]) -> None:

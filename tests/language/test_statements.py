@@ -74,6 +74,7 @@ def test_conditions(agrees):
     agrees(kernel, [4, -2, 0, 9], table(6))
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_loops_over_sequences(agrees):
     @Gpu
     def kernel(x: list[int], y: Ints, out: Ints) -> None:
@@ -403,6 +404,7 @@ def test_views(agrees):
     agrees(kernel, np.arange(35, dtype=np.int32).reshape(5, 7), table(9))
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_name_can_be_reused_for_another_kind(agrees):
     @Gpu
     def kernel(a: Ints, b: Ints, out: list[int]) -> None:
@@ -429,6 +431,7 @@ def test_imports_inside_a_kernel(agrees):
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 4, 7, 9])
+@pytest.mark.needs(max_bindings=5)
 def test_loops_along_rows_of_any_length(agrees, count):
     @Gpu
     def kernel(m: int, points: Ints, weights: Ints, out: Ints) -> None:

@@ -66,6 +66,7 @@ def test_changing_and_putting_back(agrees):
     agrees(step, bodies())
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_locals_accumulate_and_are_chosen(agrees):
     def longer(a, b):
         if a.total > b.total:

@@ -198,6 +198,7 @@ class TestInsideAClass:
 
 
 @pytest.mark.parametrize("n", [0, 37, 200, 256])
+@pytest.mark.needs(max_bindings=5)
 def test_strided_loops_over_shared_arrays(run, n):
     @Gpu
     def shuffle(n: int, order: Ints, x: Ints, totals: Ints) -> None:

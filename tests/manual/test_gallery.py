@@ -1,6 +1,7 @@
 """The gallery's pictures are those that the examples' kernels draw today."""
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from scripts import draw_gallery
@@ -11,6 +12,7 @@ def coarse(path):
     return np.asarray(Image.open(path).convert("RGB").reduce(20), float)
 
 
+@pytest.mark.needs(max_bindings=6, max_workgroup_invocations=256)
 def test_the_pictures_are_current(tmp_path):
     draw_gallery.main(tmp_path)
     drawn = sorted(tmp_path.iterdir())

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 NOTEBOOK = Path(__file__).parents[2] / "examples" / "tour.ipynb"
 
 
+@pytest.mark.needs(max_workgroup_invocations=256)
 def test_it_runs_and_shows_a_picture_a_profile_and_an_inspection(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.delenv("MPLBACKEND", raising=False)

@@ -69,6 +69,7 @@ def test_a_conversion_rounds_once(source, target):
 
 @pytest.mark.parametrize("workaround", [{}, {"drops_narrowings": True}], ids=["own", "hidden"])
 @pytest.mark.parametrize(("wide", "narrow"), NARROWINGS)
+@pytest.mark.needs(max_bindings=5)
 def test_a_narrowing_that_is_widened_again_still_rounds(wide, narrow, workaround, compile_for):
     compile_for(**workaround)
 
