@@ -2,8 +2,9 @@
 
 Otherwise they go by value, which is quicker. A launch must choose before its argument types are
 complete, and so before anything is compiled. Hence this looks for an assignment to an attribute
-in all code that the kernel might reach. It runs none of the user's code, and has no part in the
-cache key: a needless box costs only time, and a write to a struct without one is refused.
+in all code that the kernel might reach. It runs no property or other attribute hook, though it
+does take the length and the items of lists, tuples and mappings. It has no part in the cache key:
+a needless box costs only time, and a write to a struct without one is refused.
 """
 
 from __future__ import annotations
@@ -20,9 +21,9 @@ from cthreads.abi import Scalar
 from cthreads.errors import GpuCompileError
 from cthreads.lang.definition import Definition
 from cthreads.lang.reads import MAX_CONSTANT_ITEMS
-from cthreads.lang.source import is_library, source_of, value_of
+from cthreads.lang.source import home_of, is_library, source_of, value_of
 from cthreads.lang.subclasses import is_written
-from cthreads.lang.summaries import home_of, is_plain, parts
+from cthreads.lang.summaries import is_plain, parts
 from cthreads.lang.types import element_of
 
 MAX_OBJECTS = 5000
@@ -57,7 +58,7 @@ def boxes_structs(definition: Definition) -> bool:
 
 
 def _nodes_of(function: FunctionType) -> list[ast.AST]:
-    if not is_library(function.__module__):
+    if not is_library(home_of(function)):
         with suppress(GpuCompileError):  # it matters only if it is called, and is said then
             body = source_of(function).node.body
             return [

@@ -58,7 +58,7 @@ def obtain(
         if found is not None and not force:
             return found, False
         result = make()
-        if reader.is_portable:
+        if reader.is_serializable:
             _shelf().save(key.encode(), json.dumps(reader.steps).encode() + b"\n" + result)
     return result, True
 

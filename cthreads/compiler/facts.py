@@ -32,7 +32,7 @@ class Facts:
         return result
 
     def _add(self, reader: Reader) -> None:
-        key = *map(id, reader.roots), *(digest for _, _, digest in reader.steps)
+        key = reader.trace_key
         with lock_of(self):
             if key not in self._traces and self._conditions is not None:
                 self._watch([*self._conditions, *reader.conditions])

@@ -36,9 +36,9 @@ from cthreads.ir import ops
 from cthreads.ir.primitives import PRIMITIVES
 from cthreads.ir.rewrite import detach
 from cthreads.ir.traversal import ops_in
-from cthreads.lang.source import FunctionNode, is_library
+from cthreads.lang.source import FunctionNode, home_of, is_library
 from cthreads.lang.subclasses import is_written
-from cthreads.lang.summaries import FRONT_END, fields_of, home_of
+from cthreads.lang.summaries import FRONT_END, fields_of
 from cthreads.lang.types import element_of
 
 RESULT = "return"
@@ -105,7 +105,7 @@ def _function_behind(
     reads = cx.reads
     # A class whose `__call__` launches kernels, as `@vectorize`'s does, names a stand-in.
     for name in "_call_in_kernel", "__call__":
-        method = reads.member(reads.class_of(obj), name)
+        method = reads.member(type(obj), name)
         if isinstance(method, FunctionType) and not is_library(home_of(method)):
             return method, [obj], {}
     if isinstance(obj, partial):

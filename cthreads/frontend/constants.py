@@ -40,7 +40,7 @@ def lift(cx: Context, obj: Any) -> Value:
         return Range(*bounds)
     if is_plain(obj):
         return Const(obj)
-    cls = cx.reads.class_of(obj)
+    cls = type(obj)
     if isinstance(obj, np.ndarray | np.generic):
         return _lift_numpys(cx, obj)
     if _is_sequence(cls):
@@ -64,7 +64,7 @@ def warn_of_overrides(cx: Context, cls: type, base: type, fix: str) -> None:
 
 def _warn_of_own_attributes(cx: Context, obj: object, fields: Collection[str]) -> None:
     """A struct or a named tuple is held as its fields. All else comes from its class."""
-    cls, own = cx.reads.class_of(obj), cx.reads.attribute(obj, "__dict__")
+    cls, own = type(obj), cx.reads.attribute(obj, "__dict__")
     for name in () if own is MISSING else cx.reads.items(own):
         member = MISSING if name in fields else cx.reads.member(cls, name)
         if member is not MISSING and not isinstance(member, cached_property):
@@ -78,7 +78,7 @@ def _lift_numpys(cx: Context, obj: Any) -> Value:
         raise cx.error(f"a constant of dtype {dtype} is not supported", "pass it as an argument")
     if isinstance(obj, np.generic):
         fix = f"convert it with np.{dtype}() if that is meant"
-        warn_of_overrides(cx, cx.reads.class_of(obj), np.dtype(dtype.char).type, fix)
+        warn_of_overrides(cx, type(obj), np.dtype(dtype.char).type, fix)
         return constant(cx, obj.item(), element)
     storage.check_constant_size(cx, cx.reads.attribute(obj, "size"))
     if (array := cx.reads.contents(obj)) is None:
@@ -87,7 +87,7 @@ def _lift_numpys(cx: Context, obj: Any) -> Value:
         )
     if not isinstance(obj, np.ma.MaskedArray):
         fix = "use np.asarray() of it if that is meant"
-        warn_of_overrides(cx, cx.reads.class_of(obj), np.ndarray, fix)
+        warn_of_overrides(cx, type(obj), np.ndarray, fix)
     return storage.read(cx, storage.constant_array(cx, array, element))
 
 
@@ -124,7 +124,7 @@ def check_nested_size(cx: Context, objects: Iterable[object]) -> None:
 
 
 def _lift_sequence(cx: Context, sequence: object) -> Tup:
-    cls = cx.reads.class_of(sequence)
+    cls = type(sequence)
     if fields := fields_of(cls):
         _warn_of_own_attributes(cx, sequence, fields)
     items = [
@@ -142,7 +142,7 @@ def _initialise(cx: Context, view: View, obj: object) -> None:
         storage.write_number(cx, view, lift(cx, obj))
         return
     assert record.cls is not None
-    warn_of_overrides(cx, cx.reads.class_of(obj), record.cls, "declare the field with its own type")
+    warn_of_overrides(cx, type(obj), record.cls, "declare the field with its own type")
     _warn_of_own_attributes(cx, obj, [member.name for member in record.fields])
     for member in record.fields:
         inner = storage.field_of(cx, view, member.name)

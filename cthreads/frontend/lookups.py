@@ -90,7 +90,7 @@ def _keys(cx: Context, collection: Const) -> list[object]:
 
 def _warn_of_own_methods(cx: Context, collection: Const, *methods: str) -> None:
     """At run time there is only a table of the keys and values."""
-    cls = cx.reads.class_of(collection.obj)
+    cls = type(collection.obj)
     base = next((each for each in (dict, set, frozenset) if issubclass(cls, each)), cls)
     if names := [name for name in cx.reads.overrides(cls, base) if name in methods]:
         fix = f"make a plain {base.__name__} with all the keys that are needed"

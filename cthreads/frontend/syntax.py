@@ -9,8 +9,7 @@ from functools import lru_cache
 from types import FunctionType
 
 from cthreads.lang.reads import Reader, ReadError
-from cthreads.lang.source import is_library
-from cthreads.lang.summaries import home_of
+from cthreads.lang.source import home_of, is_library
 
 _WRITE_OUT = "write results to an array argument"
 UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {

@@ -12,21 +12,29 @@ import inspect
 import keyword
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, MappingProxyType
 from typing import Any
 
 from cthreads.lang import subclasses
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
 from cthreads.lang.modules import if_imported
-from cthreads.lang.source import MISSING, Source, closure_cell, is_library, source_of, value_of
+from cthreads.lang.source import (
+    IMMUTABLE_TYPE,
+    MISSING,
+    Source,
+    closure_cell,
+    home_of,
+    is_library,
+    source_of,
+    value_of,
+)
 from cthreads.lang.summaries import library_object
 from cthreads.lang.watch import Condition, gives
 
 CONVERSIONS: dict[str, Callable[[Any], object]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 """By the letter after `!` in an f-string."""
-_IMMUTABLE_TYPE = 1 << 8
-"""The flag of a class whose attributes cannot be set."""
 
 Watch = Callable[..., Iterator[Condition]]
 """Given an answer and the operands, the conditions under which the answer stays the same."""
@@ -111,7 +119,7 @@ def _watch_member(answer: object, cls: type, name: str) -> Iterator[Condition]:
         if name in vars(base):
             yield "{0}[{1}] is {2}", (vars(base), name, answer)
             return
-        if not base.__flags__ & _IMMUTABLE_TYPE:
+        if not base.__flags__ & IMMUTABLE_TYPE:
             yield "{1} not in {0}", (vars(base), name)
 
 
@@ -164,6 +172,27 @@ def _default(mapping: Any) -> object:
     return None
 
 
+def _item(owner: Any, key: object) -> object:
+    """`owner[key]`, except that a `defaultdict` does not gain the key."""
+    if type(owner) is MappingProxyType and key not in owner:
+        with suppress(AttributeError):
+            owner = owner.copy()  # the only way to the class of the mapping behind it
+    adds_keys = (
+        member_of_class(type(owner), "__missing__") is vars(defaultdict)["__missing__"]
+        and member_of_class(type(owner), "__getitem__") is vars(dict)["__getitem__"]
+        and owner.default_factory is not None
+    )
+    is_added = adds_keys and not dict.__contains__(owner, key)
+    return owner.default_factory() if is_added else owner[key]
+
+
+def _watch_item(answer: object, owner: object, key: object) -> Iterator[Condition]:
+    if issubclass(type(owner), defaultdict | MappingProxyType):
+        yield gives("({0}[{1}] if {1} in {0} else {2}({0}, {1}))", (owner, key, _item), answer)
+    else:
+        yield gives("{0}[{1}]", (owner, key), answer)
+
+
 def _contents(array: Any) -> Any:
     """A copy that nothing else can change. A masked array gives None if it hides an element."""
     masked = if_imported("numpy.ma")
@@ -195,7 +224,7 @@ def _watch_subclass(answer: bool, cls: type, base: type) -> Iterator[Condition]:
 
 
 def _watch_overrides(answer: object, cls: type, base: type) -> Iterator[Condition]:
-    if not is_library(cls.__module__):
+    if not is_library(home_of(cls)):
         yield gives("{0}({1})", (subclasses.count_members, cls), subclasses.count_members(cls))
 
 
@@ -215,7 +244,7 @@ QUESTIONS = {
     "length": Question(len, _watch_length),
     "items": Question(_items, _watch_items, is_plural=True),
     "values": Question(lambda mapping: [mapping[key] for key in mapping], is_plural=True),
-    "item": Question(lambda owner, key: owner[key], _by("{0}[{1}]")),
+    "item": Question(_item, _watch_item),
     "default": Question(_default),
     "contents": Question(_contents, _watch_contents),
     "truth": Question(bool, _by("bool({0})")),

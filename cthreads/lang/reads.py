@@ -13,7 +13,9 @@ answer is recorded as the summary of a new object, or as the number of one that 
     variable(#0, "info")  -> #3, an instance of numpy.iinfo
     attribute(#3, "max")  -> 127
 
-Questions about the compiler's own objects are not recorded, as its source is in every cache key.
+A question is not recorded if the compiler came by all of its operands itself, and they are its own
+or a library's. The compiler's source is in every cache key. The classes and functions of NumPy,
+`math`, `builtins` and the like are assumed to be constant.
 """
 
 from __future__ import annotations
@@ -29,7 +31,7 @@ from typing import Any
 
 from cthreads.lang import summaries
 from cthreads.lang.questions import QUESTIONS
-from cthreads.lang.source import MISSING, Source, is_library
+from cthreads.lang.source import MISSING, Source, home_of, is_library
 from cthreads.lang.subclasses import is_written
 from cthreads.lang.summaries import is_numpys, is_plain, summary
 from cthreads.lang.watch import Condition
@@ -107,9 +109,6 @@ class Reader:
         """What a class or its bases hold, not yet bound to an instance, or `MISSING`."""
         return self._ask("member", cls, name)
 
-    def class_of(self, obj: object) -> type:
-        return type(obj)  # it was met, and is watched, along with the object
-
     def is_subclass(self, cls: type, base: type) -> bool:
         return bool(self._ask("subclass", cls, base))
 
@@ -176,7 +175,16 @@ class Reader:
         return None
 
     @property
-    def is_portable(self) -> bool:
+    def trace_key(self) -> Hashable:
+        """Equal for readers that asked the same of the same roots, and had the same answers."""
+        steps = (
+            (question, *(x if isinstance(x, int) else (_key_of(x[0]),) for x in operands), digest)
+            for question, operands, digest in self.steps
+        )
+        return *map(id, self.roots), *steps
+
+    @property
+    def is_serializable(self) -> bool:
         """Whether JSON can hold the steps, so that another process can take them."""
         values = (x[0] for _, operands, _ in self.steps for x in operands if not isinstance(x, int))
         return all(map(_fits_json, values))
@@ -184,7 +192,7 @@ class Reader:
     def _ask(self, question: str, *operands: object) -> Any:
         objects = [each for each in operands if not is_plain(each)]
         if all(id(each) not in self._numbers and _is_the_compilers(each) for each in objects):
-            key = question, *(summary(x) if is_plain(x) else id(x) for x in operands), "unrecorded"
+            key = question, *map(_key_of, operands), "unrecorded"
             if key not in self._outcomes:
                 self._outcomes[key] = _attempt(QUESTIONS[question].ask, operands), operands
             return _unwrapped(self._outcomes[key][0])
@@ -208,7 +216,7 @@ class Reader:
         # With one object for each name, equal conditions merge.
         operands = tuple(sys.intern(x) if type(x) is str else x for x in operands)
         named: list[Operand] = [self._numbers.get(id(each), (each,)) for each in operands]
-        key = question, *(summary(x) if is_plain(x) else id(x) for x in operands)
+        key = question, *map(_key_of, operands)
         if key not in self._outcomes:
             row = QUESTIONS[question]
             outcome = _attempt(row.ask, operands)
@@ -248,11 +256,16 @@ class Reader:
                 self._numbers[id(obj)] = len(self._objects)
                 self._objects.append(obj)
                 texts.append(f"{summary(obj)} with {self._met(summaries.parts(obj))}")
-                if not is_library(str(type(obj).__module__)) and not isinstance(obj, Enum):
+                if not is_library(home_of(type(obj))) and not isinstance(obj, Enum):
                     self.conditions.append(("type({0}) is {1}", (obj, type(obj))))
                 if type(obj) is FunctionType and not is_written(obj):  # it may be given other code
                     self.conditions.append(("{0}.__code__ is {1}", (obj, obj.__code__)))
         return f"({', '.join(texts)})"
+
+
+def _key_of(operand: object) -> Hashable:
+    """Unlike `==`, it tells 1 from 1.0, and runs none of the user's code."""
+    return summary(operand) if is_plain(operand) else id(operand)
 
 
 def _attempt(ask: Callable[..., object], operands: tuple[object, ...]) -> _Outcome:
@@ -274,13 +287,13 @@ def _fails(ask: Callable[..., object], operands: tuple[object, ...], before: _Ou
 
 def _is_the_compilers(obj: object) -> bool:
     """Whether the compiler can have this object without having been given it."""
-    home = summaries.home_of(obj)
+    home = home_of(obj)
     return is_library(home) or home.startswith(summaries.FRONT_END)
 
 
 def _is_constant(obj: object) -> bool:
     """Whether every question about it always has the same answer."""
-    is_librarys_class = isinstance(obj, type) and is_library(obj.__module__)
+    is_librarys_class = isinstance(obj, type) and is_library(home_of(obj))
     return is_plain(obj) or is_librarys_class or is_numpys(obj, "dtype")
 
 

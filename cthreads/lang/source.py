@@ -7,6 +7,7 @@ import builtins
 import inspect
 import linecache
 import os
+import sys
 import textwrap
 import time
 import warnings
@@ -15,7 +16,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 from cthreads.errors import Frame, GpuCompileError
 from cthreads.lang import notebooks
@@ -25,6 +27,8 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 MISSING = object()
 NO_FILE = "<string>"
 """The file name of code that `exec` compiled from text."""
+IMMUTABLE_TYPE = 1 << 8
+"""The flag of a class whose attributes cannot be set."""
 
 _STARTED = time.time()
 _LIBRARIES = ("builtins", "cmath", "enum", "math", "numpy", "operator", "_operator", "typing")
@@ -225,6 +229,33 @@ def _contents_of(cell: object) -> object:
 
 
 def is_library(module: object) -> bool:
-    """Whether the compiler knows this module's names by heart, and never reads their source."""
+    """Whether the compiler has built-in rules for this module, and so never reads its source."""
     name = module if isinstance(module, str) else ""  # in some C classes it is a descriptor
     return name == "cthreads" or name.partition(".")[0] in _LIBRARIES or name.startswith(_OURS)
+
+
+def home_of(obj: Any) -> str:
+    """The module of a function or a class, and of any other object that of its class.
+
+    It is "" for one that only claims to be a library's. A class that `exec` made says `builtins`,
+    and `functools.wraps` copies the module of what it wraps.
+    """
+    if issubclass(type(obj), ModuleType):
+        return str(vars(obj).get("__name__"))
+    defined = obj if issubclass(type(obj), type | FunctionType) else type(obj)
+    module = str(getattr(defined, "__module__", ""))
+    return "" if is_library(module) and not _belongs_to(module, defined) else module
+
+
+def _belongs_to(library: str, defined: Any) -> bool:
+    if isinstance(defined, FunctionType):
+        if is_library(defined.__globals__.get("__name__")):
+            return True
+    elif defined.__flags__ & IMMUTABLE_TYPE:
+        return True
+    if library not in sys.modules:  # NumPy names some modules that it imports only on demand
+        return True
+    found: object = sys.modules[library]
+    for name in defined.__qualname__.split("."):
+        found = getattr(found, "__dict__", {}).get(name)
+    return found is defined

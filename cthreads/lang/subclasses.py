@@ -10,7 +10,7 @@ from types import FunctionType
 
 from cthreads.abi import Record
 from cthreads.errors import GpuWarning
-from cthreads.lang.source import NO_FILE, is_library
+from cthreads.lang.source import NO_FILE, home_of, is_library
 from cthreads.lang.types import element_of
 
 _ITEM_METHODS = ("__getitem__", "__setitem__", "__len__", "__iter__", "__contains__")
@@ -61,12 +61,12 @@ def overrides(cls: type, base: type) -> list[str]:
     if isinstance(record := element_of(base), Record):
         names = _struct_members(cls, base) - {field.name for field in record.fields}
     elif issubclass(base, Number):
-        names, added = _NUMBER_METHODS, [each for each in added if not is_library(each.__module__)]
+        names, added = _NUMBER_METHODS, [each for each in added if not is_library(home_of(each))]
     else:
         names = _LOOKUP_METHODS if base in (dict, set, frozenset) else _ITEM_METHODS
         if base.__name__ == "ndarray":
             names = (*names, *_ARRAY_MEMBERS)
-        added = [each for each in added if f"{each.__module__}.{each.__name__}" not in _FAITHFUL]
+        added = [each for each in added if f"{home_of(each)}.{each.__name__}" not in _FAITHFUL]
     return sorted(name for name in names if any(name in vars(each) for each in added))
 
 

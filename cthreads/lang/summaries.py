@@ -21,7 +21,7 @@ from typing import Any
 
 from cthreads.abi import Record
 from cthreads.lang.modules import if_imported
-from cthreads.lang.source import MISSING, is_library
+from cthreads.lang.source import MISSING, home_of, is_library
 from cthreads.lang.subclasses import is_written
 from cthreads.lang.types import element_of
 
@@ -38,14 +38,6 @@ def is_numpys(obj: object, *classes: str) -> bool:
     """Whether it is an instance of one of these NumPy classes, without importing NumPy."""
     np = if_imported("numpy")
     return np is not None and issubclass(type(obj), tuple(getattr(np, name) for name in classes))
-
-
-def home_of(obj: Any) -> str:
-    """The module of a function or a class, and of any other object that of its class."""
-    kind = type(obj)
-    if issubclass(kind, ModuleType):
-        return str(vars(obj).get("__name__"))
-    return str((obj if issubclass(kind, type | FunctionType) else kind).__module__)
 
 
 def name_of(obj: object) -> str | None:
@@ -111,13 +103,13 @@ def summary(obj: Any) -> str:
         return f"{kind.__name__} {value_text(obj)}"
     facts: list[object] = [home_of(obj), name_of(obj), library_name(obj), value_text(obj)]
     if issubclass(kind, type):
-        facts += [(cls.__module__, cls.__qualname__) for cls in obj.__mro__]
+        facts += [(home_of(cls), cls.__qualname__) for cls in obj.__mro__]
         facts += [element_of(obj), fields_of(obj)]
     elif kind is FunctionType:
         facts.append(is_written(obj))
     elif issubclass(kind, Enum):
         facts.append(obj._name_)
-    elif kind.__module__.startswith(FRONT_END):
+    elif home_of(kind).startswith(FRONT_END):
         facts.append(obj)
     return repr(facts)
 

@@ -63,6 +63,14 @@ space, info, kind = types.SimpleNamespace(n=1), np.iinfo(np.int8), np.int8
 N, LIST, DICT, SET, ARRAY = 1, [1, [1]], {0: 1, "k": 1}, {1}, np.ones(2, np.int32)
 NUMBERS, COUNTS, bound = {0: 1}, collections.Counter([1]), functools.partial(add, more=1)
 first = second = Base()
+made = {"enum": enum}
+exec("class Made: n = 1\\nclass Other: n = 2\\nclass Tone(enum.Enum): low = 1", made)
+exec("Typed = type('Typed', (), {'n': 1})", made)
+Made, Other, Tone, Typed = map(made.get, ("Made", "Other", "Tone", "Typed"))
+instance, Tone.n = Made(), 1
+
+@functools.wraps(math.sqrt)
+def wrapper(v): return v + N
 """
 
 CHANGES = {
@@ -81,6 +89,11 @@ CHANGES = {
     "config.times(5)": "Config.times = (lambda s, k: k + 1, lambda s, k: k - 1)[v % 2]",
     "config.fresh.fresh.depth": "config.depth = v",
     "isinstance(thing, Derived)": "thing.__class__ = (Base, Derived)[v % 2]",
+    "Made.n": "Made.n = v",
+    "Tone.n": "Tone.n = v",
+    "Typed.n": "Typed.n = v",
+    "isinstance(instance, Made)": "instance.__class__ = (Made, Other)[v % 2]",
+    "wrapper(x)": "N = v",
     "first is second": "second = (first, Base())[v % 2]",
     "point.x": "point.x = v",
     "point.size()": "Point.size = (lambda s: s.x + 10, lambda s: s.x + 20)[v % 2]",
@@ -186,6 +199,49 @@ def test_every_kind_of_read_can_be_replayed_from_disk(world, tmp_path, monkeypat
     assert compiled(module.kernel)[2]
     exec(compile(Path(module.__file__).read_text(), module.__file__, "exec"), vars(module))
     assert not compiled(module.kernel)[2]
+
+
+@pytest.mark.parametrize("places", [("A", "B"), ("W[1]", "W[2]"), ("W[0]", "W['0']")])
+@pytest.mark.parametrize("changed", [0, 1])
+def test_signatures_that_read_different_things_of_one_value(run, module_from, places, changed):
+    module = module_from(
+        f"""
+        A, B, W = 1, 1, dict.fromkeys([0, 1, 2, "0"], 1)
+
+        @Gpu
+        def kernel(a: np.ndarray) -> None:
+            if GlobalIdx.x == 0:
+                if a.ndim == 1:
+                    a[0] = {places[0]}
+                else:
+                    a[0, 0] = {places[1]}
+        """
+    )
+
+    def stored(kernel):
+        arrays = np.zeros(1, np.int32), np.zeros((1, 1), np.int32)
+        for a in arrays:
+            run(kernel, a)
+        return [a.item() for a in arrays]
+
+    assert stored(module.kernel) == [1, 1]
+    exec(f"{places[changed]} = 2", vars(module))
+    expected = [eval(place, vars(module)) for place in places]
+    assert stored(module.kernel) == expected
+    from_disk = Gpu(getattr(module.kernel, DEFINITION_ATTRIBUTE).function)
+    assert stored(from_disk) == expected
+
+
+@pytest.mark.parametrize("table", ["D", "types.MappingProxyType(D)"])
+@pytest.mark.parametrize(("factory", "default"), [("int", 0), ("lambda: 5", 5)])
+def test_a_defaultdict_gains_no_key(run, kernel_from, table, factory, default):
+    before = f"import collections, types\nD = collections.defaultdict({factory}, {{1: 2}})"
+    body = "if x:\n    out[0] = T[7]\nout[0], out[1], out[2], out[3] = T[8], T[1], len(T), 7 in T"
+    kernel = kernel_from("x: int, out: list[int]", body, f"{before}\nT = {table}")
+    users = getattr(kernel, DEFINITION_ATTRIBUTE).function.__globals__["D"]
+    assert (results(run, kernel, 4), users) == ([default, 2, 1, 0], {1: 2})
+    del users[1]
+    assert (results(run, kernel, 4), users) == ([default, default, 0, 0], {})
 
 
 def test_a_factorys_kernels_differ_by_what_they_read(run):

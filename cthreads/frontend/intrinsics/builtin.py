@@ -286,7 +286,7 @@ def _type(cx: Context, value: Value, /) -> Value:
 
 def _class_of(cx: Context, value: Value) -> type:
     if isinstance(value, Const):
-        return cx.reads.class_of(value.obj)
+        return type(value.obj)
     if type_ := number_type(value):
         python = {"b": bool, "i": int, "f": float, "c": complex}
         return python[type_.kind] if type_.weak else np.dtype(type_.dtype).type
