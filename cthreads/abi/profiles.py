@@ -15,6 +15,8 @@ from cthreads.abi.workarounds import WORKAROUNDS
 _ALL_WIDTHS = (16, 32, 64)
 _PROCESSOR = Target(divides_exactly=(32, 64), has_ieee_roots=(32, 64))
 _LAVAPIPE = replace(_PROCESSOR, cuts_loops=True, folds_zeros=True, loads_for_idle_lanes=True)
+_PORTABLE: dict[str, Any] = {name: True for name, row in WORKAROUNDS.items() if row.is_portable}
+_CAUTIOUS = replace(Target(max_workgroup=128, preserves_specials=(32,)), **_PORTABLE)
 
 PROFILES = {
     "generic": Target(),
@@ -55,21 +57,20 @@ PROFILES = {
         forgets_loop_results=True,
         rounds_unsigned_twice=True,
     ),
+    "minimal": replace(_CAUTIOUS, preserves_specials=()),
 }
-"""`metal` is MoltenVK, and `old-lavapipe` is that of Mesa 22.3."""
-
-_PORTABLE: dict[str, Any] = {name: True for name, row in WORKAROUNDS.items() if row.is_portable}
-_CAUTIOUS = replace(Target(max_workgroup=128, preserves_specials=(32,)), **_PORTABLE)
+"""`metal` is MoltenVK, and `old-lavapipe` is that of Mesa 22.3. `minimal` has only what Vulkan
+guarantees, and every workaround that is harmless to other drivers."""
 
 EXPORT_TARGETS = tuple(
     dict.fromkeys(
         (
             PROFILES["nvidia"],
             replace(PROFILES["nvidia"], matrix_unit=None),
-            *PROFILES.values(),
+            *(target for name, target in PROFILES.items() if name != "minimal"),
             Target(max_workgroup=128, preserves_specials=(32,)),
             _CAUTIOUS,
-            replace(_CAUTIOUS, preserves_specials=()),
+            PROFILES["minimal"],
         )
     )
 )

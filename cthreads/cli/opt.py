@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
 from pathlib import Path
+from time import perf_counter
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
 from cthreads import abi, codegen
 from cthreads.cli import opt_inputs
+from cthreads.cli.expectations import Diagnostic, Expectation, expectations_in, mismatches
 from cthreads.cli.opt_inputs import UsageError
 from cthreads.codegen.tools import disassemble
 from cthreads.compiler.pipeline import compiling, run_passes
-from cthreads.errors import GpuCompileError
+from cthreads.errors import Frame, GpuCompileError
 from cthreads.ir.dialect import module_text
+from cthreads.ir.locations import frames_of
 from cthreads.ir.traversal import entries_of
 from cthreads.ir.verifier import verify_module
 from cthreads.passes import PASSES, default_pipeline
+from cthreads.passes.printers import PRINTERS
 
 _DIAGNOSTICS = (GpuCompileError, DiagnosticException, ParseError)
 
@@ -29,16 +36,18 @@ _DIAGNOSTICS = (GpuCompileError, DiagnosticException, ParseError)
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cthreads-opt", description=__doc__)
     add = parser.add_argument
-    add("file", metavar="FILE", help="a .py file, a .mlir file, or - for standard input")
-    add("-p", "--passes", default="", help=f"comma-separated: default, {', '.join(PASSES)}")
+    add("file", metavar="FILE", nargs="?", help="a .py or .mlir file, or - for standard input")
+    add("-p", "--passes", default="", help="comma-separated; `default` is the whole pipeline")
+    add("--list-passes", action="store_true", help="describe the passes, and do nothing else")
+    add("--time-passes", action="store_true", help="write each pass's time to standard error")
     add("--emit", choices=("ir", "spirv", "spvasm"), default="ir", help="what to write")
     add("-o", "--output", metavar="OUT", help="write here instead of to standard output")
     add("--kernel", metavar="NAME", help="work on this kernel only")
-    add("--driver", choices=abi.PROFILES, default="generic", help="compile with its workarounds")
+    add("--target", choices=abi.PROFILES, default="generic", help="compile for this driver")
     add("--matrix-unit", action="store_true", help="assume a device with 16x16x16 matrix units")
     add("--print-between-passes", action="store_true", help="also print the IR after each pass")
     add("--print-debuginfo", action="store_true", help="print source locations in the IR")
-    add("--verify-diagnostics", action="store_true", help="print errors as output, and succeed")
+    add("--verify-diagnostics", action="store_true", help="check expected-error comments")
     add("--split-input-file", action="store_true", help="treat the parts between ----- apart")
     return parser
 
@@ -53,7 +62,7 @@ def _pipeline(text: str, target: abi.Target) -> list[ModulePass]:
                 single = {"max_workgroup": target.max_workgroup, **single}
                 passes += default_pipeline(**single, target=target)  # type: ignore[arg-type]
             elif spec.name in PASSES:
-                passes.append(PASSES[spec.name].from_pass_spec(spec))
+                passes.append(_with_options(spec, target))
             else:
                 raise UsageError(
                     f"there is no pass {spec.name!r}; choose from default, {', '.join(PASSES)}"
@@ -63,6 +72,27 @@ def _pipeline(text: str, target: abi.Target) -> list[ModulePass]:
     return passes
 
 
+def _with_options(spec: ArgSpec, target: abi.Target) -> ModulePass:
+    """A pass whose options are the target's, except for those that the command line gives."""
+    given = PASSES[spec.name].from_pass_spec(spec)
+    whole = default_pipeline(max_workgroup=target.max_workgroup, target=target)
+    usual = next((step for step in whole if step.name == spec.name), given)
+    names = [key.replace("-", "_") for key in spec.parameters]
+    return replace(usual, **{name: getattr(given, name) for name in names})
+
+
+def _pass_list() -> str:
+    """Each pass with the first sentence that describes it, and its options."""
+    lines = [f"{'default':24}The whole pipeline: all but the print passes, in this order."]
+    for name, kind in PASSES.items():
+        about = vars(kind)["__doc__"] if kind in PRINTERS else sys.modules[kind.__module__].__doc__
+        summary = " ".join(str(about).split("\n\n")[0].split()).removeprefix(f"`{name}`: ")
+        lines.append(f"{name:24}{summary[0].upper()}{summary[1:]}")
+        if options := [each.name.replace("_", "-") for each in fields(kind)]:
+            lines.append(f"{'':24}Options: {', '.join(options)}")
+    return "\n".join(lines)
+
+
 def _still_needed(done: Sequence[ModulePass], target: abi.Target) -> list[ModulePass]:
     """The rest of the default pipeline. Every pass is harmless to repeat."""
     whole = default_pipeline(max_workgroup=target.max_workgroup, target=target)
@@ -70,47 +100,119 @@ def _still_needed(done: Sequence[ModulePass], target: abi.Target) -> list[Module
     return whole[len(done) :] if is_prefix else whole
 
 
-def _process(module: ModuleOp, passes: Sequence[ModulePass], args: argparse.Namespace) -> bytes:
-    pieces, target = [], abi.PROFILES[args.driver]
-    module.verify()
-    verify_module(module)
-    for step in [*passes, *(_still_needed(passes, target) if args.emit != "ir" else ())]:
-        run_passes(module, [step])
-        module.verify()
-        verify_module(module)
-        if args.print_between_passes:
-            pieces += [
-                f"// IR after {step.name}:\n",
-                module_text(module, locations=args.print_debuginfo),
-            ]
-    if args.emit == "ir":
-        pieces.append(module_text(module, locations=args.print_debuginfo))
-        return "".join(pieces).encode()
-    if len(entries_of(module)) != 1:
-        raise UsageError("SPIR-V needs exactly one kernel; choose it with --kernel")
-    spirv = codegen.emit_module(module, target).spirv
-    if args.emit == "spvasm":
-        return "".join([*pieces, disassemble(spirv)]).encode()
-    sys.stderr.write("".join(pieces))
-    return spirv
+class _Job:
+    """One run of the command."""
 
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args, self._target = args, abi.PROFILES[args.target]
+        self._passes = _pipeline(args.passes, self._target)
+        if args.emit != "ir":
+            self._passes += _still_needed(self._passes, self._target)
+        self._source = opt_inputs.read_source(args.file)
+        self._expected: list[Expectation] = []
+        if args.verify_diagnostics:
+            try:
+                self._expected = expectations_in(self._source.text)
+            except ValueError as error:
+                raise UsageError(f"{self._source.name}: {error}") from None
+        self._diagnostics: list[Diagnostic] = []
+        self.seconds: dict[str, float] = defaultdict(float)
+        """Taken by each stage, over all modules."""
 
-def _run(args: argparse.Namespace) -> bytes:
-    passes = _pipeline(args.passes, abi.PROFILES[args.driver])
-    unit = abi.MatrixUnit(16, 16, 16, 32) if args.matrix_unit else None
-    loaders = opt_inputs.modules_in(args.file, args.kernel, args.split_input_file, unit)
-    if args.emit == "spirv" and len(loaders) != 1:
-        raise UsageError("SPIR-V needs exactly one kernel; choose it with --kernel")
-    outputs = []
-    for load in loaders:
+    def output(self) -> bytes:
+        args = self._args
+        unit = abi.MatrixUnit(16, 16, 16, 32) if args.matrix_unit else self._target.matrix_unit
+        split, locates = args.split_input_file, bool(self._expected)
+        loaders = opt_inputs.modules_in(
+            self._source, args.kernel, unit, split=split, locates=locates
+        )
+        if args.emit == "spirv" and len(loaders) != 1:
+            raise UsageError("SPIR-V needs exactly one kernel; choose it with --kernel")
+        return b"// -----\n".join([self._output_of(load) for load in loaders])
+
+    def mismatches(self) -> list[str]:
+        if not self._expected:
+            return []
+        return list(mismatches(self._source.name, self._expected, self._diagnostics))
+
+    def _output_of(self, load: opt_inputs.Loader) -> bytes:
+        module, file = None, self._source.name
         try:
             with compiling():
-                outputs.append(_process(load(), passes, args))
+                with self._timed("(read)"):
+                    module, notices = load()
+                for notice in notices:
+                    line = _line_in(file, notice.frames)
+                    self._diagnostics.append(Diagnostic("warning", line, notice.message))
+                return self._compile(module)
         except _DIAGNOSTICS as error:
-            if not args.verify_diagnostics:
+            if not self._args.verify_diagnostics:
                 raise
-            outputs.append(f"{_message(error)}\n".encode())
-    return b"// -----\n".join(outputs)
+            if not self._expected:
+                return f"{_message(error)}\n".encode()
+            self._diagnostics += _diagnostics_of(error, file, module)
+            return b""
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.seconds[stage] += perf_counter() - start
+
+    def _verify(self, module: ModuleOp) -> None:
+        with self._timed("(verify)"):
+            module.verify()
+            verify_module(module)
+
+    def _compile(self, module: ModuleOp) -> bytes:
+        args, pieces = self._args, []
+        self._verify(module)
+        for step in self._passes:
+            with self._timed(step.name):
+                run_passes(module, [step])
+            self._verify(module)
+            if args.print_between_passes:
+                pieces.append(f"// IR after {step.name}:\n")
+                pieces.append(module_text(module, locations=args.print_debuginfo))
+        if args.emit == "ir":
+            pieces.append(module_text(module, locations=args.print_debuginfo))
+            return "".join(pieces).encode()
+        if len(entries_of(module)) != 1:
+            raise UsageError("SPIR-V needs exactly one kernel; choose it with --kernel")
+        with self._timed("(emit)"):
+            spirv = codegen.emit_module(module, self._target).spirv
+        if args.emit == "spvasm":
+            return "".join([*pieces, disassemble(spirv)]).encode()
+        sys.stderr.write("".join(pieces))
+        return spirv
+
+
+def _diagnostics_of(error: Exception, file: str, module: ModuleOp | None) -> list[Diagnostic]:
+    """An error and its notes, each with its line."""
+    if isinstance(error, GpuCompileError):
+        notes = [Diagnostic("note", _line_in(file, frames), note) for note, frames in error.notes]
+        return [Diagnostic("error", _line_in(file, error.frames), error.reason), *notes]
+    if isinstance(error, ParseError):
+        return [Diagnostic("error", error.span.get_location().line, error.msg)]
+    # xDSL's verifier does not say which operation failed, so each is tried by itself.
+    for op in module.walk(region_first=True) if module else ():
+        try:
+            op.verify(verify_nested_ops=False)
+        except DiagnosticException as failure:
+            return [Diagnostic("error", _line_in(file, frames_of(op.location)), str(failure))]
+    return [Diagnostic("error", None, str(error))]
+
+
+def _line_in(file: str, frames: Sequence[Frame]) -> int | None:
+    """That of the innermost call in this file."""
+    return next((frame.line for frame in reversed(frames) if frame.file == file), None)
+
+
+def _timing_report(seconds: Mapping[str, float]) -> str:
+    total = sum(seconds.values())
+    rows = [*seconds.items(), ("total", total)]
+    lines = [f"{1e3 * taken:9.2f} ms {taken / (total or 1):6.1%}  {stage}" for stage, taken in rows]
+    return "\n".join(lines)
 
 
 def _message(error: Exception) -> str:
@@ -119,9 +221,16 @@ def _message(error: Exception) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.list_passes:
+        print(_pass_list())
+        return 0
+    if args.file is None:
+        parser.error("the following arguments are required: FILE")
     try:
-        output = _run(args)
+        job = _Job(args)
+        output = job.output()
         if args.output:
             Path(args.output).write_bytes(output)
         else:
@@ -129,6 +238,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.buffer.write(output)
     except (*_DIAGNOSTICS, UsageError, OSError) as error:
         print(_message(error), file=sys.stderr)
+        return 1
+    if args.time_passes:
+        print(_timing_report(job.seconds), file=sys.stderr)
+    if problems := job.mismatches():
+        print("\n".join(problems), file=sys.stderr)
         return 1
     return 0
 

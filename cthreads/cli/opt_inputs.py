@@ -6,16 +6,17 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import decode_source
 from inspect import getattr_static
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from cthreads.abi import MatrixUnit
+from cthreads.abi import MatrixUnit, Notice
 from cthreads.compiler.boxing import boxes_structs
 from cthreads.compiler.signatures import likeliest_error, likely_signatures
 from cthreads.errors import GpuCompileError
@@ -24,17 +25,22 @@ from cthreads.ir.dialect import parse_module
 from cthreads.ir.traversal import entries_of
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
 
-Loader = Callable[[], ModuleOp]
+
+class Source(NamedTuple):
+    name: str
+    text: str
+    is_python: bool
+
+
+Loader = Callable[[], tuple[ModuleOp, Sequence[Notice]]]
+"""Gives a module, and the front end's warnings."""
 
 
 class UsageError(Exception):
     """The command line asks for something that cannot be done."""
 
 
-def modules_in(
-    file: str, kernel: str | None, split: bool, unit: MatrixUnit | None = None
-) -> list[Loader]:
-    """A loader for each module, so that an error in one need not hide the others."""
+def read_source(file: str) -> Source:
     suffix = Path(file).suffix.lower()
     if file != "-" and suffix not in (".py", ".mlir"):
         raise UsageError(f"{file} is neither a .py nor a .mlir file")
@@ -44,7 +50,19 @@ def modules_in(
         text = decode_source(data)
     except (SyntaxError, UnicodeDecodeError) as error:
         raise UsageError(f"{name} is not UTF-8 text: {error}") from None
-    if suffix == ".py" or (file == "-" and re.search(r"^def \w+\(", text, re.MULTILINE)):
+    has_def = re.search(r"^def \w+\(", text, re.MULTILINE) is not None
+    return Source(name, text, has_def if file == "-" else suffix == ".py")
+
+
+def modules_in(
+    source: Source, kernel: str | None, unit: MatrixUnit | None, *, split: bool, locates: bool
+) -> list[Loader]:
+    """A loader for each module, so that an error in one need not hide the others.
+
+    With `locates`, parsed operations that name no location get their own lines.
+    """
+    name, text, is_python = source
+    if is_python:
         definitions = _kernels_defined_by(text, name)
         chosen = [d for d in definitions if kernel in (None, d.name)]
         if not chosen:
@@ -53,7 +71,7 @@ def modules_in(
     loaders: list[Loader] = []
     lines = 0
     for chunk in text.split("// -----") if split else [text]:
-        loaders.append(partial(_parsed, "\n" * lines + chunk, name, kernel))
+        loaders.append(partial(_parsed, "\n" * lines + chunk, name, kernel, locates))
         lines += chunk.count("\n")
     return loaders
 
@@ -64,8 +82,8 @@ def _no_such_kernel(file: str, kernel: str | None, names: list[str]) -> UsageErr
     return UsageError(f"{file} has no kernel {kernel!r}; it has {', '.join(names)}")
 
 
-def _parsed(text: str, file: str, kernel: str | None) -> ModuleOp:
-    module = parse_module(text, file)
+def _parsed(text: str, file: str, kernel: str | None, locates: bool) -> tuple[ModuleOp, tuple[()]]:
+    module = parse_module(text, file, locates=locates)
     entries = entries_of(module)
     if kernel is not None:
         if kernel not in (names := [entry.sym_name.data for entry in entries]):
@@ -73,7 +91,7 @@ def _parsed(text: str, file: str, kernel: str | None) -> ModuleOp:
         for entry in entries:
             if entry.sym_name.data != kernel:
                 module.body.block.erase_op(entry)
-    return module
+    return module, ()
 
 
 def _kernels_defined_by(text: str, file: str) -> list[Definition]:
@@ -93,11 +111,12 @@ def _kernels_defined_by(text: str, file: str) -> list[Definition]:
     return list(dict.fromkeys(item for item in found if isinstance(item, Definition)))
 
 
-def _lowered(definition: Definition, unit: MatrixUnit | None) -> ModuleOp:
+def _lowered(definition: Definition, unit: MatrixUnit | None) -> tuple[ModuleOp, list[Notice]]:
     errors = []
     for signature in likely_signatures(definition, boxes_structs=boxes_structs(definition)):
         try:
-            return lower_kernel(definition, signature, unit).module
+            lowered = lower_kernel(definition, signature, unit)
+            return lowered.module, [each for each in lowered.notices if each.unless is None]
         except GpuCompileError as error:
             errors.append(error)
     reason = f"the dtypes of kernel {definition.name} are known only at a launch"

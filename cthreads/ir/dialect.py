@@ -5,8 +5,8 @@ from __future__ import annotations
 from io import StringIO
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin, ModuleOp
-from xdsl.ir import Dialect
+from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.ir import Dialect, Operation
 from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
@@ -48,8 +48,20 @@ class _Utf8Lexer(MLIRLexer):
         return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
 
 
-def parse_module(text: str, name: str = "<ir>") -> ModuleOp:
-    parser = Parser(new_context(), text, name)
+class _LocatingParser(Parser):
+    """Gives an operation that names no location its own place in the text, as MLIR does."""
+
+    def parse_operation(self) -> Operation:
+        start = self._current_token.span.get_location()
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            line, column = IntAttr(start.line), IntAttr(start.col)
+            op.location = FileLineColLoc(StringAttr(start.file), line, column)
+        return op
+
+
+def parse_module(text: str, name: str = "<ir>", *, locates: bool = False) -> ModuleOp:
+    parser = (_LocatingParser if locates else Parser)(new_context(), text, name)
     parser._parser_state = ParserState(_Utf8Lexer(parser.lexer.input))
     return parser.parse_module()
 

@@ -62,6 +62,10 @@ def _problem(op: KernelOp, functions: dict[str, ops.FuncOp]) -> str | None:
     match op:
         case PrimitiveOp():
             return _primitive_problem(op)
+        case ops.ConstantOp():
+            return _constant_problem(op)
+        case ops.BufferOp() if op.access.data not in ("", "r", "w", "rw"):
+            return 'needs an access among "", "r", "w" and "rw"'
         case ops.LoadOp() | ops.StoreOp():
             return _access_problem(op)
         case ops.AtomicOp() | ops.SubgroupOp():
@@ -98,6 +102,16 @@ def _problem(op: KernelOp, functions: dict[str, ops.FuncOp]) -> str | None:
             except ValueError as error:
                 return f"is malformed: {error}"
     return None
+
+
+def _constant_problem(op: ops.ConstantOp) -> str | None:
+    if not is_number(op.result.type):
+        return "must give a number"
+    scalar, value = type_of(op.result), op.value.data
+    if scalar.kind == "f":
+        return None
+    low, high = (0, 1) if scalar == BOOL else scalar.limits
+    return None if isinstance(value, int) and low <= value <= high else f"does not fit {scalar}"
 
 
 def _primitive_problem(op: PrimitiveOp) -> str | None:
@@ -173,10 +187,11 @@ def _loop_problem(op: ops.AnyLoopOp) -> str | None:
     carried = _types(op.results)
     if not isinstance(op.body.block.last_op, ops.RepeatOp):
         return "must end with kernel.repeat"
+    inputs, counter = (op.args[3:], [ir_type(I32)]) if is_counted else (op.args, [])
     if (
-        _types(op.args[3 * is_counted :]) != carried
-        or _types(op.repeat.args[1:]) != carried
-        or _types(op.body.block.args) != [ir_type(I32)] * is_counted + carried
+        _types(inputs) != carried
+        or _types(op.repeat.values) != carried
+        or _types(op.body.block.args) != counter + carried
     ):
         return "must carry the same types into, around and out of its body"
     return "has a step of zero" if is_counted and constant_of(op.args[2]) == 0 else None

@@ -22,6 +22,7 @@ from cthreads.passes.mask_returns import MaskReturnsPass
 from cthreads.passes.merge_accesses import MergeAccessesPass
 from cthreads.passes.pack_narrow_arrays import PackNarrowArraysPass
 from cthreads.passes.place_barriers import PlaceBarriersPass
+from cthreads.passes.printers import PRINTERS
 from cthreads.passes.promote_locals import PromoteLocalsPass
 from cthreads.passes.set_subgroup_sizes import SetSubgroupSizesPass
 from cthreads.passes.skip_zeroing import SkipZeroingPass
@@ -84,4 +85,7 @@ def default_pipeline(
     ]
 
 
-PASSES: dict[str, type[ModulePass]] = {step.name: type(step) for step in default_pipeline()}
+PASSES: dict[str, type[ModulePass]] = {
+    kind.name: kind for kind in (*map(type, default_pipeline()), *PRINTERS)
+}
+"""All that `cthreads-opt` can run, by name."""

@@ -22,9 +22,9 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.analysis.forms import Forms
-from cthreads.ir.analysis.prover import Needs, Prover, both
+from cthreads.ir.analysis.prover import Needs, Prover, both, precondition_of
 from cthreads.ir.builder import Builder
-from cthreads.ir.preconditions import canonical, require
+from cthreads.ir.preconditions import require
 from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.rewrite import replace
 from cthreads.ir.syntax import KernelOp
@@ -106,8 +106,7 @@ class _Survey:
         if needs is None:
             return False
         for clause in needs.difference(self._texts):
-            options = sorted((poly.expression() for poly in clause), key=repr)
-            self._texts[clause] = canonical(("max", *options) if options[1:] else options[0])
+            self._texts[clause] = precondition_of(clause)
         texts = sorted(self._texts[clause] for clause in needs)
         if not self.denied.isdisjoint(texts):
             return False

@@ -1,4 +1,4 @@
-"""`verify`: the last word before emission.
+"""`verify`: refuses IR that the emitter cannot take.
 
 Changes nothing. It refuses IR that is ill formed, that holds an operation an earlier pass should
 have removed, or in which a barrier or a halt is not uniform, now that nothing is exempt.

@@ -24,10 +24,10 @@ from cthreads.gpu import (
 from cthreads.rt import check_program
 
 STORED = Path(__file__).parents[1] / "stored" / "files"
-PROFILES = abi.PROFILES
+PROFILES = {name: target for name, target in abi.PROFILES.items() if name != "minimal"}
 WITHOUT_FLOAT_CONTROLS = {"preserves_specials": (), "rounds_to_nearest": ()}
 DEVICES = {
-    **PROFILES,
+    **abi.PROFILES,
     "adreno": abi.Target(preserves_specials=(16, 32), has_unusual_subgroups=True),
     "other units": replace(PROFILES["nvidia"], matrix_unit=abi.MatrixUnit(16, 16, 16, 64)),
     "least nvidia": replace(PROFILES["nvidia"], max_workgroup=128, **WITHOUT_FLOAT_CONTROLS),

@@ -20,4 +20,6 @@ def test_lit(path, tmp_path):
 
 
 def test_every_pass_has_a_lit_test():
-    assert set(PASSES) <= {path.stem for path in TESTS if path.parent.name == "passes"}
+    tested = {path.stem for path in TESTS if path.parent.name == "passes"}
+    tested |= {f"print-{path.stem}" for path in TESTS if path.parent.name == "analysis"}
+    assert set(PASSES) <= tested

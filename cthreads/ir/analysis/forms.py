@@ -120,7 +120,9 @@ class Forms:
         if self._first and kind in ("grid", "group", "subgroup_size", "subgroup_count"):
             return self._first.id(kind, axis)
         if (kind, axis) not in self._atoms:
-            self._atoms[kind, axis] = self._new_id(kind, axis)
+            self._atoms[kind, axis] = form = self._new_id(kind, axis)
+            if (atom := form.top) and not atom.label and not atom.name:
+                atom.label = lambda _: kind if kind in ops.SUBGROUP_IDS else f"{kind}.{'xyz'[axis]}"
         return self._atoms[kind, axis]
 
     def _new_id(self, kind: str, axis: int) -> Poly:
@@ -314,6 +316,7 @@ class Forms:
         (first, last), (least, greatest) = self._range(exact[0]), self._range(exact[1])
         most = (greatest - 1 - first if sign > 0 else last - least - 1) // abs(stride)
         atom = Atom((LOOP, next(self._serial)), 0, max(most, 0))
+        atom.label = lambda name_of: f"round({name_of(value)})"
         trips = self._with_facts(
             atom, lambda k: [Known(((stop - start - k * stride) * sign - 1).tightened(), exact)]
         )

@@ -14,6 +14,8 @@ from cthreads.abi import Expr
 HOST, LAUNCH, INVOCATION, LOOP = range(4)
 """How fast an atom changes. Facts bound the fastest atom they mention by the slower ones."""
 
+NameOf = Callable[[SSAValue], str]
+
 
 @dataclass(eq=False)
 class Atom:
@@ -24,8 +26,16 @@ class Atom:
     high: int
     name: str = ""
     value: SSAValue | None = None
+    """The value that it equals, if there is one."""
+    label: Callable[[NameOf], str] | None = field(default=None, repr=False)
+    """How to print one that has neither a name nor a value."""
     facts: Callable[[], Iterable[Any]] | None = field(default=None, repr=False)
     cases: Callable[[], Iterable[Any]] | None = field(default=None, repr=False)
+
+    def text(self, name_of: NameOf) -> str:
+        if self.value is not None:
+            return name_of(self.value)
+        return self.label(name_of) if self.label else self.name
 
 
 Monomial = tuple[Atom, ...]
@@ -131,6 +141,16 @@ class Poly:
         if divisor <= 1:
             return self
         return Poly({m: c // divisor for m, c in self.terms.items() if c // divisor})
+
+    def text(self, name_of: NameOf) -> str:
+        """For people: `64*group.x + local.x - 1`."""
+        terms = []
+        for monomial in sorted(self.terms, key=lambda atoms: (not atoms, [*map(_rank, atoms)])):
+            coefficient, factors = self.terms[monomial], [atom.text(name_of) for atom in monomial]
+            if abs(coefficient) != 1 or not factors:
+                factors.insert(0, str(abs(coefficient)))
+            terms.append(("-" if coefficient < 0 else "") + "*".join(factors))
+        return " + ".join(terms).replace("+ -", "- ") or "0"
 
     def expression(self) -> Expr:
         """For the host to evaluate. Every atom must have a name."""

@@ -21,6 +21,7 @@ from xdsl.ir import Block, SSAValue
 from cthreads.ir import ops
 from cthreads.ir.analysis.forms import Case, Forms, Known, choice_of
 from cthreads.ir.analysis.polynomial import HOST, Atom, Poly
+from cthreads.ir.preconditions import canonical
 from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.types import BOOL, is_integer, type_of
 
@@ -34,6 +35,12 @@ MAX_FACTS = 8
 """How many of the latest facts on an atom are tried."""
 MAX_CLAUSES = 24
 SMALL_RANGE = 1 << 16
+
+
+def precondition_of(clause: frozenset[Poly]) -> str:
+    """The text by which the host tests that one of these polynomials is >= 0."""
+    options = sorted((poly.expression() for poly in clause), key=repr)
+    return canonical(("max", *options) if len(options) > 1 else options[0])
 
 
 def both(*parts: Callable[[], Needs]) -> Needs:

@@ -1,8 +1,8 @@
-# RUN: cthreads-opt %s --emit spvasm --driver amd | filecheck %s --check-prefixes ALL,AMD,WHOLE
-# RUN: cthreads-opt %s --emit spvasm --driver intel | filecheck %s --check-prefixes ALL,INTEL,WHOLE
-# RUN: cthreads-opt %s --emit spvasm --driver nvidia | filecheck %s --check-prefixes ALL,NVIDIA,WHOLE
-# RUN: cthreads-opt %s --emit spvasm --driver metal | filecheck %s --check-prefixes ALL,METAL
-# RUN: cthreads-opt %s --emit spvasm --driver swiftshader | filecheck %s --check-prefixes ALL,SWIFT,WHOLE
+# RUN: cthreads-opt %s --emit spvasm --target amd | filecheck %s --check-prefixes ALL,AMD,WHOLE
+# RUN: cthreads-opt %s --emit spvasm --target intel | filecheck %s --check-prefixes ALL,INTEL,WHOLE
+# RUN: cthreads-opt %s --emit spvasm --target nvidia | filecheck %s --check-prefixes ALL,NVIDIA,WHOLE
+# RUN: cthreads-opt %s --emit spvasm --target metal | filecheck %s --check-prefixes ALL,METAL
+# RUN: cthreads-opt %s --emit spvasm --target swiftshader | filecheck %s --check-prefixes ALL,SWIFT,WHOLE
 import numpy as np
 from numpy.typing import NDArray
 

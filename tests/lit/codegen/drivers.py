@@ -1,6 +1,6 @@
-# RUN: cthreads-opt %s --emit spvasm --driver amd | filecheck %s --check-prefix AMD
-# RUN: cthreads-opt %s --emit spvasm --driver nvidia | filecheck %s --check-prefix NVIDIA
-# RUN: cthreads-opt %s --emit spvasm --driver metal | filecheck %s --check-prefix METAL
+# RUN: cthreads-opt %s --emit spvasm --target amd | filecheck %s --check-prefix AMD
+# RUN: cthreads-opt %s --emit spvasm --target nvidia | filecheck %s --check-prefix NVIDIA
+# RUN: cthreads-opt %s --emit spvasm --target metal | filecheck %s --check-prefix METAL
 from cthreads.gpu import GlobalIdx, Gpu, atomic, subgroup
 
 

@@ -17,6 +17,24 @@
 # RUN: cthreads-opt %t.MLIR | filecheck %s --check-prefix=SAVED
 # SAVED: kernel.entry "second"
 
+# RUN: cthreads-opt --list-passes | filecheck %s --check-prefix=LIST
+# LIST:      {{^}}bounds Removes the checks that cannot fail
+# LIST-NEXT: Options: assume, denied
+# LIST:      {{^}}print-uniformity Shows
+
+# RUN: cthreads-opt %s -p lower-exits,promote-locals --time-passes 2>&1 >/dev/null | filecheck %s --check-prefix=TIME
+# TIME:      ms {{.*}}% lower-exits
+# TIME-NEXT: ms {{.*}}% promote-locals
+# TIME-NEXT: ms 100.0% total
+
+# A pass takes its options from the target, unless it is given them.
+# RUN: cthreads-opt %s --kernel first --target minimal -p set-subgroup-sizes | filecheck %s --check-prefix=MINIMAL
+# MINIMAL: subgroups=[4, 128]
+# RUN: cthreads-opt %s --kernel first --target minimal -p 'set-subgroup-sizes{least=16}' | filecheck %s --check-prefix=GIVEN
+# GIVEN: subgroups=[16, 128]
+
+# RUN: echo 'kernel.oops() // expected-error {{not registered}}' | cthreads-opt - --verify-diagnostics
+
 # RUN: not cthreads-opt %s --emit spirv 2>&1 | filecheck %s --check-prefix=WHICH
 # WHICH: error: SPIR-V needs exactly one kernel; choose it with --kernel
 # RUN: not cthreads-opt %s --kernel third 2>&1 | filecheck %s --check-prefix=NAME

@@ -1,0 +1,210 @@
+"""The `print-*` passes, each of which shows what one analysis finds.
+
+They need SSA form, and change nothing. Each writes the kernel to standard output, with its findings
+as comments:
+
+    %j = kernel.add(%i, %one) : si32  // %j = global.x + 1 in [1, 2147483647]
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+from xdsl.ir import Block, SSAValue
+
+from cthreads.ir import ops
+from cthreads.ir.analysis.alignment import alignment_needs
+from cthreads.ir.analysis.conflicts import Conflicts
+from cthreads.ir.analysis.footprints import Footprints
+from cthreads.ir.analysis.forms import Forms
+from cthreads.ir.analysis.prover import Prover, precondition_of
+from cthreads.ir.analysis.slicing import Slice
+from cthreads.ir.analysis.streams import widening_for
+from cthreads.ir.analysis.uniformity import Uniformity
+from cthreads.ir.listing import Listing
+from cthreads.ir.syntax import KernelOp
+from cthreads.ir.traversal import ancestors, is_shared, ops_in, walk
+from cthreads.ir.types import is_integer, is_number
+from cthreads.passes.base import KernelPass
+
+Findings = Iterator[tuple[KernelOp, str]]
+
+_ACCESSES = (ops.LoadOp, ops.StoreOp, ops.AtomicOp, ops.FragmentAccessOp)
+
+
+@dataclass(frozen=True)
+class PrinterPass(KernelPass):
+    def run(self, entry: ops.EntryOp) -> None:
+        listing = Listing(entry)
+        print(listing.with_comments(self.findings(entry, listing)), flush=True)
+
+    @abstractmethod
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings: ...
+
+
+@dataclass(frozen=True)
+class PrintUniformityPass(PrinterPass):
+    """Shows which values, branches and loops are alike for a whole workgroup."""
+
+    name = "print-uniformity"
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        uniformity = Uniformity(entry)
+        for op in walk(entry)[1:]:
+            if op.regions:
+                yield op, "diverges" if uniformity.diverges(op) else "stays together"
+            for value in _numbers_defined_by(op):
+                word = "uniform" if uniformity.is_uniform(value) else "varying"
+                yield op, f"{listing.name_of(value)} {word}"
+
+
+@dataclass(frozen=True)
+class PrintFormsPass(PrinterPass):
+    """Shows each integer as a polynomial, with its range."""
+
+    name = "print-forms"
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        forms = Forms(entry)
+        for op in walk(entry):
+            for value in filter(is_integer, _numbers_defined_by(op)):
+                form, (low, high) = forms(value), forms(value).interval()
+                text = form.text(listing.name_of)
+                yield op, f"{listing.name_of(value)} = {text} in [{low}, {high}]"
+
+
+@dataclass(frozen=True)
+class PrintProofsPass(PrinterPass):
+    """Shows whether the prover can discharge each check, and under which preconditions."""
+
+    name = "print-proofs"
+    assume: bool = True
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        forms, prover = Forms(entry), Prover(may_need=self.assume)
+
+        def visit(block: Block) -> Findings:
+            for op in ops_in(block):
+                for inner in op.blocks:
+                    with prover.scope():
+                        prover.enter(forms, inner)
+                        yield from visit(inner)
+                if isinstance(op, ops.CheckOp):
+                    needs = prover.holds(forms, op.condition)
+                    texts = None if needs is None else sorted(map(precondition_of, needs))
+                    yield op, _verdict("proved", texts)
+
+        return visit(entry.body.block)
+
+
+@dataclass(frozen=True)
+class PrintAlignmentPass(PrinterPass):
+    """Shows whether the index of each load and store is a multiple of `count`."""
+
+    name = "print-alignment"
+    count: int = 4
+    assume: bool = True
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        forms = Forms(entry)
+        for op in walk(entry):
+            if isinstance(op, ops.LoadOp | ops.StoreOp):
+                needs = alignment_needs(forms(op.index), self.count, assume=self.assume, denied=())
+                yield op, _verdict("aligned", needs)
+
+
+@dataclass(frozen=True)
+class PrintStreamsPass(PrinterPass):
+    """Shows how many neighbours one invocation could stand for, or why only one."""
+
+    name = "print-streams"
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        lanes, obstacle = widening_for(entry, 4, assume=True, denied=())
+        yield entry, f"not widened: {obstacle}" if obstacle else f"{lanes} lanes"
+
+
+@dataclass(frozen=True)
+class PrintSlicesPass(PrinterPass):
+    """Shows which operations must run for the effects of the kernel to be as they are."""
+
+    name = "print-slices"
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        needed = Slice(op for op in walk(entry) if op.HAS_EFFECT)
+        for op in walk(entry)[1:]:
+            if not isinstance(op, ops.YieldOp | ops.RepeatOp):
+                yield op, "needed" if op in needed.ops else "not needed"
+            if op.regions and op in needed.ops:
+                unused = [value for value in op.results if value not in needed.values]
+                yield from ((op, f"{listing.name_of(value)} not needed") for value in unused)
+
+
+@dataclass(frozen=True)
+class PrintFootprintsPass(PrinterPass):
+    """Shows which elements of a shared array each access touches."""
+
+    name = "print-footprints"
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        footprints = Footprints(Forms(entry))
+        for op in _shared_accesses(entry):
+            if (footprint := footprints.of(op)) is None:
+                yield op, "unknown"
+                continue
+            elements = set(footprint.elements.tolist())
+            extent = f" from {min(elements)} to {max(elements)}" if elements else ""
+            bound = "at most " if footprint.loops is None else ""
+            yield op, f"{bound}{len(elements)} elements{extent}"
+            yield op, "contended" if footprint.meets(footprint) else "one invocation each"
+
+
+@dataclass(frozen=True)
+class PrintConflictsPass(PrinterPass):
+    """Numbers the accesses to shared arrays, and shows which would need a barrier between them."""
+
+    name = "print-conflicts"
+
+    def findings(self, entry: ops.EntryOp, listing: Listing) -> Findings:
+        conflicts = Conflicts(entry, Uniformity(entry))
+        numbers = {op: f"#{k}" for k, op in enumerate(_shared_accesses(entry), 1)}
+        yield from numbers.items()
+        for first, second in combinations_with_replacement(numbers, 2):
+            if first is not second and conflicts.between(first, second, None):
+                yield second, f"conflicts with {numbers[first]}"
+            around = [op for op in ancestors(first) if op in ancestors(second)]
+            loops = [op for op in around if isinstance(op, ops.AnyLoopOp)]
+            if any(conflicts.between(second, first, loop) for loop in loops):
+                yield first, f"conflicts with {numbers[second]} of an earlier round"
+
+
+def _numbers_defined_by(op: KernelOp) -> list[SSAValue]:
+    arguments = [argument for block in op.blocks for argument in block.args]
+    return [value for value in (*op.results, *arguments) if is_number(value.type)]
+
+
+def _shared_accesses(entry: ops.EntryOp) -> list[KernelOp]:
+    return [op for op in walk(entry) if isinstance(op, _ACCESSES) and is_shared(op.array)]
+
+
+def _verdict(word: str, preconditions: Collection[str] | None) -> str:
+    if preconditions is None:
+        return f"not {word}"
+    if not preconditions:
+        return word
+    return f"{word} if " + " and ".join(f"({text})" for text in preconditions)
+
+
+PRINTERS: tuple[type[PrinterPass], ...] = (
+    PrintAlignmentPass,
+    PrintConflictsPass,
+    PrintFootprintsPass,
+    PrintFormsPass,
+    PrintProofsPass,
+    PrintSlicesPass,
+    PrintStreamsPass,
+    PrintUniformityPass,
+)
