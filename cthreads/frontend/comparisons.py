@@ -12,7 +12,7 @@ from cthreads.abi import BOOL, Record
 from cthreads.frontend import flow, indexing, lookups, numbers, operators, prelude, storage
 from cthreads.frontend.context import Context
 from cthreads.frontend.flow import Test
-from cthreads.frontend.names import user_method
+from cthreads.frontend.names import class_of_record, user_method
 from cthreads.frontend.values import (
     Const,
     Items,
@@ -28,6 +28,7 @@ from cthreads.frontend.values import (
     integer,
     member_of,
 )
+from cthreads.lang.summaries import is_plain
 
 _NAMES: dict[type[ast.cmpop], str] = {
     ast.Eq: "eq",
@@ -37,13 +38,14 @@ _NAMES: dict[type[ast.cmpop], str] = {
     ast.Gt: "gt",
     ast.GtE: "ge",
 }
+_REFLECTED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 def truth(cx: Context, value: Value) -> SSAValue:
     b = cx.b
     if isinstance(value, Const) or numbers.number_type(value):
         return numbers.truth(cx, value)
-    if method := user_method(cx, value, "bool"):
+    if method := user_method(cx, value, "bool") or user_method(cx, value, "len"):
         return truth(cx, cx.call(method))
     is_list = isinstance(value, View) and value.shape and value.storage.is_list
     if is_list or isinstance(value, Tup | Range):
@@ -102,26 +104,45 @@ def compare(cx: Context, op: ast.cmpop, left: Value, right: Value) -> Value:
     name = _NAMES[type(op)]
     if numbers.number_type(left) and numbers.number_type(right):
         return operators.compare(cx, name, left, right)
-    if method := user_method(cx, left, name):
-        return cx.call(method, right)
+    if (answer := _users_answer(cx, name, left, right)) is not None:
+        return answer
     if name not in ("eq", "ne"):
         if isinstance(left, Tup) and isinstance(right, Tup):
             return as_bool(_ordered(cx, op, left.items, right.items))
         return operators.compare(cx, name, left, right)
     if isinstance(left, Const) and isinstance(right, Const):
         return Const(cx.reads.compare(name, left.obj, right.obj))
-    same = equal(cx, left, right)
+    same = _equal_by_default(cx, left, right)
     return as_bool(same if name == "eq" else cx.b("not", same))
 
 
+def _users_answer(cx: Context, name: str, left: Value, right: Value) -> Value | None:
+    """The result of a comparison, if the method that Python would call is one the user wrote."""
+    attempts = [(left, name, right), (right, _REFLECTED[name], left)]
+    first, second = class_of_record(left), class_of_record(right)
+    are_tuples = all(isinstance(each, Tup) and not each.is_list for each in (left, right))
+    first = first or (tuple if are_tuples else None)
+    if first and second and first is not second and cx.reads.is_subclass(second, first):
+        attempts.reverse()
+    for one, method_name, other in attempts:
+        method, cls = user_method(cx, one, method_name), class_of_record(one)
+        # `object.__ne__` negates `__eq__`, but a tuple has a `__ne__` of its own.
+        negates = bool(name == "ne" and cls and cx.reads.member(cls, "__ne__") is object.__ne__)
+        if method := user_method(cx, one, "eq") if negates else method:
+            answer = cx.call(method, other)
+            if not (isinstance(answer, Const) and answer.obj is NotImplemented):
+                return as_bool(cx.b("not", truth(cx, answer))) if negates else answer
+        elif are_tuples or (isinstance(one, Const) and not is_plain(one.obj)):
+            break  # its own class answers
+    return None
+
+
 def equal(cx: Context, left: Value, right: Value) -> SSAValue:
+    return truth(cx, compare(cx, ast.Eq(), left, right))
+
+
+def _equal_by_default(cx: Context, left: Value, right: Value) -> SSAValue:
     b = cx.b
-    if numbers.number_type(left) and numbers.number_type(right):
-        return truth(cx, operators.compare(cx, "eq", left, right))
-    if method := user_method(cx, left, "eq"):
-        return truth(cx, cx.call(method, right))
-    if isinstance(left, Const) and isinstance(right, Const):
-        return b.constant(cx.reads.compare("eq", left.obj, right.obj), BOOL)
     if (x_member := member_of(left)) and (y_member := member_of(right)):
         same_class = b.constant(x_member[0] is y_member[0], BOOL)
         return b("and", b("eq", x_member[1], y_member[1]), same_class)
@@ -185,7 +206,8 @@ def _is(cx: Context, left: Value, right: Value) -> SSAValue:
         ):
             return equal(cx, one, other)
         if isinstance(one, Const) and not numbers.number_type(one):
-            return cx.b.constant(isinstance(other, Const) and one.obj is other.obj, BOOL)
+            is_same = isinstance(other, Const) and cx.reads.is_same(one.obj, other.obj)
+            return cx.b.constant(is_same, BOOL)
     if isinstance(left, Const) and isinstance(right, Const):
-        return cx.b.constant(left.obj is right.obj, BOOL)
+        return cx.b.constant(cx.reads.is_same(left.obj, right.obj), BOOL)
     raise cx.error("`is` works only with None and other constants in a kernel", "use ==")

@@ -31,7 +31,7 @@ from cthreads.lang.source import (
     value_of,
 )
 from cthreads.lang.summaries import library_object
-from cthreads.lang.watch import Condition, gives
+from cthreads.lang.watch import Condition, gives, same
 
 CONVERSIONS: dict[str, Callable[[Any], object]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 """By the letter after `!` in an f-string."""
@@ -228,6 +228,20 @@ def _watch_overrides(answer: object, cls: type, base: type) -> Iterator[Conditio
         yield gives("{0}({1})", (subclasses.count_members, cls), subclasses.count_members(cls))
 
 
+def copies_in(question: str, answer: Any, value: object) -> list[object]:
+    """The objects in an answer that are just like a plain value."""
+    objects = answer if QUESTIONS[question].is_plural else [answer]
+    return [each for each in objects if same(each, value)]
+
+
+def _copies(value: object, question: str, *operands: object) -> list[object]:
+    return copies_in(question, QUESTIONS[question].ask(*operands), value)
+
+
+def _watch_copies(answer: list[object], *operands: object) -> Iterator[Condition]:
+    yield "[*map(id, {0}(*{1}))] == [*map(id, {2})]", (_copies, operands, answer)
+
+
 def _library_module(name: str) -> object:
     return importlib.import_module(name) if is_library(name) else MISSING
 
@@ -250,11 +264,12 @@ QUESTIONS = {
     "truth": Question(bool, _by("bool({0})")),
     "eq": Question(lambda left, right: bool(left == right), _by("bool({0} == {1})")),
     "ne": Question(lambda left, right: bool(left != right), _by("bool({0} != {1})")),
+    "copies": Question(_copies, _watch_copies, is_plural=True),
+    "enum member": Question(lambda cls, value: cls(value)),
     "format": Question(lambda obj, conversion, spec: format(CONVERSIONS[conversion](obj), spec)),
     # These give objects that the compiler has come by in its own way, and asks about.
     "import": Question(_library_module, _never_changes),
     "library object": Question(library_object, _never_changes),
     "dtype": Question(lambda name: importlib.import_module("numpy").dtype(name), _never_changes),
-    "enum member": Question(lambda cls, value: cls(value), _never_changes),
     "itself": Question(lambda obj: obj, _never_changes),
 }

@@ -30,11 +30,11 @@ from types import FunctionType
 from typing import Any
 
 from cthreads.lang import summaries
-from cthreads.lang.questions import QUESTIONS
+from cthreads.lang.questions import QUESTIONS, copies_in
 from cthreads.lang.source import MISSING, Source, home_of, is_library
 from cthreads.lang.subclasses import is_written
 from cthreads.lang.summaries import is_numpys, is_plain, summary
-from cthreads.lang.watch import Condition
+from cthreads.lang.watch import Condition, same
 
 MAX_CONSTANT_ITEMS = 1 << 14
 """The longest list or array that a kernel may read as a constant."""
@@ -71,6 +71,10 @@ class Reader:
         self._objects: list[object] = []
         self._numbers: dict[int, int] = {}
         self._outcomes: dict[Hashable, tuple[_Outcome, object]] = {}
+        self._answered: list[tuple[str, tuple[object, ...], object]] = []
+        """The question, the operands and the answer of each step that raised nothing."""
+        self._copies: dict[int, int] = {}
+        """A number for each plain object whose identity matters."""
         self._record("itself", [(None,)], _Outcome(None, None), self._met(roots))
 
     # Functions
@@ -122,6 +126,20 @@ class Reader:
     def compare(self, name: str, left: object, right: object) -> bool:
         """`name` is "eq" or "ne"."""
         return bool(self._ask(name, left, right))
+
+    def is_same(self, left: object, right: object) -> bool:
+        """`left is right`. Steps record plain objects by value, so equal ones need more steps."""
+        is_only_one = left is None or type(left) is bool
+        if is_plain(left) and not is_only_one and same(left, right):
+            for question, operands, answer in list(self._answered):
+                if question != "copies" and copies_in(question, answer, left):
+                    self._recorded("copies", (left, question, *operands))
+        return left is right
+
+    def enum_member(self, cls: type[Enum], value: object) -> Enum:
+        """`cls(value)`."""
+        member: Enum = self._ask("enum member", cls, value)
+        return member
 
     def format(self, obj: object, conversion: str = "", spec: str = "") -> str:
         """What `f"{obj!conversion:spec}"` gives."""
@@ -227,6 +245,7 @@ class Reader:
                 if not all(map(_is_constant, operands)):
                     self.conditions += row.conditions(outcome.answer, operands)
                 text = self._described(question, outcome.answer)
+                self._answered.append((question, operands, outcome.answer))
             self._outcomes[key] = self._record(question, named, outcome, text), operands
         return self._outcomes[key][0]
 
@@ -240,6 +259,8 @@ class Reader:
     def _described(self, question: str, answer: Any) -> str:
         if question == "source":
             return repr((answer.file, answer.node.lineno, answer.node.col_offset, answer.text))
+        if question == "copies":
+            return repr([self._copies.setdefault(id(each), len(self._copies)) for each in answer])
         if question == "contents" and answer is not None:
             return f"{answer.dtype!r} {answer.shape} {hashlib.sha256(answer.tobytes()).hexdigest()}"
         return self._met(answer if QUESTIONS[question].is_plural else [answer])

@@ -278,3 +278,28 @@ def test_a_function_inside_itself_with_another_callable_is_no_recursion(
 def test_recursion_through_callables_is_still_refused(kernel_from, expression):
     with pytest.raises(GpuCompileError, match="recursion is not supported"):
         simulate(kernel_from("out: list[int]", f"out[0] = {expression}", TOTAL), [1])
+
+
+LENIENT = """
+class Lenient(enum.IntEnum):
+    one = 1
+    @classmethod
+    def _missing_(cls, value): return cls.one if value < 5 else None
+"""
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_enums_missing_is_called_for_a_constant(run, kernel_from):
+    body = "out[0] = Lenient(4)\nif x:\n    out[0] = Lenient(5)"
+    kernel, out = kernel_from("x: int, out: list[int]", body, LENIENT), [0]
+    run(kernel, 0, out)
+    assert out == [1]
+    with pytest.raises(ValueError, match="5 is not a valid Lenient"):
+        run(kernel, 1, out)
+
+
+def test_an_enums_missing_is_warned_of_at_run_time(run, kernel_from):
+    kernel, out = kernel_from("x: int, out: list[int]", "out[0] = Lenient(x)", LENIENT), [0]
+    with pytest.warns(GpuWarning, match="Lenient overrides `_missing_`"):
+        run(kernel, 1, out)
+    assert out == [1]

@@ -52,6 +52,14 @@ class Point:
     x: int
     def size(self): return self.x
 
+class Lenient(enum.IntEnum):
+    one, two, three = 1, 2, 3
+    @classmethod
+    def _missing_(cls, value): return cls(HIDDEN["n"])
+
+BIG = TWIN = 1000
+WORDS = ["word"] * 2
+
 def add(v, extra=1, *, more=1): return v + extra + more
 def other(v, extra=1, *, more=1): return v - extra - more
 
@@ -94,6 +102,9 @@ CHANGES = {
     "Typed.n": "Typed.n = v",
     "isinstance(instance, Made)": "instance.__class__ = (Made, Other)[v % 2]",
     "wrapper(x)": "N = v",
+    "BIG is TWIN": "TWIN = (BIG, int(str(BIG)))[v % 2]",
+    "WORDS[0] is WORDS[1]": "WORDS[1] = (WORDS[0], WORDS[0].lower())[v % 2]",
+    "int(Lenient(9))": "HIDDEN['n'] = v",
     "first is second": "second = (first, Base())[v % 2]",
     "point.x": "point.x = v",
     "point.size()": "Point.size = (lambda s: s.x + 10, lambda s: s.x + 20)[v % 2]",
@@ -124,7 +135,7 @@ def world(module_from):
         lines = [STATE, "CODES = add.__code__, other.__code__", "CHANGES = []"]
         for change in CHANGES.values():
             lines += ["@CHANGES.append", "def change(v):"]
-            lines += ["    global N, info, kind, second, pair, level, abs"]
+            lines += ["    global N, info, kind, second, pair, level, abs, TWIN"]
             lines += [f"    {change}"]
         lines += ["@Gpu", "def kernel(x: int, out: list[int]) -> None:", "    if GlobalIdx.x == 0:"]
         lines += [f"        out[{k}] = {each}" for k, each in enumerate(expressions)]

@@ -148,3 +148,49 @@ def test_structured_dtypes(agrees, align, mass, needs):
     rows = np.zeros(64, dtype)
     rows["id"], rows["at"] = np.arange(64), np.arange(192).reshape(64, 3)
     agrees(update, rows, np.zeros(64, dtype))
+
+
+SPECIAL_METHODS = """
+from typing import NamedTuple
+
+class Key(NamedTuple):
+    a: int
+    b: int
+    def __eq__(self, other): return self[0] == other[0]
+    def __gt__(self, other): return self[1] > other[1]
+    def __len__(self): return self.a
+
+class Pair(NamedTuple):
+    a: int
+    b: int
+
+@Threadable
+class Count:
+    n: int
+    def __len__(self): return self.n
+    def __eq__(self, other):
+        return self.n % 2 == other % 2 if isinstance(other, int) else NotImplemented
+    def __lt__(self, other): return self.n < other
+
+@Threadable
+class Flagged:
+    n: int
+    def __len__(self): return self.n
+    def __bool__(self): return self.n == 0
+"""
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        *("Count(k)", "not Count(k)", "Key(k, 0)", "Flagged(k)"),
+        *("Key(k, 1) != Key(k, k)", "Key(k, 1) == Key(1, k)", "(Key(k, 1),) != (Key(1, 2),)"),
+        *("(k, 1) == Key(1, 2)", "(k, 1) != Key(1, 1)", "(0, 1) < Key(1, k)"),
+        *("Pair(k, k) == Key(1, 2)", "Pair(k, k) < Key(1, 0)"),
+        *("Count(k) != 3", "3 == Count(k)", "3 != Count(k)", "1 > Count(k)"),
+        *("Count(k) == None", "None != Count(k)"),
+    ],
+)
+def test_truth_and_comparisons_call_the_methods_that_python_calls(agrees, kernel_from, test):
+    body = f"for k in range(len(out)):\n    out[k] = 1 if {test} else 2"
+    agrees(kernel_from("out: list[int]", body, SPECIAL_METHODS), [0] * 3)

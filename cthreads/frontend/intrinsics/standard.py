@@ -5,8 +5,10 @@ from __future__ import annotations
 import operator
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, IntFlag
+from inspect import ismethod
 from math import prod
 from typing import Any
 
@@ -14,13 +16,15 @@ import numpy as np
 
 from cthreads.abi import INT
 from cthreads.frontend import comparisons, indexing, names, operators, storage
-from cthreads.frontend.constants import warn_of_overrides
+from cthreads.frontend.constants import lift, warn_of_overrides
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import expect_dtype, expect_number, settle, static_integer
 from cthreads.frontend.promotion import RANKS
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic, method
 from cthreads.frontend.values import Const, Index, Items, Member, Tup, Value, View, describe
 from cthreads.lang.memory import local
+from cthreads.lang.reads import ReadError
+from cthreads.lang.source import home_of, is_library
 from cthreads.lang.types import element_of
 
 DOUBLE = Const(np.float64)
@@ -111,6 +115,16 @@ def _reshape(cx: Context, array: Value, first: Value, /, *rest: Value) -> Value:
 
 def member_by_value(cls: type[Enum], cx: Context, value: Value, /) -> Value:
     """`cls(value)`. A member that is a number as well stays that number."""
+    hook = cx.reads.attribute(cls, "_missing_")
+    if not is_library(home_of(cx.reads.attribute(hook, "__func__") if ismethod(hook) else hook)):
+        if isinstance(value, Const):
+            with suppress(ReadError):  # it is an error only if this line runs
+                return lift(cx, cx.reads.enum_member(cls, value.obj))
+        else:
+            cx.warn(
+                f"{cls.__name__} overrides `_missing_`, which a kernel calls only for a constant; "
+                "check the value first, or do that work in a function"
+            )
     b, place = cx.b, cx.b.constant(-1)
     for k, each in enumerate(names.member_values(cx, cls)):
         place = b("select", comparisons.equal(cx, value, each), k, place)
