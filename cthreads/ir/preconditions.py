@@ -10,6 +10,7 @@ from cthreads.abi import Expr, describe
 from cthreads.ir import ops
 from cthreads.ir.builder import prepend
 from cthreads.ir.traversal import ops_in
+from cthreads.lang.parsing import parse
 
 _OPERATORS = {ast.Add: "+", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
 
@@ -18,7 +19,7 @@ _OPERATORS = {ast.Add: "+", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
 def parse_condition(text: str) -> Expr:
     """The inverse of `abi.describe`. Raises `ValueError` for other text."""
     try:
-        return _expr(ast.parse(text, mode="eval").body)
+        return _expr(parse(text, mode="eval").body)
     except SyntaxError as error:
         raise ValueError(f"{text!r} is not a precondition") from error
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from cthreads.lang.modules import if_imported
+from cthreads.lang.parsing import parse
 
 RELOADED_CLASS = "__autoreload_class__"
 """The class in which `%autoreload` compiles an edited method."""
@@ -30,7 +31,7 @@ def timed_cells() -> Iterator[tuple[str, ...]]:
     for cell in reversed([*kept, *getattr(shell.history_manager, "input_hist_parsed", ())]):
         if "_magic('time" in cell:
             with suppress(SyntaxError):
-                for magic, body in _timed_in(ast.parse(cell)):
+                for magic, body in _timed_in(parse(cell)):
                     text = shell.transform_cell(body)
                     if magic == "timeit":  # which runs the code inside a function of this name
                         text = f"def inner():\n{textwrap.indent(text, '    ')}"

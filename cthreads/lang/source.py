@@ -21,6 +21,7 @@ from typing import Any
 
 from cthreads.errors import Frame, GpuCompileError
 from cthreads.lang import notebooks
+from cthreads.lang.parsing import parse
 from cthreads.mutex import lock_of
 
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -112,7 +113,7 @@ def _quietly() -> Iterator[None]:
 @lru_cache(maxsize=8)
 def _parsed(lines: tuple[str, ...]) -> tuple[ast.Module, list[FunctionNode]]:
     with _quietly():
-        tree = ast.parse("".join(lines))
+        tree = parse("".join(lines))
     return tree, _functions_in(tree)
 
 

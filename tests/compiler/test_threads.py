@@ -1,5 +1,8 @@
 """A thread that compiles one kernel holds up no other kernel."""
 
+import ast
+import gc
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +12,7 @@ from cthreads import abi
 from cthreads.compiler import Kernel
 from cthreads.gpu import GlobalIdx, Gpu, gpu, result_type
 from cthreads.lang.definition import DEFINITION_ATTRIBUTE
+from cthreads.lang.parsing import parse
 
 PATIENCE = 120
 """Seconds, after which a thread counts as stuck."""
@@ -105,3 +109,18 @@ def test_kernels_compiled_together_equal_those_compiled_alone():
         together = [program.spirv for program, _ in pool.map(prepare, kernels)]
     assert together == [prepare(kernel, force=True)[0].spirv for kernel in kernels]
     assert len(set(together)) == len(kernels)
+
+
+def test_a_parse_outlasts_another_that_begins_in_the_middle_of_it():
+    text, others = "x = [[1], [2]]\n" * 2000, []
+
+    def parse_another(phase, info):
+        if not others and sys._getframe(1).f_code is ast.parse.__code__:
+            others.append(ast.parse("1"))
+
+    gc.callbacks.append(parse_another)
+    try:
+        assert len(parse(text).body) == 2000
+    finally:
+        gc.callbacks.remove(parse_another)
+    assert others or sys.version_info >= (3, 12)  # which never collects inside C code
