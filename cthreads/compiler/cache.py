@@ -11,10 +11,12 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib.util import find_spec
 
 from cthreads.disk_cache import Shelf, cache_root, open_private
 from cthreads.lang.reads import Reader
@@ -23,10 +25,23 @@ _POLLS, _POLL_SECONDS = 1500, 0.02
 _COMPILER = ("abi", "lang", "ir", "frontend", "passes", "codegen", "compiler")
 
 
+def _releases(package: str) -> list[str]:
+    """The names of the metadata folders beside a package, such as `numpy-2.1.0.dist-info`.
+
+    They give its version in far less time than importing it, or `importlib.metadata`, would take.
+    """
+    with suppress(OSError, ValueError):
+        if (spec := find_spec(package)) and spec.origin:
+            names = os.listdir(os.path.dirname(os.path.dirname(spec.origin)))
+            return sorted(name for name in names if name.startswith(f"{package}-"))
+    return []
+
+
 @cache
 def _compiler_digest() -> bytes:
-    """Of the compiler's own source, so that no edit or upgrade meets another's entries."""
-    digest, package = hashlib.sha256(), os.path.dirname(os.path.dirname(__file__))
+    """Of the compiler's source and what it runs on, so that no upgrade meets old entries."""
+    digest = hashlib.sha256(ascii((sys.version, _releases("numpy"), _releases("xdsl"))).encode())
+    package = os.path.dirname(os.path.dirname(__file__))
     for part in _COMPILER:
         for folder, _, files in sorted(os.walk(os.path.join(package, part))):
             for name in sorted(name for name in files if name.endswith(".py")):
