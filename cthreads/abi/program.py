@@ -101,9 +101,11 @@ class Target:
     matrix_unit: MatrixUnit | None = None
     """Without one, matrix operations become plain code."""
     lacks_int8: bool = False
-    """The device lacks a feature in that row of `NARROW_TYPES`. So for the next two."""
+    """The device lacks a feature that `NARROW_TYPES` lists for int8."""
     lacks_int16: bool = False
+    """The device lacks a feature that `NARROW_TYPES` lists for int16."""
     lacks_float16: bool = False
+    """The device lacks a feature that `NARROW_TYPES` lists for float16."""
     has_unusual_subgroups: bool = False
     """Their size is outside `SUBGROUP_SIZES`."""
     cuts_loops: bool = False

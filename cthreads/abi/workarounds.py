@@ -82,15 +82,19 @@ def _orders_memory(spirv: bytes) -> bool:
 
 
 @lru_cache(maxsize=64)
+def _float_types(spirv: bytes) -> dict[int, int]:
+    """The width of each of a module's float types, by its id."""
+    return {args[0]: args[1] for opcode, args in _instructions(spirv) if opcode == _TYPE_FLOAT}
+
+
+@lru_cache(maxsize=64)
 def _widths_of(spirv: bytes, *extended: int) -> set[int]:
     """The widths of the floats to which a module applies these extended instructions."""
-    widths, found = {}, set()
-    for opcode, operands in _instructions(spirv):
-        if opcode == _TYPE_FLOAT:
-            widths[operands[0]] = operands[1]
-        elif opcode == _EXT_INST and operands[3] in extended:
-            found.add(widths[operands[0]])
-    return found
+    return {
+        _float_types(spirv)[operands[0]]
+        for opcode, operands in _instructions(spirv)
+        if opcode == _EXT_INST and operands[3] in extended
+    }
 
 
 WORKAROUNDS = {
@@ -159,12 +163,8 @@ WORKAROUNDS = {
 @lru_cache(maxsize=64)
 def _float_widths(spirv: bytes) -> tuple[set[int], set[int], set[int]]:
     """The widths of a module's floats, of those that it divides, and of its square roots."""
-    widths, quotients = {}, set()
-    for opcode, operands in _instructions(spirv):
-        if opcode == _TYPE_FLOAT:
-            widths[operands[0]] = operands[1]
-        elif opcode == _FDIV:
-            quotients.add(widths[operands[0]])
+    widths = _float_types(spirv)
+    quotients = {widths[args[0]] for opcode, args in _instructions(spirv) if opcode == _FDIV}
     return set(widths.values()), quotients, _widths_of(spirv, _SQRT, _INVERSE_SQRT)
 
 

@@ -34,8 +34,9 @@ _READS_AS_UNSIGNED = {"quot", "rem"}
 _SIGN, _MAGNITUDE, _INFINITY, _QUIET_NAN, _LEAST_NORMAL = 0x8000, 0x7FFF, 0x7C00, 0x7E00, 0x0400
 """Bits of a float16."""
 _EXTRA_BITS = 13
-"""A float32's fraction is so much longer."""
-_REBIAS = 127 - 15 << 23
+"""How many more bits of fraction a float32 has than a float16: 23 against 10."""
+_REBIAS = (127 - 15) << 23
+"""The difference of the two exponent biases, in the place of a float32's exponent."""
 _INFINITY_32, _LEADING_ONE = 0x7F800000, 1 << 23
 
 

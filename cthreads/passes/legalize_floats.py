@@ -5,7 +5,8 @@ types there in two roundings. A float64 first has its last bits replaced by one 
 any of them was set, which is all that the rounding needs. An integer that float32 would round
 is infinite as a float16 anyway.
 
-    convert(x: f64): f16    ->    convert(convert(from_words(0, high | min(low, 1)): f32): f16
+    convert(x: f64): f16    ->    marked = from_words(0, high | min(low, 1)): f64
+                                  convert(convert(marked): f32): f16
 
 With `split_unsigned`, a uint32 is converted in two exact halves, so that only their sum rounds:
 

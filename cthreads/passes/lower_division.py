@@ -209,7 +209,13 @@ def _scaled_quotient(b: Builder, x: SSAValue, y: SSAValue, is_refined: bool) -> 
 def _break_denormal_tie(
     b: Builder, q: SSAValue, lost: SSAValue, back: SSAValue, forth: SSAValue
 ) -> SSAValue:
-    """Scaling `back` to a denormal rounds q again. If that is a tie, what q had `lost` decides."""
+    """Adjust the scaled quotient `q`, so that scaling it back to a denormal rounds correctly.
+
+    Multiplying twice by `back` undoes the scaling, and `forth` is the inverse of `back`. A denormal
+    has fewer digits, so q is rounded a second time. That goes wrong only if q lies exactly halfway
+    between two denormals. Then q is moved to the one on the side of the exact quotient, which the
+    sign of `lost` tells: it is that of the exact quotient minus q.
+    """
     form = _Format.of(type_of(q))
     excess = b("sub", q, _twice(b, _twice(b, q, back), forth))
     half_step = b("mul", _twice(b, b.constant(form.tiny, type_of(q)), forth), 2.0**-form.digits)
