@@ -155,6 +155,8 @@ class Context(ABC):
         """Results of library functions that can wrap, such as `math.comb` and `**`."""
         self.doubles_in_python: set[SSAValue] = set()
         """Results that are float32 here and float64 in Python, such as a quotient of two int32."""
+        self.widened_floats: list[tuple[SSAValue, Notice]] = []
+        """Each `float` that meets a float64, with the warning to give unless it is exact."""
         self.annotation_scope: Mapping[str, Any] = {}
         self.matrix_unit: MatrixUnit | None = None
         self.is_library = False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Scalar
+from cthreads.abi import BOOL, COMPLEX, FLOAT, INT, Notice, Scalar
 from cthreads.errors import GpuCompileError
 from cthreads.frontend.context import Context
 from cthreads.frontend.promotion import is_double_in_numpy, strong
@@ -22,6 +22,7 @@ from cthreads.frontend.values import (
     describe,
     member_of,
 )
+from cthreads.ir.locations import frames_of
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.types import F32, type_of
 from cthreads.lang.types import element_of
@@ -99,10 +100,13 @@ def convert(cx: Context, value: Value, target: Scalar, *, wraps: bool = False) -
         real = target.part if is_direct else FLOAT
         value = Num(real, (value.build(strong(real)),))
     elif source in (FLOAT, COMPLEX) and target.kind in "fc" and target.part.size == 8:
-        cx.warn(
+        assert isinstance(value, Num)
+        message = (
             f"a run-time {source} has only 32-bit precision, but meets a {target} here; "
             "declare the parameter or list as np.float64, or convert earlier with np.float64(...)"
         )
+        notice = Notice(message, frames_of(cx.location))
+        cx.widened_floats += ((part, notice) for part in value.parts)
     assert isinstance(value, Num)
     if target.kind in "iu":
         return Num(target, (_to_integer(cx, value, target),))

@@ -15,6 +15,7 @@ from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import (
     constant,
     convert,
+    deliberately,
     expect_number,
     may_be_pythons,
     note_integer_call,
@@ -235,6 +236,11 @@ def _power(cx: Context, base: Value, exponent: Value, type_: Scalar) -> Value:
     if type_ == INT and isinstance(known, int) and known < 0:
         _check_divisor(cx, base, "zero cannot be raised to a negative power")
         type_ = FLOAT
+    if type_.kind == "f" and static_number(base) == -1 and expect_number(cx, exponent).kind in "iu":
+        # The exponent's parity would be lost if it were rounded to a float.
+        is_odd = cx.b.convert(cx.b("and", settle(cx, exponent).value, 1), BOOL)
+        sign = Num(INT, (cx.b("select", is_odd, cx.b.constant(-1), 1),))
+        return deliberately(cx, convert(cx, sign, type_))
     x = convert(cx, base, type_)
     if isinstance(known, int | float) and known in MULTIPLIED_POWERS[type_.kind]:
         product = _multiplied(cx, x, abs(int(known)))

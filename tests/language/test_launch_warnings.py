@@ -46,13 +46,23 @@ def test_a_second_axis_needs_a_grid(kernel_of, run, index, is_given):
     ("body", "block"),
     [
         ("y[(GlobalIdx.z * GridDim.y + GlobalIdx.y) * 64 + GlobalIdx.x] = 1", 64),
-        ("y[GlobalIdx.y * 32 + GlobalIdx.x] = 1", (32, 2)),
+        ("y[ThreadIdx.y * 32 + GlobalIdx.x] = 1", (32, 2)),
     ],
 )
 def test_a_grid_of_one_axis_may_suit_a_kernel_of_more(kernel_of, run, body, block):
     n, x, y = arguments()
     run(kernel_of(body, f"@Gpu(block={block})"), n, x, y, grid=32)
     assert y.all()
+
+
+@pytest.mark.parametrize(
+    ("index", "reach"), [("GlobalIdx.y", "stays below 16"), ("BlockIdx.y", "is always 0")]
+)
+def test_a_block_of_two_axes_needs_a_grid_of_two(kernel_of, run, index, reach):
+    kernel = kernel_of(f"if {index} == 20:\n    y[GlobalIdx.x] = 1", "@Gpu(block=(4, 16))")
+    run(kernel, *arguments(), grid=(8, 1))
+    with pytest.warns(GpuWarning, match=f"{index} {reach}.*pass grid="):
+        run(kernel, *arguments(), grid=8)
 
 
 def test_striding_over_an_axis_needs_no_grid(kernel_of, run):

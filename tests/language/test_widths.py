@@ -71,6 +71,17 @@ def warnings_of(kernel_from):
         ("u8[0] = (u8[0] + u8[1]) % 251", "int(a) + b"),
         ("u8[0] = min(u8[0] + u8[1], 255)", "int(a) + b"),
         ("f32[0] = (u8[0] + u8[1]) / 2", "int(a) + b"),
+        ("i32[0] = u8[1] - u8[0] if u8[0] > u8[1] else 0", "int(a) - b"),
+        ("i32[0] = u8[0] - u8[2] if u8[0] > u8[1] else 0", "int(a) - b"),
+        ("i32[0] = i8[0] - i8[1] if i8[0] > i8[1] else 0", "int(a) - b"),
+        ("if u8[0] > u8[1]: u8[0] = 0; i32[0] = u8[0] - u8[1]", "int(a) - b"),
+        ("i64[0] = int(i32[0] / i32[1])", "divide with //"),
+        ("i64[0] = math.ceil(i32[0] / 1000)", "divide with //"),
+        ("q = round(u32[0] / n)\ni64[0] = q", "becomes int64 on line"),
+        ("f64[0] = f64[1] / float(i32[0])", "only 32-bit precision"),
+        ("f64[0] = f64[1] * float(n) * (n * 0.1)", "only 32-bit precision"),
+        ("f64[0] = f64[1] * (float(n) if n else 0.1 * n)", "only 32-bit precision"),
+        ("f64[0] = (-1.1) ** n * f64[1]", "only 32-bit precision"),
         ("f64[0] = i32[0] / i32[1]", "np.float64(...)"),
         ("f64[0] = np.float64(i32[0] / i32[1])", "np.float64(...)"),
         ("f64[0] = np.float64(n / 7)", "np.float64(...)"),
@@ -128,6 +139,8 @@ def test_a_total_that_takes_a_narrow_type(warnings_of, body, line, fate):
         ("for k in range(64):\n    if k < n:\n        i64[0] |= 1 << k", 31, 32),
         ("for k in range(64):\n    if k > n or k == 2:\n        break\n    f32[0] = 2**k", 30, 31),
         ("k = 0\nwhile k < n and i64[0]:\n    i64[1] = k**5\n    k += 1", 74, 75),
+        ("f64[0] = f64[1] / float(n)", 2**24, 2**24 + 1),
+        ("m = -float(n)\nf64[0] = f64[1] * m", -(2**24), -(2**24) - 1),
         ("i64[0] = n * n", 46340, 46341),
         ("i64[0] = len(i64) * n + 7", 1000, 2**28),
         ("f64[0] = n * 1000", 2 * 10**6, 3 * 10**6),
@@ -155,6 +168,12 @@ def test_arithmetic_on_arguments_warns_when_they_are_large(warnings_of, body, sa
         "rest, z = divmod(GlobalIdx.x, n)\nrest, y = divmod(rest, n)\nw, x = divmod(rest, n)\n"
         "i64[0] = 2 * ((((w + 1) % n * n + x) * n + y) * n + z) + ((x + y + z) & 1)",
         "f32[0] = i32[0] * i32[1]",
+        "f64[0] = f64[1] / float(len(f64))\nf64[1] = f64[2] * float(u8[0])",
+        "f64[0] = (-1.0) ** n * f64[1]\nf64[1] = (-1.0) ** i32[0] * f64[2]",
+        "i = GlobalIdx.x\ni32[i] = u8[i] - u8[i + 1] if u8[i] > u8[i + 1] else u8[i + 1] - u8[i]",
+        "a, b = u16[0], u16[1]\nif a < b:\n    return\ni32[0] = a - b",
+        "i64[0] = math.ceil(n / 64)\ni64[1] = int(u8[0] / 3)\ni32[0] = int(i32[1] / 3)",
+        "i64[0] = int(np.float32(i32[0] / 3))\ni64[1] = int(np.float64(i32[0]) / 3)",
         "k = 0\nwhile f32[1] < 2:\n    f32[1] += 1 / (2 * k + 1)\n    k += 1",
         "i64[0] = -i32[0]\ni32[0] = -i8[0]\ni64[1] = (-1) ** i32[1]\ni64[2] = math.comb(n, 2)",
         "h = u32[0] * 2654435761\nh ^= h >> 15\nu64[0] = h",
@@ -218,6 +237,13 @@ def test_index_arithmetic_in_a_large_launch(module_from, body, blamed):
     with pytest.warns(GpuWarning, match=blamed) if blamed else contextlib.nullcontext():
         gpu(module_from(source).kernel, 512, out).join()
     assert out.any()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "uint8"])
+def test_a_power_of_minus_one_keeps_the_parity_of_any_integer(agrees, kernel_from, dtype):
+    body = "for k in range(len(a)):\n    out[k] = (-1.0) ** a[k]"
+    kernel = kernel_from(f"a: NDArray[np.{dtype}], out: list[float]", body)
+    agrees(kernel, np.array([0, 1, -3, 2**24 + 1, 2**24 + 2]).astype(dtype), [0.0] * 5)
 
 
 def test_the_fix_for_a_mask_of_64_bits_works(warnings_of):

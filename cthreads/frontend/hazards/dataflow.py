@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.locations import frames_of
-from cthreads.ir.primitives import constant_of
+from cthreads.ir.primitives import PrimitiveOp, constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, memory_of
 
@@ -61,6 +61,30 @@ def sources_of(
                 cells.add(cell)
                 pending += (op.args[-1] for op in assignments_to(cell))
     return list(found)
+
+
+def is_same_number(x: SSAValue, y: SSAValue) -> bool:
+    """Whether two values are computed alike from things that do not change, as two `a[i]` are."""
+    pending, seen = [(x, y)], set()
+    while pending:
+        pair = pending.pop()
+        if pair[0] is pair[1] or pair in seen:
+            continue
+        seen.add(pair)
+        first, second = map(defining_op, pair)
+        is_alike = type(first) is type(second) and first.properties == second.properties
+        if not is_alike or pair[0].type != pair[1].type or not _always_gives_the_same(first):
+            return False
+        pending += zip(first.args, second.args, strict=True)
+    return True
+
+
+def _always_gives_the_same(op: KernelOp) -> bool:
+    if isinstance(op, ops.LoadOp):
+        return all(isinstance(use.operation, ops.LoadOp) for use in op.array.uses)
+    if isinstance(op, ops.GetOp):
+        return len(assignments_to((op.variable, None))) == 1
+    return isinstance(op, PrimitiveOp | ops.ConstantOp | ops.IdOp | ops.ArgumentOp)
 
 
 def loops_around(op: Operation) -> list[ops.AnyLoopOp]:

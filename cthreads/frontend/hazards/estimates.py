@@ -16,12 +16,13 @@ from functools import cached_property, reduce
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from cthreads.abi import GRID_NAMES, Expr, Scalar
+from cthreads.abi import ALL_SUBGROUP_SIZES, GRID_NAMES, Expr, Scalar
 from cthreads.abi.conditions import evaluate
 from cthreads.frontend.hazards.dataflow import (
     Cell,
     assignments_to,
     cell_read_by,
+    is_same_number,
     loops_around,
     sources_of,
 )
@@ -36,7 +37,6 @@ from cthreads.ir.types import is_integer, type_of
 MAX_DEPTH = 200
 MAX_TERMS = 200
 """A value that is computed in more steps, or whose bound has more terms, is `UNTRACED`."""
-MAX_LANES = 128
 
 
 def formula(operator: str, *operands: Expr) -> Expr:
@@ -215,6 +215,8 @@ class Estimates:
             return FLAT_INDEX
         if name == "sub" and _move_together(*operands):
             return UNTRACED
+        if name == "sub" and type_.kind == "u" and self._is_at_least(op, *operands):
+            return Interval(0, self._guarded(operands[0], op).high)
         if name in _ARITHMETIC:
             return _ARITHMETIC[name](*(self._guarded(x, op) for x in operands if is_integer(x)))
         if name == "convert" and is_integer(operands[0]):
@@ -257,6 +259,13 @@ class Estimates:
                 found = Interval(low, formula("min", found.high, high))
         return found
 
+    def _is_at_least(self, user: Operation, x: SSAValue, y: SSAValue) -> bool:
+        """Whether the branches that lead to an operation show that `x >= y`."""
+        return any(
+            is_same_number(guard.limit, x) and is_same_number(guard.value, y)
+            for guard in self._guards.get(user, ())
+        )
+
     def _is_row_start(self, factors: Sequence[SSAValue]) -> bool:
         makers = map(defining_op, factors)
         has_length = any(isinstance(m, ops.ArgumentOp) and ".shape[" in m.slot.data for m in makers)
@@ -268,7 +277,7 @@ class Estimates:
         if kind == "grid":
             return exactly(extent)
         if kind in ops.SUBGROUP_IDS:
-            return Interval(0, MAX_LANES)
+            return Interval(0, ALL_SUBGROUP_SIZES[1])
         groups = formula("//", extent, block)
         counts: dict[str, Expr] = {"global": extent, "local": block, "group": groups}
         return Interval(0, formula("+", counts[kind], -1))

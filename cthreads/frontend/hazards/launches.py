@@ -34,10 +34,10 @@ _FIX = (
 )
 
 
-def launch_notices(everything: Sequence[KernelOp]) -> Iterator[Notice]:
+def launch_notices(everything: Sequence[KernelOp], block: Sequence[int]) -> Iterator[Notice]:
     everything = [op for op in everything if not _is_unused_index(op)]
     ids = [op for op in everything if isinstance(op, ops.IdOp)]
-    yield from _missing_axis(ids)
+    yield from _missing_axis(ids, block)
     if not any(map(_tells_invocations_apart, everything)) and (write := _repeated(everything)):
         message = (
             "this kernel reads no index, so every invocation of the launch does all of its work, "
@@ -46,7 +46,7 @@ def launch_notices(everything: Sequence[KernelOp]) -> Iterator[Notice]:
         yield Notice(message, frames_of(write.location), _IS_ALONE)
 
 
-def _missing_axis(ids: Sequence[ops.IdOp]) -> Iterator[Notice]:
+def _missing_axis(ids: Sequence[ops.IdOp], block: Sequence[int]) -> Iterator[Notice]:
     """The warning for a launch whose grid lacks the last axis that the kernel indexes."""
     # A kernel that asks for the grid's extent along an axis can stride over what it lacks.
     strided = {0} | {op.axis.data for op in ids if op.kind.data == "grid"}
@@ -54,6 +54,8 @@ def _missing_axis(ids: Sequence[ops.IdOp]) -> Iterator[Notice]:
     # One that reads all of ThreadIdx is numbering the invocations of a workgroup of any shape.
     if len({op.axis.data for op in ids if op.kind.data == "local"}) == 3:
         indexes = [op for op in indexes if op.kind.data != "local"]
+    # ThreadIdx runs over the whole workgroup, whatever the grid.
+    indexes = [op for op in indexes if op.kind.data != "local" or block[op.axis.data] == 1]
     if not indexes:
         return
     last = max(indexes, key=lambda op: op.axis.data)
@@ -61,11 +63,13 @@ def _missing_axis(ids: Sequence[ops.IdOp]) -> Iterator[Notice]:
     # One that reads GridDim.y numbers the invocations of a grid of any shape that it is given.
     needed = 1 if 1 in strided else axis + 1
     letter, sizes = "xyz"[axis], ", ".join(("width", "height", "depth")[: axis + 1])
+    count = block[axis] if last.kind.data == "global" else 1
+    reach = "is always 0" if count == 1 else f"stays below {count}"
     message = (
-        f"{_INDEXES[last.kind.data]}.{letter} is always 0 in this launch, which has no grid= "
+        f"{_INDEXES[last.kind.data]}.{letter} {reach} in this launch, which has no grid= "
         f"along {letter}; pass grid=({sizes}), even if that size is 1"
     )
-    has_axis: Expr = ("max", ("+", GRID_GIVEN, -needed), ("+", GRID_NAMES[axis], -2))
+    has_axis: Expr = ("+", GRID_GIVEN, -needed)
     yield Notice(message, frames_of(last.location), has_axis)
 
 

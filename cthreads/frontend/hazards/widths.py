@@ -86,7 +86,11 @@ def width_notices(
 
 
 def _notice(suspects: Sequence[_Suspect]) -> Notice:
-    """One warning for a line. Of several that depend on the launch, a product wraps soonest."""
+    """The one warning for a line's suspects: that of the first which can wrap at any launch.
+
+    If all depend on the launch, it is given when any of them can wrap. It then names a product, a
+    shift or a power in preference to a sum, since those grow faster.
+    """
     if certain := [suspect for suspect in suspects if isinstance(suspect.room, int)]:
         return Notice(certain[0].message, certain[0].frames)
     blamed = min(suspects, key=lambda suspect: suspect.name in ("add", "sub"))
