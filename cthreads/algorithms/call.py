@@ -157,7 +157,7 @@ def _checked_out(name: str, out: Array, shape: Shape, dtype: np.dtype[Any]) -> A
     subject = f"{name}()'s out"
     if not isinstance(out, np.ndarray | GpuScratch):
         raise TypeError(f"{subject} must be an array or scratch, not {type(out).__name__}")
-    out = operand(out, subject)
+    out = operand(flattened(out) if isinstance(out, GpuScratch) and not shape else out, subject)
     if not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"{subject} has dtype {out.dtype}, which cannot hold results of {dtype}")
     if out.shape != shape and (shape or out.size != 1):

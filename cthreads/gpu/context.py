@@ -1,7 +1,8 @@
 """A context is what the runtime holds for one device: its lock, and its cache of launches.
 
 The lock guards the cache and the arrays on that device. It is not held while a kernel compiles,
-nor by a join that waits. A context outlives its device, which `shutdown()` closes.
+nor while a join waits for its kernel. A download holds it, and so does a launch that waits for
+room in the queue. A context outlives its device, which `shutdown()` closes.
 """
 
 from __future__ import annotations

@@ -7,6 +7,7 @@ generated function, in which each takes only a few bytecodes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from operator import is_
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType
@@ -70,6 +71,23 @@ def watcher(conditions: Iterable[Condition]) -> Callable[[], bool]:
         tests[expression.format(*(names[id(obj)] for obj in objects))] = None
     # Python specialises bytecode for one function's globals, so each function gets its own copy.
     return FunctionType(_compiled(" and ".join(tests) or "True").replace(), scope)
+
+
+def variables_watcher(function: object) -> Callable[[], bool]:
+    """Watch the globals and closure variables that a function names, but not what they hold."""
+    function = getattr(function, "__func__", function)
+    if not isinstance(function, FunctionType):
+        return watcher([])
+    scope, codes = function.__globals__, [function.__code__]
+    conditions = [gives("{0}.__code__", [function], function.__code__)]
+    for code in codes:  # which grows by nested functions and comprehensions
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        names = [name for name in code.co_names if name in scope]
+        conditions += [gives("{0}[{1}]", [scope, name], scope[name]) for name in names]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it is not assigned yet
+            conditions.append(gives("{0}.cell_contents", [cell], cell.cell_contents))
+    return watcher(conditions)
 
 
 @lru_cache(maxsize=256)

@@ -86,6 +86,7 @@ def default_pipeline(
 
 
 PASSES: dict[str, type[ModulePass]] = {
-    kind.name: kind for kind in (*map(type, default_pipeline()), *PRINTERS)
+    **{step.name: type(step) for step in default_pipeline()},
+    **{kind.name: kind for kind in PRINTERS},
 }
 """All that `cthreads-opt` can run, by name."""

@@ -241,3 +241,9 @@ def test_a_wrong_input_is_refused(arena):
     arena.bind(x=(x := [1.0]))
     with pytest.raises(TypeError, match="bound list"):
         algorithms.sum(x)
+
+
+def test_a_reduction_can_fill_one_element_of_a_scratch_array(arena):
+    totals = arena.scratch((2, 2), np.int32)
+    algorithms.sum(np.arange(5, dtype=np.int32), out=totals[1, 0])
+    assert arena.read(totals).tolist() == [[0, 0], [10, 0]]

@@ -408,3 +408,43 @@ def test_shutdown_loses_nothing(make):
         gpu(add, 1, idle)
         arena.sync()
     assert (set(bound), set(unbound), set(idle)) == ({2}, {1}, {8})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "part",
+    [lambda k: k, lambda k: 2 * k, lambda k: 149 - k, lambda k: (slice(1, -1), 2 * k)],
+    ids=["rows", "every other row", "backwards", "columns"],
+)
+def test_a_sync_after_many_views_changes_only_those(dtype, part):
+    x = np.full((301, 320), 0.1, dtype)
+    expected = x.copy()
+    with GpuArena().bind(x=x) as arena:
+        for k in range(150):
+            gpu(halve, x[part(k)])
+            expected[part(k)] = np.float32(0.1) / 2
+        x[-1] = expected[-1] = 7
+        arena.sync()
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_a_loop_over_rows_keeps_few_views():
+    x = np.ones((1000, 4), np.float32)
+    with GpuArena().bind(x=x) as arena:
+        for row in x:
+            gpu(halve, row)
+        assert len(arena._links["x"].written) < 100
+        arena.sync()
+    assert (x == 0.5).all()
+
+
+@pytest.mark.parametrize("make_x", [lambda: [0] * 3, lambda: np.zeros(3, np.int32)])
+def test_a_reader_that_declines_its_download_keeps_the_writes_of_a_dropped_job(make_x):
+    x, y = make_x(), [0] * 3
+    with GpuArena().bind(y=y) as arena:
+        with pytest.warns(GpuWarning, match="never joined"):
+            gpu(add, 1, x)
+        gpu(gather, 3, x, y).join(download=False)
+        gpu(add, 1, x).join()
+        arena.sync()
+    assert (list(x), y) == ([2] * 3, [1] * 3)

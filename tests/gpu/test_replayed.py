@@ -245,3 +245,92 @@ def test_only_the_thread_in_a_graphs_block_is_recording():
         thread.start()
         thread.join()
     assert [*seen, is_recording()] == [False, True, True, False, False]
+
+
+AMOUNT = 1.0
+
+
+@pytest.fixture
+def row(arena):
+    arena.bind(row=(row := np.arange(5, dtype=np.float32)))
+    return row
+
+
+def test_a_replay_follows_the_variables_that_the_body_names(arena, row, monkeypatch):
+    arena.bind(y=(y := np.zeros(3, np.float32)))
+    target, before = row, row.copy()
+
+    @replayed
+    def step():
+        gpu(add, AMOUNT, target)
+
+    for amount in 1.0, 1.0, 1.0, 10.0, 10.0:
+        monkeypatch.setitem(globals(), "AMOUNT", amount)
+        step()
+    target = y
+    step()
+    arena.sync()
+    assert (row == before + 23).all() and (y == 10).all()
+
+
+def test_a_body_that_advances_a_variable_is_not_frozen(arena, row):
+    time, before = 0.0, row.copy()
+
+    @replayed
+    def step(row):
+        nonlocal time
+        time += 1.0
+        gpu(add, time, row)
+
+    for _ in range(5):
+        step(row)
+    arena.sync()
+    assert (row == before + 15).all()
+
+
+@pytest.mark.parametrize("transfer", ["push", "bind"])
+def test_a_transfer_before_the_first_launch_happens_in_every_call(arena, row, transfer):
+    arena.bind(source=(source := np.zeros_like(row)))
+    before = row.copy()
+
+    @replayed
+    def step(row):
+        arena.push(source) if transfer == "push" else arena.bind(source=source)
+        gpu(add_to, source, row)
+
+    for k in range(1, 6):
+        source[:] = k
+        step(row)
+    arena.sync()
+    assert (row == before + 15).all()
+
+
+def test_its_scratch_may_be_in_an_arena_of_its_own(arena, row):
+    before = row.copy()
+
+    @replayed
+    def step(row):
+        with GpuArena() as workspace:
+            twos = workspace.scratch(len(row), np.float32)
+            gpu(fill, 2.0, twos)
+            gpu(add_to, twos, row)
+
+    for _ in range(4):
+        step(row)
+    arena.sync()
+    assert (row == before + 8).all()
+
+
+def test_the_scratch_of_a_graph_that_it_launches_is_not_its_to_free(arena, row, monkeypatch):
+    monkeypatch.setattr(inspect.getmodule(replayed), "MAX_KEPT_SHARE", 0)
+    with GpuGraph() as graph:
+        ones = arena.scratch(3, np.float32)
+        gpu(add, 1.0, ones)
+
+    @replayed
+    def step(row):
+        graph.launch()
+
+    for _ in range(3):
+        step(row)
+        assert arena.read(ones).tolist() == [1, 1, 1]

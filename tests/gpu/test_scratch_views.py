@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import operator
 import random
 
 import numpy as np
@@ -211,3 +212,14 @@ def test_read_refuses_what_is_not_this_arenas_scratch(arena, numbers):
         gpu(negate, numbers[0])
         with pytest.raises(GpuInvalidArgument, match="being recorded"):
             arena.read(numbers[1])
+
+
+@pytest.mark.parametrize("number", [0, 0.0, False, np.float32(0), np.False_, np.zeros(1)])
+def test_a_comparison_with_a_number_is_refused(number):
+    with GpuArena() as arena:
+        flag = arena.scratch(1, np.int32)
+        for compare in operator.eq, operator.ne:
+            for scratch in flag, flag[0]:
+                with pytest.raises(TypeError, match=r"arena\.read"):
+                    compare(scratch, number)
+        assert flag in [None, "flag", flag] and flag != flag[:] and {flag: 1}[flag] == 1

@@ -21,7 +21,7 @@ from cthreads.gpu.context import Context
 from cthreads.gpu.host.strides import Strided
 from cthreads.gpu.launch.devices import current_context
 from cthreads.gpu.launch.job import failed_unjoined
-from cthreads.gpu.launch.recording import ScratchStep, current_recorder, refuse_if_recorded
+from cthreads.gpu.launch.recording import current_recorder, refuse_if_recorded
 from cthreads.rt import Kind
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ class GpuArena:
 
     def _bind(self, arrays: dict[str, object], uploads: bool) -> None:
         self._check_open()
+        refuse_if_recorded("bind", ())
         context = current_context()
         with context.lock:
             context.enter()
@@ -157,7 +158,7 @@ class GpuArena:
             array.allocate(context, zeroed)
             self._scratch.add(array)
         if recorder := current_recorder():
-            recorder.steps.append(ScratchStep(scratch, zeroed))
+            recorder.add_scratch(scratch, zeroed)
         return scratch
 
     def read(self, scratch: GpuScratch) -> NDArray[Any]:

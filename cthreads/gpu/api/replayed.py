@@ -8,23 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import copy_context
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from cthreads.errors import GpuArgumentTypeError
+from cthreads.errors import CThreadsGPUError, GpuArgumentTypeError
 from cthreads.gpu.arguments.resolve import key_of, resident_array
+from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.context import Cached, Context
 from cthreads.gpu.launch.devices import current_context, current_device
 from cthreads.gpu.launch.recording import (
     LaunchStep,
     Recorder,
-    ScratchStep,
     Step,
     current_recorder,
     innermost,
 )
 from cthreads.gpu.launch.replay import LoadedGraph, move_steps
 from cthreads.gpu.launch.specialize import Launcher, Version
+from cthreads.lang.watch import variables_watcher
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,7 +40,9 @@ class RepeatedCall(Cached):
 
     graph: LoadedGraph | None = None
     may_record = True
-    own_scratch: Sequence[ScratchStep] = ()
+    own_scratch: Sequence[DeviceArray] = ()
+    has_same_variables: Callable[[], bool]
+    """Whether the globals and closure values that the function names are those of its graph."""
     versions: Sequence[tuple[Launcher, Version]] = ()
     result_index: int | None = None
     """Which of its arguments it returns, if any."""
@@ -49,7 +52,7 @@ class RepeatedCall(Cached):
 
     @property
     def nbytes(self) -> int:
-        return sum(step.array.nbytes for step in self.own_scratch)
+        return sum(array.nbytes for array in self.own_scratch)
 
     def close(self) -> None:
         graph, self.graph, self.own_scratch = self.graph, None, ()
@@ -62,8 +65,8 @@ class RepeatedCall(Cached):
         if own:
             self.may_record = False
             self.close()
-        for step in own:
-            step.array.unload()
+        for array in own:
+            array.unload()
         return bool(own)
 
 
@@ -73,6 +76,7 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
     The function must do nothing but launch kernels and make scratch arrays, in a way that follows
     from its arguments: from arrays' shapes and dtypes, and from the values of the others. Calls are
     alike if they have the same resident arrays, and equal bools, ints, floats, strs and Nones.
+    It is recorded again when a global or closure variable that it names is assigned.
     """
     if not callable(function):
         raise GpuArgumentTypeError(f"@replayed needs a function, not {type(function).__name__}")
@@ -97,7 +101,7 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
             result = function(*args, **options)  # which may be the first to upload its arrays
             _note_first_call(context, key, values)
             return result
-        elif _replay(call) or (_record(call, lambda: function(*args, **options), values)):
+        elif _replay(call) or (_record(call, partial(function, *args, **options), values)):
             return None if call.result_index is None else values[call.result_index]  # type: ignore[return-value]
         return function(*args, **options)
 
@@ -116,6 +120,8 @@ def _note_first_call(context: Context, key: Hashable, values: Sequence[Any]) -> 
 
 def _replay(call: RepeatedCall) -> bool:
     """Launch a call's graph, unless it has none that still holds."""
+    if call.graph is None or not call.has_same_variables():
+        return False
     for launcher, version in call.versions:
         if launcher.version() is not version:
             return False
@@ -129,11 +135,12 @@ def _replay(call: RepeatedCall) -> bool:
     return True
 
 
-def _record(call: RepeatedCall, function: Callable[[], Any], values: Sequence[Any]) -> bool:
+def _record(call: RepeatedCall, function: partial[Any], values: Sequence[Any]) -> bool:
     """Record a call and launch its graph, unless the call turns out not to suit that."""
     if not call.may_record:
         return False
-    recorder, context = Recorder(), call.context
+    recorder, context = Recorder(allows_transfers=False), call.context
+    own_scratch, has_same_variables = recorder.made, variables_watcher(function.func)
 
     def recorded() -> Any:
         innermost.set(recorder)
@@ -153,22 +160,27 @@ def _record(call: RepeatedCall, function: Callable[[], Any], values: Sequence[An
     with context.lock:
         if not call.is_cached:
             return False
-        _load(call, steps, index)
-        assert call.graph is not None
-        call.graph.launch(1)
+        try:
+            graph = _load(call, steps)
+        except CThreadsGPUError:  # as when its scratch was in an arena that it has released
+            call.may_record = False
+            return False
+        call.own_scratch, call.result_index = own_scratch, index
+        call.has_same_variables = has_same_variables
+        call.graph = graph
+        graph.launch(1)
         _keep_scratch_within_limit(call)
     return True
 
 
-def _load(call: RepeatedCall, steps: Sequence[Step], result_index: int | None) -> None:
+def _load(call: RepeatedCall, steps: Sequence[Step]) -> LoadedGraph:
     call.close()
     context, device = call.context, call.context.enter()
     graph = LoadedGraph("a repeated call", move_steps(steps, context, device), context, device)
     launches = [step for step in steps if isinstance(step, LaunchStep)]
     call.versions = list({(step.launcher, step.launch.version) for step in launches})
-    call.own_scratch = [step for step in steps if isinstance(step, ScratchStep)]
-    call.result_index, call.graph = result_index, graph
     context.cache.add(graph)
+    return graph
 
 
 def _keep_scratch_within_limit(newest: RepeatedCall) -> None:

@@ -89,6 +89,8 @@ class HostLink(ABC):
         """The `id` of each mutable `@Threadable` object inside."""
         self.jobs: set[object] = set()
         """The launches that took it unbound and are still to be joined."""
+        self.has_dropped_writer = False
+        """While `UNJOINED`: whether it has the writes of a job that can never be joined."""
         self.absorbs: tuple[HostLink, ...] = ()
         """Links to overlapping memory whose writes this one takes over, once it is launched."""
         self._successor: HostLink | None = None
@@ -107,7 +109,7 @@ class HostLink(ABC):
         elif not self.is_bound:
             registry.add(self, is_bound)
         self.state, self.is_bound, self.is_dirty = state, is_bound, is_dirty
-        self._launched_with = None
+        self._launched_with, self.has_dropped_writer = None, False
         if not is_dirty:
             self.array.writer = None
 
@@ -198,6 +200,7 @@ class HostLink(ABC):
             self.array.writer = self.array.writer or old.array.writer
             self.jobs |= old.jobs
             self.transition("write")
+            self.has_dropped_writer |= old.has_dropped_writer
             old._successor = self
             old.release()
         self.absorbs = ()

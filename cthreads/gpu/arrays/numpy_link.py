@@ -9,6 +9,8 @@ written back, so the host's bytes between them never change.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from math import gcd
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,8 @@ from cthreads.gpu.host.numbers import about, out_of_range
 from cthreads.gpu.host.strides import Strided
 from cthreads.gpu.host.views import View, as_array, bytes_of, bytes_under, element_for, stored_dtype
 
-_MAX_WRITTEN_VIEWS = 64
+_FEW_VIEWS = 64
+"""More written views than this are merged, and fetched in one download."""
 _WHOLE_SAMPLE_BYTES, _SAMPLED_ELEMENTS = 256 << 10, 2048
 
 
@@ -36,6 +39,7 @@ class NumpyLink(HostLink):
         self.views = views
         """The host's elements that it stands for."""
         self.written: dict[Hashable, View] = {}
+        self._merge_at = _FEW_VIEWS
         seen = views[0].array
         self._seen = (seen.shape, seen.strides, seen.dtype, seen.flags.writeable)
         self._is_linear = base.array.flags.c_contiguous
@@ -63,8 +67,7 @@ class NumpyLink(HostLink):
 
     def keeps_elements(self, view: View) -> bool:
         """Whether the view's elements are elements of `base`, as converting them requires."""
-        offsets = (view.address - self.base.address, *view.strides)
-        is_aligned = not any(offset % view.array.itemsize for offset in offsets)
+        is_aligned = gcd(view.address - self.base.address, *view.strides) % view.array.itemsize == 0
         return self._is_linear and is_aligned and view.array.dtype == self.base.array.dtype
 
     def _scaled(self, host_bytes: int) -> int:
@@ -159,18 +162,32 @@ class NumpyLink(HostLink):
         written[view.layout] = view
         if not self.is_dirty:
             self.transition("write")
-        if len(written) > _MAX_WRITTEN_VIEWS and self.is_bound and not self.why_no_pull():
-            self._mark_all_written()
+        if len(written) > self._merge_at:
+            self._merge_written()
 
-    def _mark_all_written(self) -> None:
-        self.written = {self.views[0].layout: self.views[0]}
+    def _merge_written(self) -> None:
+        """Join written views that touch, so that a loop over rows keeps few of them."""
+        base, kept = self.base, []
+        ranges: list[list[int]] = []
+        for view in sorted(self.written.values(), key=attrgetter("low")):
+            if not (view.solid and base.array.flags.writeable and self.keeps_elements(view)):
+                kept.append(view)
+            elif ranges and view.low <= ranges[-1][1]:
+                ranges[-1][1] = max(ranges[-1][1], view.high)
+            else:
+                ranges.append([view.low, view.high])
+        for addresses in ranges:
+            start, stop = ((each - base.address) // base.array.itemsize for each in addresses)
+            kept.append(View(base.array.reshape(-1)[start:stop]))
+        self.written = {view.layout: view for view in kept}
+        self._merge_at = _FEW_VIEWS + 2 * len(kept)
 
     def why_no_pull(self) -> str:
         return "" if self.views[0].array.flags.writeable else "it is read-only"
 
     def pull(self) -> None:
         self.set_type(self._loaded_as)
-        self._mark_all_written()
+        self.written = {self.views[0].layout: self.views[0]}
         self.write_back()
 
     def write_back(self, data: memoryview | None = None) -> None:
@@ -178,6 +195,8 @@ class NumpyLink(HostLink):
         self.written = {}
 
     def _decode(self, data: memoryview | None) -> None:
+        if data is None and len(self.written) > _FEW_VIEWS:
+            data = self.contents()
         for view in self.written.values():
             if data is None and self.array.block and self._is_verbatim(view):
                 is_c = view.array.flags.c_contiguous

@@ -42,7 +42,7 @@ class Placement:
         return self.link is None or self.link.is_bound
 
     def shifted(self, distance: int, value: Any) -> Placement | None:
-        """That of `value`, a view like this one's but `distance` bytes on, if it is in the array.
+        """Return this placement moved `distance` bytes to the view `value`, unless that is outside.
 
         `distance` is a multiple of `MAX_ALIGNMENT`, so only the binding's offset changes.
         """

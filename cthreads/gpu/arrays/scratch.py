@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Hashable
 from functools import partial
+from numbers import Number
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from cthreads.abi import Element
@@ -91,6 +92,14 @@ class GpuScratch:
         if self._base is not None and not self.shape:
             self._refuse_access()
         return True
+
+    def __eq__(self, other: object) -> bool:
+        """`flag[0] == 0` must not be quietly false. Other comparisons go by identity."""
+        if isinstance(other, Number) or type(other).__module__ == "numpy":
+            self._refuse_access()
+        return self is other
+
+    __hash__ = object.__hash__
 
     def _refuse_access(self, *_: object, **__: object) -> NoReturn:
         raise GpuArgumentTypeError(

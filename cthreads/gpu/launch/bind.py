@@ -104,7 +104,7 @@ class BoundLaunch(Cached):
         device: Device | None,
         key: tuple[Hashable, ...] | None = None,
     ) -> None:
-        """Check and place the arrays, changing nothing. A list's elements are checked by `load`."""
+        """Check and place the arrays. Nothing is uploaded, but an untyped link gets a type."""
         self.version, self.device, self.key = version, device, key
         parameters = version.parameters.fixed or version.parameters.resolve_types(arguments)
         alignment = device.info.binding_alignment if device else DEFAULT_ALIGNMENT
@@ -256,7 +256,10 @@ class BoundLaunch(Cached):
                 link.array.fault = link.array.fault or old.array.fault
 
     def _add_to_cache(self, context: Context) -> None:
-        """Not with structs: what they share with other objects is checked at each launch."""
+        """Cache this launch if its arrays are resident or are short lists.
+
+        One with structs never is, as what they share with other objects is checked at each launch.
+        """
         key: Any = self.key
         has_boxes = len(self.placements) > len(self.version.array_positions)
         if key is None or None in key or has_boxes or self._has_structs:
@@ -321,7 +324,7 @@ def _layout_for(
     device: Device | None,
     groups: tuple[int, ...] | None,
 ) -> ScalarLayout:
-    """That of the signature that these arguments give the kernel."""
+    """Return the scalar layout for these arguments, creating it if need be."""
     is_limited = device and device.info.max_binding_bytes < device.info.max_array_bytes
     limit = device.info.max_binding_bytes if device and is_limited else inf
     addressed = [k for k, each in enumerate(placements) if each.size > limit and each.shape]

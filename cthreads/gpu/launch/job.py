@@ -100,16 +100,16 @@ class Run(Task):
             self.context.deferred_cleanups.append(self.finalize_dropped)
 
     def last_needed(self) -> Ticket:
-        """What a download must follow: this run, those that use its arguments, or all."""
+        """Return the last ticket that must end before this run's download. It needs no lock."""
         last: Ticket = self.ticket
         if (latest := self.device.latest) is last or (footprint := self.footprint) is None:
             return last
         for link in map(HostLink.current, footprint.links):
-            array = link.array
-            if link.is_dirty and array.block and array.device is self.device:
-                if not is_read_directly(array.block, array.nbytes):
+            array, block = link.array, link.array.block
+            if link.is_dirty and block and array.device is self.device:
+                if not is_read_directly(block, array.nbytes):
                     return latest
-                last = max(last, array.block.last_use or last, key=lambda ticket: ticket.serial)
+                last = max(last, block.last_use or last, key=lambda ticket: ticket.serial)
         return last
 
     def end(self, download: bool) -> None:
@@ -125,6 +125,9 @@ class Run(Task):
                 self.fault = loss
         lost = []
         for link in self._leave(footprint):
+            if link.has_dropped_writer and link.array.fault is None and not footprint.writes(link):
+                registry.adopt_orphan(link)  # those writes are not this join's to decline
+                continue
             if link.array.fault is None and self.fault is None:
                 lost.append(link.array.subject)
             link.release()
@@ -140,6 +143,9 @@ class Run(Task):
         if not self.ticket.done:
             return False
         if (footprint := self.footprint) is not None:
+            for link in footprint.unbound:
+                if (link := link.current()).state is State.UNJOINED and footprint.writes(link):
+                    link.has_dropped_writer = True
             for link in self._leave(footprint):
                 registry.adopt_orphan(link)
             self._close(footprint)
@@ -150,7 +156,7 @@ class Run(Task):
         return True
 
     def _leave(self, footprint: Footprint) -> list[HostLink]:
-        """Stop being a job of the unbound links, and give those whose writes then have no job."""
+        """Remove this run from its unbound links. Return those with writes and no job left."""
         left = []
         for link in footprint.unbound:
             link = link.current()

@@ -6,7 +6,7 @@ they do when they are bound again or the device is restarted.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from threading import get_ident
@@ -107,8 +107,12 @@ Step = LaunchStep | ScratchStep
 class Recorder:
     """Takes this thread's launches, while it is `innermost` and until `stop`."""
 
-    def __init__(self) -> None:
+    def __init__(self, allows_transfers: bool = True) -> None:
+        self.allows_transfers = allows_transfers
+        """Whether arrays that no step uses yet may be bound, pushed or read meanwhile."""
         self.steps: list[Step] = []
+        self.made: list[DeviceArray] = []
+        """The scratch arrays that were made for it."""
         self.context: Context | None = None
         self._device_name = ""
         self.used: set[DeviceArray] = set()
@@ -117,7 +121,7 @@ class Recorder:
 
     def stop(self) -> list[Step]:
         self.thread, steps, used = None, self.steps, self.used
-        self.steps, self.used = [], set()
+        self.steps, self.made, self.used = [], [], set()
         innermost.set(current_recorder())
         return [step for step in steps if isinstance(step, LaunchStep) or step.array in used]
 
@@ -137,6 +141,10 @@ class Recorder:
 
         bind(launcher, args, grid, record, force, may_cache=False)
         return RecordedJob(f"kernel {launcher.name}")
+
+    def add_scratch(self, scratch: GpuScratch, is_zeroed: bool) -> None:
+        self.steps.append(step := ScratchStep(scratch, is_zeroed))
+        self.made.append(step.array)
 
     def add(self, steps: Sequence[Step], context: Context, times: int = 1) -> None:
         self._check_device(context)
@@ -193,17 +201,19 @@ def current_recorder() -> Recorder | None:
     return recorder
 
 
-def refuse_if_recorded(action: str, arrays: Iterable[DeviceArray]) -> None:
+def refuse_if_recorded(action: str, arrays: Sequence[DeviceArray]) -> None:
     """A transfer cannot be recorded, and run now it would come before the launches above it."""
-    for array in arrays if innermost.get() else ():
-        recorder = current_recorder()
-        while recorder is not None:
+    recorder = current_recorder() if innermost.get() else None
+    while recorder is not None:
+        if not recorder.allows_transfers:
+            raise GpuInvalidArgument(f"cannot {action} while a replayed function is recorded")
+        for array in arrays:
             if array in recorder.used:
                 raise GpuInvalidArgument(
                     f"cannot {action} {array.subject} while a graph that uses it is being "
                     "recorded: its launches have not run, so do this after the block"
                 )
-            recorder = recorder.outer
+        recorder = recorder.outer
 
 
 class RecordedJob(GpuJob):

@@ -52,7 +52,6 @@ class HostLogs:
     """Pages in blocks that the host can read."""
 
     def __init__(self, pages: Sequence[Page], blocks: Sequence[Block]) -> None:
-        self.blocks = blocks
         self._pages: list[tuple[Page, memoryview, memoryview]] = []
         """Each page, its bytes, and its logs' headers as numbers that are 0 for an empty log."""
         for page, block in zip(pages, blocks, strict=True):

@@ -328,7 +328,7 @@ class Stream:
             self._queue.end_lost()
 
     def wait_for_room(self) -> None:
-        """Wait while too many tasks are unfinished. Other threads can use the device meanwhile."""
+        """Wait while too many tasks are unfinished. The device's lock is not held meanwhile."""
         while True:
             oldest = self._oldest()
             room_until = (oldest.serial if oldest else self._task_count) + MAX_UNFINISHED
