@@ -4,7 +4,6 @@ It knows a kernel only as an `abi.Program`, and an array only as bytes. Importin
 the Vulkan binding nor a driver. Every method of `Device` may be called from any thread.
 """
 
-from cthreads.rt.commands.replay import Replay
 from cthreads.rt.commands.timing import Span
 from cthreads.rt.commands.work import Binding, Task, Work
 from cthreads.rt.device import Device, is_inside_a_device
@@ -24,7 +23,6 @@ __all__ = [
     "DeviceInfo",
     "Executable",
     "Kind",
-    "Replay",
     "Span",
     "System",
     "Task",

@@ -21,7 +21,7 @@ from cthreads.errors import (
 from cthreads.mutex import RLock
 from cthreads.rt.commands.buffers import CommandBuffers
 from cthreads.rt.commands.command_list import Resources
-from cthreads.rt.commands.replay import Replay
+from cthreads.rt.commands.passes import PassRunner
 from cthreads.rt.commands.stream import Stream
 from cthreads.rt.commands.timing import Span, Timeline
 from cthreads.rt.commands.work import Binding, Copy, Dispatch, Duration, Fill, Task, Work
@@ -221,8 +221,8 @@ class Device:
             duration = self._durations[kind] = Duration()
         return duration
 
-    def replay(self, works: Sequence[Work]) -> Replay:
-        return Replay(self._stream, works)
+    def pass_runner(self, works: Sequence[Work]) -> PassRunner:
+        return PassRunner(self._stream, works)
 
     @contextmanager
     def timed(self) -> Iterator[Timeline]:

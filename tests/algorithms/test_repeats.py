@@ -18,7 +18,7 @@ from cthreads.gpu import (
     trim_memory,
 )
 from cthreads.gpu.api import replayed
-from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.arrays.device_array import live_arrays
 from cthreads.gpu.launch.devices import current_context
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -121,7 +121,7 @@ def test_a_graph_and_a_profile_get_the_launches_themselves(arena, x, total):
 
 def test_nothing_of_the_callers_is_kept_alive(arena, total):
     arena.bind(x=(bound := np.ones(N, np.int32)))
-    arrays, before = [bound, arena.scratch(N, np.int32)], len(resident_arrays)
+    arrays, before = [bound, arena.scratch(N, np.int32)], len(live_arrays)
     for array in arrays * 3:
         algorithms.sum(array, out=total)
     arena.sync()
@@ -131,7 +131,7 @@ def test_nothing_of_the_callers_is_kept_alive(arena, total):
     gc.collect()
     arena.sync()
     assert [reference() for reference in references] == [None, None]
-    assert len(resident_arrays) == before - 1
+    assert len(live_arrays) == before - 1
 
 
 def test_what_is_kept_makes_room_when_memory_runs_out(arena, x, total, is_replayed, monkeypatch):

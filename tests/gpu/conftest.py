@@ -9,7 +9,7 @@ import warnings
 import pytest
 
 from cthreads.gpu import GpuWarning, trim_memory
-from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.arrays.device_array import live_arrays
 from cthreads.gpu.arrays.host_link import registry
 from cthreads.gpu.launch import devices
 from cthreads.rt import Device
@@ -20,15 +20,15 @@ def _no_stray_warnings_or_residents():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GpuWarning)
         yield
-        if resident_arrays:
+        if live_arrays:
             gc.collect()
     for context in devices._all_contexts():
         with context.lock:
             context.clean_up()
-    left = list(resident_arrays)
+    left = list(live_arrays)
     for link in list(registry.links):
         link.release()
-    resident_arrays.clear()
+    live_arrays.clear()
     assert [str(w.message) for w in caught if w.category is GpuWarning] == []
     assert [array.subject for array in left] == []
 

@@ -21,9 +21,9 @@ from cthreads.gpu import (
     shutdown,
     trim_memory,
 )
-from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.arrays.device_array import live_arrays
 from cthreads.gpu.launch.devices import current_device
-from cthreads.rt.commands import replay
+from cthreads.rt.commands.passes import MAX_PASSES
 from cthreads.rt.pipelines import cache as pipeline_cache
 
 MODULUS = 1009
@@ -90,7 +90,7 @@ def x(arena):
     return x
 
 
-@pytest.mark.parametrize("times", [0, 1, 2, 2 * replay.MAX_PASSES + 3])
+@pytest.mark.parametrize("times", [0, 1, 2, 2 * MAX_PASSES + 3])
 @pytest.mark.parametrize("make", [lambda: [1] * 3, lambda: np.ones(20_000, np.int64)])
 def test_launches_run_only_when_replayed(arena, make, times):
     steps = [(2, 1), (3, 5), (2, 1)]
@@ -376,7 +376,7 @@ def test_a_scratch_made_in_the_block_is_kept_and_zeroed_each_time(arena, n):
     assert (total == 9).all()
     del outer
     arena.sync()
-    assert len(resident_arrays) == 2
+    assert len(live_arrays) == 2
 
 
 def test_a_scratch_that_is_not_zeroed_is_never_filled(arena, monkeypatch):

@@ -21,7 +21,7 @@ from cthreads.gpu import (
     simulate,
     trim_memory,
 )
-from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.arrays.device_array import live_arrays
 from cthreads.gpu.launch.devices import current_device
 
 T = TypeVar("T", bound=np.generic)
@@ -165,7 +165,7 @@ def test_temporaries_of_unjoined_jobs_share_one_block(arena):
     assert current_device().reserved_bytes - before < x.nbytes
     arena.sync()
     assert (x == 5).all()
-    assert [array.subject for array in resident_arrays] == ["the bound array 'x'"]
+    assert [array.subject for array in live_arrays] == ["the bound array 'x'"]
 
 
 def test_trimming_gives_back_collected_scratch_and_keeps_the_rest(arena):

@@ -142,6 +142,18 @@ def test_the_laplacian_and_the_gauge_field(run):
     assert check_su3(made) and (made == gauss_gauge(SHAPE, float(run.argv[2]), 42)).all()
 
 
+def test_an_input_is_read_after_the_unjoined_jobs_that_write_it(run):
+    @gpu.Gpu
+    def double(x: list[complex]) -> None:
+        if gpu.GlobalIdx.x < len(x):
+            x[gpu.GlobalIdx.x] *= 2
+
+    f, links = PSI[0, ..., 0].copy(), U[:, :, :3, ..., 0]
+    job = gpu.gpu(double, f.reshape(-1))
+    assert_matches(run("Laplacian", f, f, links), -2 * reference.laplacian(U, PSI[0])[..., 0])
+    job.join()
+
+
 def test_fields_stay_resident_until_they_change(run):
     gauge, psi = GAUGE.copy(), B[1]
     run("WilsonDslash", psi, psi, gauge)

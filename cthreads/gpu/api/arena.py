@@ -114,7 +114,7 @@ class GpuArena:
         link.array.kind, link.array.arena = self._kind, weakref.ref(self)
         others = [other for other in link.aliases() if other not in replaced]
         for other in (*others, *filter(link.overlaps, made)):
-            if other.is_bound or other in made:
+            if other.in_arena or other in made:
                 cure = ""
                 if other not in made and other not in self._links.values():
                     inside = name if resident_array(value) is other.array else "that array"
@@ -382,7 +382,7 @@ def _each_locked(links: Sequence[HostLink], action: Callable[[HostLink], None]) 
     for link in links:
         context = link.array.context
         with context.lock:
-            if not link.is_bound:
+            if not link.in_arena:
                 raise GpuInvalidArgument(f"{link.array.subject} was released by another thread")
             action(link)
             context.clean_up()

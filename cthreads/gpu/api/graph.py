@@ -14,6 +14,7 @@ from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument, GpuUseAfte
 from cthreads.gpu.context import Context
 from cthreads.gpu.launch.devices import current_context
 from cthreads.gpu.launch.job import GpuJob
+from cthreads.gpu.launch.loaded_graph import LoadedGraph, move_steps
 from cthreads.gpu.launch.recording import (
     LaunchStep,
     RecordedJob,
@@ -22,7 +23,6 @@ from cthreads.gpu.launch.recording import (
     current_recorder,
     innermost,
 )
-from cthreads.gpu.launch.replay import LoadedGraph, move_steps
 
 
 class GpuGraph:
@@ -97,7 +97,7 @@ class GpuGraph:
                 self._loaded = loaded = LoadedGraph(self._title, self._steps, context, device)
                 context.cache.add(loaded)
             if not times:
-                loaded.replay.encode()
+                loaded.runner.encode()
                 return LoadedGraph("0 launches", (), context, device).launch(1)
             return loaded.launch(times)
 

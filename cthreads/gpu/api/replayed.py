@@ -13,17 +13,17 @@ from typing import Any, ParamSpec, TypeVar
 
 from cthreads.errors import CThreadsGPUError, GpuArgumentTypeError
 from cthreads.gpu.arguments.resolve import key_of, resident_array
-from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.context import Cached, Context
 from cthreads.gpu.launch.devices import current_context, current_device
+from cthreads.gpu.launch.loaded_graph import LoadedGraph, move_steps
 from cthreads.gpu.launch.recording import (
     LaunchStep,
     Recorder,
+    ScratchStep,
     Step,
     current_recorder,
     innermost,
 )
-from cthreads.gpu.launch.replay import LoadedGraph, move_steps
 from cthreads.gpu.launch.specialize import Launcher, Version
 from cthreads.lang.watch import variables_watcher
 
@@ -40,7 +40,8 @@ class RepeatedCall(Cached):
 
     graph: LoadedGraph | None = None
     may_record = True
-    own_scratch: Sequence[DeviceArray] = ()
+    own_scratch: Sequence[ScratchStep] = ()
+    """Holding these keeps the arrays from being collected."""
     has_same_variables: Callable[[], bool]
     """Whether the globals and closure values that the function names are those of its graph."""
     versions: Sequence[tuple[Launcher, Version]] = ()
@@ -52,7 +53,7 @@ class RepeatedCall(Cached):
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.own_scratch)
+        return sum(step.array.nbytes for step in self.own_scratch)
 
     def close(self) -> None:
         graph, self.graph, self.own_scratch = self.graph, None, ()
@@ -65,8 +66,8 @@ class RepeatedCall(Cached):
         if own:
             self.may_record = False
             self.close()
-        for array in own:
-            array.unload()
+        for step in own:
+            step.array.unload()
         return bool(own)
 
 

@@ -103,7 +103,7 @@ def _place_in_registered(arguments: list[_Argument], link: NumpyLink, alignment:
 
 def _place_in_new(arguments: list[_Argument], old_links: list[NumpyLink], alignment: int) -> None:
     """Make one link for the arguments, which takes over from the unjoined ones under them."""
-    if bound := next((link for link in old_links if link.is_bound), None):
+    if bound := next((link for link in old_links if link.in_arena), None):
         raise GpuInvalidArgument(_conflict(arguments, bound))
     first = arguments[0]
     subject, views = first.parameter.subject, [argument.view for argument in arguments]

@@ -51,7 +51,7 @@ def resident_array(value: Any) -> DeviceArray | None:
         from cthreads.gpu.arrays.numpy_link import bound_around  # NumPy, which lists do without
 
         link = bound_around(value)
-    return link.array if link and link.is_bound else None
+    return link.array if link and link.in_arena else None
 
 
 def place_all(

@@ -13,7 +13,7 @@ from cthreads.errors import GpuInvalidArgument, VulkanDeviceLost, VulkanOutOfMem
 from cthreads.gpu.context import HOST, Context
 from cthreads.rt import Block, Device, Kind, Ticket, download, upload
 
-resident_arrays: dict[DeviceArray, None] = {}
+live_arrays: dict[DeviceArray, None] = {}
 """The arrays that outlast one launch: those of arenas, and those with writes still to be joined."""
 
 
@@ -149,7 +149,7 @@ class DeviceArray:
 
     def will_raise(self, fault: Exception) -> bool:
         """Whether the user can still meet this fault through it."""
-        return self.fault is fault and self in resident_arrays
+        return self.fault is fault and self in live_arrays
 
 
 def check_size(subject: str, nbytes: int, device: Device) -> None:

@@ -14,7 +14,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from cthreads.errors import CThreadsGPUError, VulkanOutOfMemory
-from cthreads.gpu.arrays.device_array import DeviceArray, no_room_on_host, resident_arrays
+from cthreads.gpu.arrays.device_array import DeviceArray, live_arrays, no_room_on_host
 from cthreads.gpu.context import Context
 from cthreads.lang.subclasses import warn_caller
 from cthreads.mutex import RLock
@@ -79,7 +79,7 @@ class HostLink(ABC):
     def __init__(self, host: Any, subject: str) -> None:
         self.host, self.array = host, DeviceArray(subject)
         self.state = State.DETACHED
-        self.is_bound = self.is_dirty = False
+        self.in_arena = self.is_dirty = False
         """Whether the state is one of an arena's, and whether the host lacks a kernel's writes."""
         self.codec: Codec | None = None
         """For Python objects, once their type is known."""
@@ -102,13 +102,13 @@ class HostLink(ABC):
         state = _TRANSITIONS[event].get(self.state, self.state)
         if state is self.state:
             return
-        is_bound = state in (State.UNTYPED, State.SYNCED, State.AHEAD)
+        in_arena = state in (State.UNTYPED, State.SYNCED, State.AHEAD)
         is_dirty = state in (State.UNJOINED, State.AHEAD)
         if state is State.DETACHED:
             registry.remove(self)
-        elif not self.is_bound:
-            registry.add(self, is_bound)
-        self.state, self.is_bound, self.is_dirty = state, is_bound, is_dirty
+        elif not self.in_arena:
+            registry.add(self, in_arena)
+        self.state, self.in_arena, self.is_dirty = state, in_arena, is_dirty
         self._launched_with, self.has_dropped_writer = None, False
         if not is_dirty:
             self.array.writer = None
@@ -243,9 +243,9 @@ class Registry:
         self._widest = 0
         self._orphans: dict[HostLink, None] = {}
 
-    def add(self, link: HostLink, is_bound: bool) -> None:
+    def add(self, link: HostLink, in_arena: bool) -> None:
         with self.lock:
-            if link.span is None or is_bound:
+            if link.span is None or in_arena:
                 self.by_id[id(link.host)] = link
             if link.members:
                 self.with_structs[link] = None
@@ -253,7 +253,7 @@ class Registry:
                 low, high = link.span
                 self._widest = max(self._widest, high - low)
                 insort(self._by_address, (low, id(link), link))
-            self.links[link] = resident_arrays[link.array] = None
+            self.links[link] = live_arrays[link.array] = None
 
     def remove(self, link: HostLink) -> None:
         with self.lock:
@@ -265,7 +265,7 @@ class Registry:
                     self._widest = 0
             for table in self.links, self.with_structs, self._orphans:
                 table.pop(link, None)
-            resident_arrays.pop(link.array, None)
+            live_arrays.pop(link.array, None)
 
     def _position(self, link: HostLink) -> int | None:
         assert link.span is not None
@@ -291,7 +291,7 @@ class Registry:
             len(orphans) > 1 and sum(each.array.nbytes for each in orphans) > MAX_ORPHAN_BYTES
         ):
             oldest = orphans.pop(0)
-            if not oldest.jobs and not oldest.is_bound:
+            if not oldest.jobs and not oldest.in_arena:
                 try:
                     oldest.check_host()
                     if oldest.array.fault is None:

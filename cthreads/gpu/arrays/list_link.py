@@ -46,7 +46,7 @@ class ListLink(HostLink):
         except GpuInvalidArgument as error:
             raise about(self.array.subject, error) from None
         self.members = frozenset(map(id, self._objects))
-        if self.members and self.is_bound:
+        if self.members and self.in_arena:
             registry.add(self, True)
 
     def place(self) -> Placement:
@@ -102,7 +102,7 @@ class ListLink(HostLink):
 
     def check_length(self) -> None:
         if len(self._items) != self._count:
-            cure = "bind it again" if self.is_bound else "resize it only after its jobs are joined"
+            cure = "bind it again" if self.in_arena else "resize it only after its jobs are joined"
             raise GpuInvalidArgument(
                 f"{self.array.subject}: length changed from {self._count} to {len(self._items)} "
                 f"while it was on the device; {cure}"

@@ -254,7 +254,7 @@ def bound_around(value: Any) -> NumpyLink | None:
     except GpuInvalidArgument:
         return None
     for link in registry.near(view.low, view.high + 1):  # an empty view may lie at either end
-        if isinstance(link, NumpyLink) and link.is_bound and link.views[0].contains(view):
+        if isinstance(link, NumpyLink) and link.in_arena and link.views[0].contains(view):
             return link
     return None
 

@@ -39,7 +39,7 @@ class Placement:
     @property
     def is_resident(self) -> bool:
         """Whether it is in an arena."""
-        return self.link is None or self.link.is_bound
+        return self.link is None or self.link.in_arena
 
     def shifted(self, distance: int, value: Any) -> Placement | None:
         """Return this placement moved `distance` bytes to the view `value`, unless that is outside.

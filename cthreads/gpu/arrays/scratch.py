@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cthreads.abi import Element
 from cthreads.errors import GpuArgumentTypeError
-from cthreads.gpu.arrays.device_array import DeviceArray, resident_arrays
+from cthreads.gpu.arrays.device_array import DeviceArray, live_arrays
 from cthreads.gpu.arrays.placement import MAX_ALIGNMENT
 from cthreads.gpu.context import Context
 from cthreads.gpu.host.numbers import integers_in
@@ -131,7 +131,7 @@ class ScratchArray(DeviceArray):
 
     @property
     def is_live(self) -> bool:
-        return self in resident_arrays
+        return self in live_arrays
 
     def allocate(self, context: Context, zeroed: bool = True) -> None:
         """Take a new block, with the contents that a shutdown saved, if there are any."""
@@ -165,7 +165,7 @@ class ScratchPool:
         self._faults: list[Exception] = []
 
     def add(self, array: ScratchArray) -> None:
-        self.arrays[array] = resident_arrays[array] = None
+        self.arrays[array] = live_arrays[array] = None
 
     def remove(self, array: ScratchArray) -> None:
         """The device keeps the memory for the jobs that still use it."""
@@ -173,7 +173,7 @@ class ScratchPool:
         if device and ticket and ticket.serial >= self._last_uses.get(device, ticket).serial:
             self._last_uses[device] = ticket
         array.unload()
-        resident_arrays.pop(array, None)
+        live_arrays.pop(array, None)
         self.arrays.pop(array, None)
 
     def wait(self) -> None:

@@ -264,7 +264,7 @@ class BoundLaunch(Cached):
         has_boxes = len(self.placements) > len(self.version.array_positions)
         if key is None or None in key or has_boxes or self._has_structs:
             return
-        if not all(link.is_bound for link in self.links):
+        if not all(link.in_arena for link in self.links):
             if not self.version.parameters.fixed or len(self.arrays) < len(self.placements):
                 return
             pooled = []

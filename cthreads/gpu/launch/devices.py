@@ -23,7 +23,7 @@ from cthreads.errors import (
     VulkanDeviceLost,
     VulkanOutOfMemory,
 )
-from cthreads.gpu.arrays.device_array import resident_arrays
+from cthreads.gpu.arrays.device_array import live_arrays
 from cthreads.gpu.arrays.host_link import State, registry
 from cthreads.gpu.context import Context
 from cthreads.gpu.launch.job import exiting, never_joined, stop_daemon_at_exit
@@ -36,7 +36,7 @@ _SILENT_WAIT_SECONDS = 2.0
 
 
 def _on_loss(device: Device) -> VulkanDeviceLost:
-    lost = [array for array in list(resident_arrays) if array.device is device]
+    lost = [array for array in list(live_arrays) if array.device is device]
     names = [array.subject for array in lost[:_MAX_NAMED]]
     if len(lost) > _MAX_NAMED:
         names.append(f"{len(lost) - _MAX_NAMED:,} more")
@@ -107,10 +107,10 @@ def with_all_locks(action: Callable[[], None]) -> None:
 
 def close_devices() -> None:
     """Move what kernels have written to the host, and free every device. It needs all locks."""
-    for array in list(resident_arrays):
+    for array in list(live_arrays):
         array.evacuate()
     for link in list(registry.links):
-        if link.array.loss is not None and not link.is_bound:
+        if link.array.loss is not None and not link.in_arena:
             link.release()  # the host's is now the only copy
     _close_system()
 
@@ -133,7 +133,7 @@ def _forget_devices() -> None:
 
 def _lose_all_writes(loss: Exception) -> None:
     """A join or `sync` that comes later must not look as if it had brought results back."""
-    for array in list(resident_arrays):
+    for array in list(live_arrays):
         if array.writer is not None:
             array.loss = array.fault = loss
         array.unload()

@@ -52,7 +52,7 @@ class Footprint:
         self.origin = origin
         """How a message names it, and where it runs."""
         self.arrays, self.links, self.written = arrays, links, written
-        self.unbound = [link for link in links if not link.is_bound]
+        self.unbound = [link for link in links if not link.in_arena]
         self.reports = reports
         """Whether it can fault or print."""
 
@@ -201,7 +201,7 @@ def _download(footprint: Footprint) -> Exception | None:
     for link in dirty:
         if link.array.fault is None:
             link.write_back()
-            if not link.is_bound and link not in footprint.pooled:
+            if not link.in_arena and link not in footprint.pooled:
                 link.array.unload()
     return None
 

@@ -111,7 +111,7 @@ class Recorder:
         self.allows_transfers = allows_transfers
         """Whether arrays that no step uses yet may be bound, pushed or read meanwhile."""
         self.steps: list[Step] = []
-        self.made: list[DeviceArray] = []
+        self.made: list[ScratchStep] = []
         """The scratch arrays that were made for it."""
         self.context: Context | None = None
         self._device_name = ""
@@ -144,7 +144,7 @@ class Recorder:
 
     def add_scratch(self, scratch: GpuScratch, is_zeroed: bool) -> None:
         self.steps.append(step := ScratchStep(scratch, is_zeroed))
-        self.made.append(step.array)
+        self.made.append(step)
 
     def add(self, steps: Sequence[Step], context: Context, times: int = 1) -> None:
         self._check_device(context)

@@ -65,7 +65,7 @@ def _deliver(link: HostLink, written: list[Placement], data: memoryview) -> None
         for placement in written:
             link.note_write(placement.view)
         link.write_back(data)
-        if link.is_bound:
+        if link.in_arena:
             link.overwrite(data)
         else:
             link.release()

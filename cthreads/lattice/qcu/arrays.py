@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cthreads.gpu import fetch
 from cthreads.lattice.fields import Array
 
 Tensor = Any
@@ -33,6 +34,7 @@ def checked(value: Tensor, name: str, dtype: Any, shape: Sequence[int]) -> Array
     ours, theirs = (set(np.cumprod([1, *each])) for each in (shape, array.shape))
     if array.size != prod(shape) or not (ours <= theirs or theirs <= ours):
         raise ValueError(f"{name} must have shape {list(shape)}, not {list(array.shape)}")
+    fetch(array)
     return array
 
 

@@ -44,7 +44,7 @@ class LoadedGraph(Cached):
         self._has_structs = any(link.members for link in self._footprint.links)
         kernels = dict.fromkeys(each.program.name for each in executables)
         self._name = f"{title} of {', '.join(kernels)}" if kernels else title
-        self.device, self.replay = device, device.replay([works[step] for step in steps])
+        self.device, self.runner = device, device.pass_runner([works[step] for step in steps])
 
     def launch(self, times: int) -> GpuJob:
         """Start at least one pass. Once a fault has been seen, no more are started."""
@@ -54,14 +54,14 @@ class LoadedGraph(Cached):
                 link.check_host()
         if self._has_structs:
             check_structs_apart(footprint.links, [each.link for each in footprint.written])
-        run = _GraphRun(self.replay.work, footprint, self._own)
+        run = _GraphRun(self.runner.work, footprint, self._own)
         span = device.span("graph", self._name) if device.timeline else None
         try:
-            if times == 1 and self.replay.fits_a_batch:
+            if times == 1 and self.runner.fits_a_batch:
                 device.enqueue(run, span)
             else:
                 while times and run.fault is None:
-                    times -= self.replay.start(times, run.new_piece, span)
+                    times -= self.runner.start(times, run.new_piece, span)
                     run.starts += 1
             run.note_started()
         except BaseException:
@@ -70,7 +70,7 @@ class LoadedGraph(Cached):
         return GpuJob(run)
 
     def close(self) -> None:
-        self.replay.close()
+        self.runner.close()
 
 
 class _GraphRun(Run):

@@ -27,7 +27,7 @@ MAX_SNAPSHOT_BYTES = 64 << 20
 """Passes wait while the copies of their logs would take more than this."""
 
 
-class Replay:
+class PassRunner:
     """For one thread at a time. The blocks of its work must stay allocated while it may run."""
 
     def __init__(self, stream: Stream, works: Sequence[Work]) -> None:
