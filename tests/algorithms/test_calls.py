@@ -17,7 +17,7 @@ from cthreads.gpu import (
 
 from .samples import assert_same, storable, whole
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.needs(max_bindings=8)]
 
 N = 40_000
 SIDE = 200

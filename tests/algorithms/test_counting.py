@@ -32,6 +32,7 @@ def test_bincount_of_nothing():
 
 
 @pytest.mark.parametrize("out", [None, np.float32])
+@pytest.mark.needs(max_bindings=5)
 def test_bincount_with_weights(out, needs):
     needs(out or np.float64)
     x, weights = below(9, 5000), whole(np.float32, 5000)
@@ -66,6 +67,7 @@ def test_bincount_misuse():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.needs(max_bindings=6)
 def test_compress(dtype, needs):
     needs(dtype)
     for n in (0, 1, TILE, 3 * TILE + 5):
@@ -74,6 +76,7 @@ def test_compress(dtype, needs):
             assert_same_bits(algorithms.compress(condition, x), np.compress(condition, x))
 
 
+@pytest.mark.needs(max_bindings=6)
 def test_compress_takes_conditions_of_any_type_and_length():
     x = whole(np.float32, (2, 3))
     for condition in ([np.nan, -0.0, 2.0], [0.0] * 5 + [1.0, 0.0, 0.0]):
@@ -82,6 +85,7 @@ def test_compress_takes_conditions_of_any_type_and_length():
         algorithms.compress([False] * 6 + [True], x)
 
 
+@pytest.mark.needs(max_bindings=6)
 def test_compress_into_a_fixed_capacity(arena):
     x, out = np.arange(6, dtype=np.float32), np.full(4, -1, np.float32)
     arena.bind(out=out)

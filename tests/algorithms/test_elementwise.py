@@ -38,6 +38,7 @@ def products(a, x, y):
     ],
     ids=str,
 )
+@pytest.mark.needs(max_bindings=5)
 def test_arguments_broadcast(shapes):
     a, x, y = (np.asarray(whole(np.float32, shape, k)) for k, shape in enumerate(shapes))
     assert_same(axpy(a, x, y), a * x + y)
@@ -81,6 +82,7 @@ def test_python_numbers_keep_64_bits_beside_64_bit_arrays():
         (0.1j, np.float64, np.float32),
     ],
 )
+@pytest.mark.needs(max_bindings=5)
 def test_a_python_number_takes_the_type_of_the_array_that_it_meets(a, x, y, needs):
     needs(x, y)
     x, y = whole(x, 9), whole(y, 9, 1)
@@ -153,6 +155,7 @@ def test_misuse():
         vectorize(3)
 
 
+@pytest.mark.needs(max_bindings=6)
 def test_a_tuple_gives_a_tuple_of_arrays():
     a, b = np.arange(-3, 3, dtype=np.int32), np.array([[2], [-5]], np.int32)
     for got, want in zip(vectorize(divmod)(a, b), divmod(a, b), strict=True):
@@ -160,6 +163,7 @@ def test_a_tuple_gives_a_tuple_of_arrays():
     assert vectorize(lambda v: (v + 1,))(2) == (3,)
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_each_out_of_a_tuple_may_be_resident_or_not_and_may_be_an_input(arena):
     swap = vectorize(lambda a, b: (b, a))
     x, y = whole(np.float32, 500), whole(np.float32, 500, 1)
@@ -173,6 +177,7 @@ def test_each_out_of_a_tuple_may_be_resident_or_not_and_may_be_an_input(arena):
     assert not second.any()
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_a_fault_leaves_every_host_out_as_it_was():
     outs = np.full(3, 7, np.int32), np.full(3, 7, np.int32)
     with pytest.raises(ZeroDivisionError):

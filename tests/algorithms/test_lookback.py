@@ -11,6 +11,8 @@ from cthreads.algorithms.kernels.workgroups import MAX_SIZE
 
 from .samples import assert_same, assert_same_bits, sample, summable, whole
 
+pytestmark = pytest.mark.needs(max_bindings=5)
+
 TILE = lookback.ROWS * MAX_SIZE * VECTOR
 
 

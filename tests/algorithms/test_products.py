@@ -9,6 +9,8 @@ from cthreads.algorithms.kernels.folds import TILE
 
 from .samples import DTYPES, assert_same, sample, summable, whole
 
+pytestmark = pytest.mark.needs(max_bindings=5)
+
 
 def agrees(a_shape, b_shape, dtype=np.float32):
     a, b = summable(dtype, a_shape), summable(dtype, b_shape, 1)

@@ -25,6 +25,7 @@ def test_sum_of_every_dtype(dtype, needs):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16])
+@pytest.mark.needs(max_bindings=6)
 def test_extremes_of_each_kind(dtype, needs):
     needs(dtype)
     for name in ("min", "argmax"):
@@ -32,6 +33,7 @@ def test_extremes_of_each_kind(dtype, needs):
 
 
 @pytest.mark.parametrize("name", ["sum", *EXTREMES])
+@pytest.mark.needs(max_bindings=6)
 def test_lengths_around_a_tile(name):
     for n in LENGTHS:
         x = whole(np.float32, n)
@@ -54,6 +56,7 @@ def test_nothing_has_no_extreme():
 
 
 @pytest.mark.parametrize("name", ["sum", *EXTREMES])
+@pytest.mark.needs(max_bindings=6)
 def test_nan_and_infinity(name):
     x = whole(np.float32, 3 * TILE)
     x[TILE + 7] = np.inf
@@ -64,6 +67,7 @@ def test_nan_and_infinity(name):
     agrees(name, x)
 
 
+@pytest.mark.needs(max_bindings=6)
 def test_complex_numbers_order_by_real_part_first_and_nans_win():
     x = whole(np.complex64, 999)
     for _ in range(2):
@@ -72,6 +76,7 @@ def test_complex_numbers_order_by_real_part_first_and_nans_win():
         x[500] = complex(0, np.nan)
 
 
+@pytest.mark.needs(max_bindings=6)
 def test_negative_zero():
     zeros = np.full(9, -0.0, np.float32)
     for name in ("sum", "min", "max"):
@@ -81,6 +86,7 @@ def test_negative_zero():
         agrees(name, np.array([-0.0, 0.0, -0.0], np.float32))
 
 
+@pytest.mark.needs(max_bindings=6)
 def test_any_shape_and_strides_count_in_c_order():
     x = sample(np.float32, (7, 30, 11)).round()
     for view in (x, x.T, x[::-2, 3:, ::3], x[1, 2, 3, ...], x.astype(">f4")):
@@ -93,6 +99,7 @@ def test_nested_lists_are_arrays():
     agrees("sum", [[1.0, 2.0], [3.0, 4.5]])
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_float_sums_are_reproducible_and_as_accurate_as_numpys():
     ours, numpys = [], []
     for seed in range(6):

@@ -60,6 +60,7 @@ def test_the_third_call_is_a_replay_until_the_device_lets_go(arena, x, total, is
         end()
 
 
+@pytest.mark.needs(max_bindings=5)
 def test_other_options_and_functions_are_other_calls(arena, x, total):
     arena.bind(out=(out := np.zeros(N, np.int32)))
     for _ in range(3):

@@ -10,6 +10,8 @@ from cthreads import algorithms
 
 from .samples import TILE, assert_same, assert_same_bits, sample, summable, whole
 
+pytestmark = pytest.mark.needs(max_bindings=5)
+
 LENGTHS = [0, 1, 5, 257, TILE - 1, TILE, TILE + 1, 3 * TILE + 9]
 
 

@@ -9,6 +9,8 @@ from cthreads.gpu import GlobalIdx, Gpu, gpu
 
 from .samples import DTYPES, TILE, assert_same, assert_same_bits, sample, whole
 
+pytestmark = pytest.mark.needs(max_bindings=8)
+
 
 def with_special_values(x):
     """Zeros and NaNs of both signs, infinities and denormals, each many times."""

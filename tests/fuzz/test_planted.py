@@ -91,6 +91,7 @@ def leave_halves_in_sight(monkeypatch):
     monkeypatch.setattr(emitter._Emitter, "hidden_half", lambda self, f, half: half)
 
 
+@pytest.mark.needs(max_bindings=7)
 def test_a_dropped_narrowing_is_caught_on_the_device(monkeypatch):
     machine = Machine.current()
     if machine.target.drops_narrowings:

@@ -25,6 +25,7 @@ QUICK = Checks(ANY_GPU, every_pass=False)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.needs("shaderSignedZeroInfNanPreserveFloat32", max_bindings=14)
 def test_kernel_means_what_python_means(seed):
     machine = Machine.current()
     checks = Checks(machine, text=seed % TEXT_EVERY == 0, on_device=tuple(VARIANTS))

@@ -148,8 +148,9 @@ def compared(w, c):
         if np.dtype(narrow).itemsize < np.dtype(wide).itemsize and np.can_cast(narrow, wide)
     ],
 )
-def test_a_widened_integer_against_a_constant(narrow, wide):
+def test_a_widened_integer_against_a_constant(narrow, wide, needs):
     """Mesa 22.3 gets this wrong for an `int32` made `int64`."""
+    needs(wide)
     least, most = int(np.iinfo(narrow).min), int(np.iinfo(narrow).max)
     constants = (0, 7, least, most, most + 1, max(least - 1, int(np.iinfo(wide).min)))
 

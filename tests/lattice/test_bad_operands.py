@@ -8,6 +8,8 @@ from cthreads.lattice import Dirac, laplacian, split_parity
 from tests.lattice import reference
 from tests.lattice.problem import DTYPES, KAPPA, PSI, SHAPE, M, U, assert_matches
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 ODD = split_parity(PSI)[1]
 
 

@@ -15,6 +15,8 @@ from examples.lattice import pion_mass
 from tests.lattice import gauge_files as built
 from tests.lattice import reference
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 SHAPE = (2, 4, 2, 6)
 U = built.haar_links(SHAPE, np.complex64)
 

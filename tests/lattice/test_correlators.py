@@ -10,6 +10,8 @@ from cthreads.gpu import GpuWarning
 from tests.lattice import reference
 from tests.lattice.gauge_files import free_pion
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 SHAPE = (2, 4, 2, 6)
 
 

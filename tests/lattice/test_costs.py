@@ -7,6 +7,8 @@ from benchmarks import lattice as benchmark
 from cthreads.lattice import Dirac, timing
 from tests.lattice.problem import CSW, KAPPA, PSI, U, needs_double
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 
 def test_the_memory_report_counts_each_field():
     links, psi = (np.tile(f, (1, 2, 1, 2)) for f in (U, PSI))

@@ -12,6 +12,8 @@ from cthreads.lattice import ProcessGrid
 from cthreads.lattice.distributed.grid import choose_grid
 from tests.lattice.problem import needs_double
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 
 @pytest.mark.parametrize("size", [pytest.param(2, marks=needs_double), 4])
 def test_ranks_match_numpy_and_one_rank_and_fail_together(size):

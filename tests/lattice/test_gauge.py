@@ -14,7 +14,7 @@ from cthreads.lattice.options import random_key
 from tests.lattice.gauge_files import PUBLIC_PLAQUETTE, haar_links, numpy_plaquette, public
 from tests.lattice.problem import needs_double
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.needs(max_bindings=6)]
 
 SHAPE = (2, 4, 6, 4)
 PRECISIONS = pytest.mark.parametrize(

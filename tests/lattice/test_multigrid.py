@@ -30,6 +30,8 @@ from tests.lattice import reference
 from tests.lattice.problem import needs_double
 from tests.lattice.reference import ahead, distance, gaussian
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 SHAPE, KAPPA, CSW, VECTORS = (8, 2, 6, 4), 0.142, 1.3, 5
 # An odd width, a width of 1, and coarse extents of both 2 and 4.
 BLOCKS = [(2, 1, 3, 2), (2, 1, 1, 1)]

@@ -22,6 +22,8 @@ from tests.lattice.problem import (
 )
 from tests.lattice.reference import GAMMA, GAMMA5, site_inverse, site_times, spin
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 A = reference.clover(U, KAPPA, CSW)
 
 

@@ -13,6 +13,8 @@ from cthreads.rt import system
 from tests.lattice import reference
 from tests.lattice.problem import CSW, KAPPA, PHI, PSI, M, U
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 
 @pytest.fixture(scope="module")
 def pool():

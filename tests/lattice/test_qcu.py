@@ -14,6 +14,8 @@ from tests.lattice import reference
 from tests.lattice.problem import assert_matches
 from tests.lattice.reference import ahead, distance
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 SHAPE, MASS, KAPPA = (4, 2, 6, 4), 0.0, 0.125
 BLOCK, E, COARSE = (2, 1, 3, 2), 10, (2, 2, 2, 2)
 

@@ -11,6 +11,8 @@ from cthreads.lattice.krylov import Krylov, Run
 from tests.lattice import reference
 from tests.lattice.problem import PHI, PSI, SHAPE, M, U, needs_double
 
+pytestmark = pytest.mark.needs(max_bindings=10)
+
 methods = pytest.mark.parametrize("method", ["bicgstab", "cg", "fgmres"])
 TOL = {"complex64": 1e-6, "complex128": 1e-12}
 
