@@ -103,6 +103,7 @@ def test_the_record_of_a_single_repetition_is_read():
     assert (point.case.n, point.reps, point.spread.p50) == (4096, 1, record[HEADLINES["scan"]])
 
 
+@pytest.mark.needs(max_bindings=5, max_workgroup_invocations=256)
 def test_records_are_compared_with_a_new_run_of_their_plan_and_reported(tmp_path, capsys):
     old, new, page = (str(p) for p in (FILES / "lab.csv", tmp_path / "new", tmp_path / "a.html"))
     assert main(["bench", "run", str(FILES.with_name("plan.toml")), "-o", new]) == 0
@@ -146,6 +147,7 @@ def orthonormalised(vectors, block):
     return pieces.reshape(vectors.shape)
 
 
+@pytest.mark.needs(max_bindings=10)
 def test_a_multigrid_setup_keeps_its_vectors_and_solves():
     U = contents.links(contents.SETUP_SHAPE).astype(np.complex64)
     b = reference.gaussian((4, 3, *contents.SETUP_SHAPE), 1)

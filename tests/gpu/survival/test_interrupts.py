@@ -154,7 +154,12 @@ def add_twice(x, y):
 @pytest.mark.parametrize("earlier_calls", [1, 2], ids=["recording", "replaying"])
 @pytest.mark.parametrize(
     ("function", "last"),
-    [(replayed(add_twice), 2), (lambda x, y: algorithms.cumsum(x, out=y), 4)],
+    [
+        (replayed(add_twice), 2),
+        pytest.param(
+            lambda x, y: algorithms.cumsum(x, out=y), 4, marks=pytest.mark.needs(max_bindings=5)
+        ),
+    ],
     ids=["replayed", "cumsum"],
 )
 def test_an_interrupted_repeated_call_leaves_no_recorder_on(driver, function, last, earlier_calls):
