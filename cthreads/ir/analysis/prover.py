@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.analysis.forms import Case, Forms, Known, choice_of
@@ -34,6 +34,8 @@ MAX_DEPTH = 14
 MAX_FACTS = 8
 """How many of the latest facts on an atom are tried."""
 MAX_CLAUSES = 24
+MAX_JOINT_VALUES = 3
+"""Of a loop's carried integers, for their invariants to be tried together."""
 SMALL_RANGE = 1 << 16
 
 
@@ -71,6 +73,21 @@ class _Fact:
     needs: Callable[[], Needs]
 
 
+@dataclass(frozen=True)
+class _Invariant:
+    """That a carried value stays at or above `base`, or with a `sign` of -1, at or below it."""
+
+    first: SSAValue
+    now: SSAValue
+    then: SSAValue
+    """The value before the loop, in a round, and for the next round."""
+    base: Poly
+    sign: int
+
+    def claim(self, forms: Forms, value: SSAValue) -> Poly:
+        return (forms(value) - self.base) * self.sign
+
+
 class Prover:
     """Holds the facts at one point of a kernel. With `may_need` off, proofs are unconditional."""
 
@@ -104,7 +121,14 @@ class Prover:
     def suppose(self, poly: Poly, needs: Needs = PROVED) -> None:
         """Take `poly >= 0` as a fact until the scope ends."""
         if atom := poly.top:
-            self._push(self._facts.setdefault(atom, []), poly.tightened(), needs)
+            earlier = self._facts.setdefault(atom, [])
+            others = earlier[-MAX_FACTS:] if isinstance(atom.value, BlockArgument) else []
+            self._push(earlier, poly.tightened(), needs)
+            for other in others:
+                # For a carried value: `t < half` and `half <= 128` also bound `t`.
+                rest = poly + other.poly
+                if rest.top and rest.top.rank < atom.rank and rest.interval()[0] < 0:
+                    self.suppose(rest, both(lambda: needs, other.needs))
             parts = poly.split(atom) if atom.low == 0 and atom.rank[0] != HOST else None
             if parts and parts[0].interval()[1] < 0:
                 self.suppose(parts[1], needs)  # 0 <= i < n also says that n is positive
@@ -153,28 +177,48 @@ class Prover:
         if isinstance(op, ops.IfOp):
             self.assume(forms, op.args[0], block is op.then.block)
         elif isinstance(op, ops.AnyLoopOp):
-            for first, now, then in zip(op.initial, op.carried, op.repeat.args[1:], strict=True):
-                if is_integer(now):
-                    self._induce(forms, op, first, now, then)
+            self._induce(forms, op)
 
-    def _induce(
-        self, forms: Forms, loop: ops.AnyLoopOp, first: SSAValue, now: SSAValue, then: SSAValue
-    ) -> None:
-        """Try by induction whether a carried value stays non-negative, falls or rises."""
-        start = forms(first)
-        for base, sign in dict.fromkeys([(Poly.of(0), 1), (start, -1), (start, 1)]):
+    def _induce(self, forms: Forms, loop: ops.AnyLoopOp) -> None:
+        """Try by induction whether each carried value stays non-negative, falls or rises."""
+        guesses = [
+            _Invariant(first, now, then, base, sign)
+            for first, now, then in zip(loop.initial, loop.carried, loop.repeat.values, strict=True)
+            if is_integer(now)
+            for base, sign in dict.fromkeys(
+                [(Poly.of(0), 1), (forms(first), -1), (forms(first), 1)]
+            )
+        ]
+        failed = [guess for guess in guesses if not self._establish(forms, loop, [guess])]
+        # Some hold only together, as the two ends of a binary search do.
+        if 1 < len({guess.now for guess in failed}) <= MAX_JOINT_VALUES:
+            with self._needing(False):  # or "the loop never runs" would make every guess true
+                self._establish(forms, loop, failed)
 
-            def holds(value: SSAValue, base: Poly = base, sign: int = sign) -> Needs:
-                claim = (forms(value) - base) * sign
-                return both(lambda: self.prove(claim), lambda: self.exact(forms, [value]))
+    def _establish(self, forms: Forms, loop: ops.AnyLoopOp, guesses: list[_Invariant]) -> bool:
+        """Take as facts the most guesses that hold at first and preserve each other, if any do."""
 
-            if (needs := holds(first)) is not None:
-                claim = (forms(now) - base) * sign
-                with self.scope():
-                    self.suppose(claim)
-                    self.assume(forms, loop.repeat.args[0])
-                    step = holds(then)
-                self.suppose(claim, None if step is None else needs | step)
+        def holds(guess: _Invariant, value: SSAValue) -> Needs:
+            claim = guess.claim(forms, value)
+            return both(lambda: self.prove(claim), lambda: self.exact(forms, [value]))
+
+        at_first = {guess: holds(guess, guess.first) for guess in guesses}
+        guesses = [guess for guess in guesses if at_first[guess] is not None]
+        while guesses:
+            with self.scope():
+                for guess in guesses:
+                    self.suppose(guess.claim(forms, guess.now))
+                self.assume(forms, loop.repeat.condition)
+                steps = {guess: holds(guess, guess.then) for guess in guesses}
+            if None not in steps.values():
+                parts = [
+                    part or PROVED for guess in guesses for part in (at_first[guess], steps[guess])
+                ]
+                for guess in guesses:
+                    self.suppose(guess.claim(forms, guess.now), PROVED.union(*parts))
+                return True
+            guesses = [guess for guess in guesses if steps[guess] is not None]
+        return False
 
     # Questions
 

@@ -77,3 +77,31 @@ kernel.entry "falling" block=[64, 1, 1] {
   }
   kernel.yield
 }
+
+// `t < half` and `half <= 32` keep `t + half` under 64.
+// CHECK-LABEL: kernel.entry "halving"
+kernel.entry "halving" block=[64, 1, 1] {
+  %t = kernel.id "local" axis=0 : si32
+  %zero = kernel.constant 0 : si32
+  %two = kernel.constant 2 : si32
+  %first = kernel.constant 32 : si32
+  %size = kernel.constant 64 : si32
+  %short = kernel.constant 63 : si32
+  %end = kernel.loop(%first) : si32 (%half: si32) {
+    %takes_part = kernel.lt(%t, %half) : i1
+    kernel.if(%takes_part) {
+      %partner = kernel.add(%t, %half) : si32
+      %inside = kernel.below(%partner, %size) : i1
+      // CHECK: "partner"  // proved{{$}}
+      kernel.check(%inside) "partner"
+      %inside_short = kernel.below(%partner, %short) : i1
+      // CHECK: "one too few"  // not proved
+      kernel.check(%inside_short) "one too few"
+      kernel.yield
+    }
+    %next = kernel.floordiv(%half, %two) : si32
+    %more = kernel.lt(%zero, %next) : i1
+    kernel.repeat(%more, %next)
+  }
+  kernel.yield
+}
