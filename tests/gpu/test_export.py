@@ -98,6 +98,7 @@ def test_exports_repeat_and_name_no_folder(saved, tmp_path):
 
 
 @pytest.mark.needs("float64")
+@pytest.mark.needs(max_binding_bytes=1024)
 def test_examples_give_the_types_and_others_are_refused(tmp_path):
     small, wide = np.arange(6, dtype=np.int16), np.arange(6.0)
     with pytest.raises(TypeError, match=r"leave a dtype open: give export.. examples="):
@@ -115,6 +116,7 @@ def test_examples_give_the_types_and_others_are_refused(tmp_path):
 
 
 @pytest.mark.needs(max_bindings=5)
+@pytest.mark.needs(max_binding_bytes=1024)
 def test_any_strides_and_overlaps_are_taken(tmp_path):
     @Gpu
     def twice(x: NDArray[np.int32], y: NDArray[np.int32], seen: list[int]) -> None:

@@ -126,6 +126,7 @@ def test_a_file_of_the_first_release_suits_every_driver(name, file):
 
 
 @pytest.mark.filterwarnings("ignore:.*export it again")
+@pytest.mark.needs(max_binding_bytes=1024)
 def test_a_loop_of_the_first_release_runs():
     """The file replaces each element by the number of Collatz steps that take it to 1."""
     x = [1, 2, 3, 6, 7, 27, 97]

@@ -91,6 +91,7 @@ def test_a_place_that_all_invocations_share_is_read_only_where_they_run(block):
 
 
 @pytest.mark.usefixtures("spirv_tools")
+@pytest.mark.needs(max_binding_bytes=1024)
 def test_inspect_shows_the_variant_that_reaches_it_by_address():
     x = np.zeros(past_one_binding(), np.int32)
     assert "PhysicalStorageBuffer" in inspect(number, x).spirv_text

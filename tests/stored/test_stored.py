@@ -58,6 +58,7 @@ def test_a_kernel_keeps_its_default_its_output_and_its_checks(capsys):
 @may_lack_a_workaround
 @pytest.mark.needs(max_bindings=5)
 @pytest.mark.parametrize("view", [np.s_[:3], np.s_[::-2, ::-1]], ids=["dense", "strided"])
+@pytest.mark.needs(max_binding_bytes=1024)
 def test_a_kernel_keeps_its_block_struct_barriers_and_atomics(view):
     mirror = load(FILES / "mirror-1.kernel", structs=[Totals])
     table, totals, counts = np.arange(40, dtype=np.int32).reshape(5, 8), Totals(3, 10), [0] * 3
