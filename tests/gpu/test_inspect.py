@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from cthreads import Threadable
 from cthreads.gpu import GlobalIdx, Gpu, ThreadIdx, inspect, shared
 from cthreads.gpu.tools import inspection
-from cthreads.passes import PASSES
+from cthreads.passes import default_pipeline
 
 Ints = NDArray[np.int32]
 
@@ -23,7 +23,7 @@ def test_a_streaming_kernel_is_widened_and_has_no_checks():
     found = inspect(double)
     assert (found.lanes, found.why_not_widened, found.checks) == (4, "", ())
     assert "n <= x.shape[0]" in found.preconditions[0]
-    assert {"front end", *PASSES} <= set(found.stages)
+    assert {"front end", *(step.name for step in default_pipeline())} <= set(found.stages)
     assert "kernel.check" in found.stages["front end"]
     assert "kernel.check" not in found.stages["bounds"]
     assert "OpEntryPoint" in found.spirv_text
