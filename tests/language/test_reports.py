@@ -29,7 +29,7 @@ def test_a_fault_names_the_calls_the_invocation_and_the_values(run):
     assert str(caught.value).splitlines() == [
         "index -9 is out of range for x of length 3",
         "in kernel gather, invocation 133",
-        f'  File "{__file__}", line {first + 11}, in gather',
+        f'  File "{__file__}", line {first + 10}, in gather',
         "    out[i] = fetch(x, where[i])",
         "             ^",
         f'  File "{__file__}", line {first + 1}, in fetch',
