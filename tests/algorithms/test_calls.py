@@ -237,7 +237,7 @@ def test_a_wrong_input_is_refused(arena):
     with pytest.raises(ValueError, match="one element"):
         algorithms.sum(np.ones(2), out=np.ones(2))
     with pytest.raises(ValueError, match="give it shape 1"):
-        algorithms.sum(np.ones(2), out=arena.scratch((), np.float64))
+        algorithms.sum(arena.scratch((), np.float32))
     arena.bind(x=(x := [1.0]))
     with pytest.raises(TypeError, match="bound list"):
         algorithms.sum(x)
