@@ -177,10 +177,15 @@ def compile_for(monkeypatch: pytest.MonkeyPatch) -> Callable[..., None]:
 
 
 @pytest.fixture
-def no_drivers(tmp_path: Path) -> dict[str, str]:
-    """Environment variables under which a child process finds no Vulkan driver."""
+def driver_variables() -> None:
+    """For a test that sets environment variables for the Vulkan loader or driver."""
     if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
         pytest.skip("Wine's Vulkan loader does not see a Windows program's variables")
+
+
+@pytest.fixture
+def no_drivers(tmp_path: Path, driver_variables: None) -> dict[str, str]:
+    """Environment variables under which a child process finds no Vulkan driver."""
     names = "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "CTHREADS_DRIVER_DIR"
     return dict.fromkeys(names, str(tmp_path / "no-driver"))
 

@@ -119,6 +119,7 @@ def outcomes():
         ("lanes,narrow,wide", 256, {"doubles": "shaderFloat64"}),
     ],
 )
+@pytest.mark.usefixtures("driver_variables")
 def test_each_case_works_or_is_refused(restrictions, vector_bits, refused):
     settings = {"CTHREADS_RESTRICT": restrictions, "LP_NATIVE_VECTOR_WIDTH": str(vector_bits)}
     settings["MESA_SHADER_CACHE_DISABLE"] = "true"  # Mesa 22.3's cache ignores the width

@@ -133,6 +133,7 @@ def test_the_simulator_warns_before_it_reports_the_race(kernel_of):
 @pytest.mark.parametrize(
     ("body", "match"), [("y[GlobalIdx.y] = 1", "no grid="), ("y[0] += 1", NO_INDEX)]
 )
+@pytest.mark.needs(max_binding_bytes=1024)
 def test_graphs_and_stored_programs_warn_too(kernel_of, tmp_path, body, match):
     kernel, (n, x, y) = kernel_of(body), arguments()
     with GpuArena().bind(x=x, y=y), GpuGraph(), pytest.warns(GpuWarning, match=match):
