@@ -284,6 +284,7 @@ def _open(vk: Vulkan, adapter: Adapter) -> Handle:
     features, holders = feature_chain(vk, extensions)
     for name in adapter.info.features & holders.keys():
         setattr(holders[name], name, 1)
+    features.features.robustBufferAccess = adapter.needs_robust_access
     queue = vk.struct(
         "DeviceQueueCreateInfo",
         queueFamilyIndex=adapter.queue_family,

@@ -165,3 +165,17 @@ def test_a_widened_integer_against_a_constant(narrow, wide, needs):
     out = np.zeros((len(numbers), len(constants)), np.int32)
     gpu(compare, np.array(numbers, narrow), out, grid=len(numbers)).join()
     assert out.tolist() == [[compared(w, c) for c in constants] for w in numbers]
+
+
+def test_a_far_constant_index_that_is_never_reached():
+    """SwiftShader loads from it all the same, unless its buffer accesses are robust."""
+
+    @Gpu(block=1)
+    def read_far(is_checked: bool, x: list[int]) -> None:
+        if is_checked or len(x) > 100_000_000:
+            x[0] = x[100_000_000]
+
+    gpu(read_far, False, x := [1, 2]).join()
+    assert x == [1, 2]
+    with pytest.raises(IndexError):
+        gpu(read_far, True, x).join()

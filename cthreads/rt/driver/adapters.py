@@ -115,6 +115,8 @@ class Adapter:
     max_allocations: int
     cache_tag: bytes
     """Differs wherever a pipeline cache could not be shared."""
+    needs_robust_access: bool
+    """Without it, SwiftShader loads from a constant index even in a branch that no lane takes."""
 
 
 def usable_adapters(instance: Instance) -> list[Adapter]:
@@ -338,4 +340,5 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     identity = f"{core.vendorID} {core.deviceID} {core.driverVersion} {info.driver}"
     tag = identity.encode() + bytes(core.pipelineCacheUUID)
     allocations = limits.maxMemoryAllocationCount
-    return Adapter(handle, within_limits(info), family, extensions, allocations, tag)
+    is_robust = properties.driver == "swiftshader"
+    return Adapter(handle, within_limits(info), family, extensions, allocations, tag, is_robust)
