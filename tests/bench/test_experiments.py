@@ -141,6 +141,7 @@ def test_so_it_is_in_a_product_too_large_to_repeat(cthreads, planted, monkeypatc
     assert [record["ok"] for record in done.records] == [False, True, True, True, True]
 
 
+@pytest.mark.needs(max_binding_bytes=4 << 20)
 def test_a_cold_copy_goes_through_all_its_memory_in_every_repetition(cthreads, monkeypatch):
     rows = []
 
