@@ -44,7 +44,11 @@ PROFILES = {
     ),
     "lavapipe": _LAVAPIPE,
     "old-lavapipe": replace(
-        _LAVAPIPE, forgets_loop_results=True, suspends_at_fences=True, narrows_comparisons=True
+        _LAVAPIPE,
+        forgets_loop_results=True,
+        suspends_at_fences=True,
+        ends_subgroups_at_rows=True,
+        narrows_comparisons=True,
     ),
     "swiftshader": replace(
         _PROCESSOR,

@@ -123,6 +123,10 @@ WORKAROUNDS = {
         _uses(_ATOMIC_LOAD, _ATOMIC_STORE),
         is_portable=False,
     ),
+    "ends_subgroups_at_rows": Workaround(
+        "it misnumbers the subgroups of a block whose rows do not fill them",
+        lambda program: False,  # the code is the same either way
+    ),
     "narrows_comparisons": Workaround(
         "it misjudges comparisons of widened integers", _needs("shaderInt64")
     ),

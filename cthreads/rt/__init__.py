@@ -12,7 +12,7 @@ from cthreads.rt.locks import is_held_here, run_within
 from cthreads.rt.memory.allocator import Block, Kind
 from cthreads.rt.memory.ticket import Ticket
 from cthreads.rt.pipelines.cache import Executable
-from cthreads.rt.pipelines.limits import check_program
+from cthreads.rt.pipelines.limits import check_program, driver_notices
 from cthreads.rt.system import System, forked
 from cthreads.rt.transfers import download, is_read_directly, upload
 
@@ -30,6 +30,7 @@ __all__ = [
     "Work",
     "check_program",
     "download",
+    "driver_notices",
     "forked",
     "is_held_here",
     "is_inside_a_device",

@@ -14,6 +14,7 @@ from cthreads.gpu import (
     GpuCompileError,
     GpuInvalidArgument,
     GpuRaceError,
+    GpuWarning,
     ThreadIdx,
     atomic,
     devices,
@@ -212,8 +213,12 @@ def test_subgroups_have_the_size_that_the_device_reports(block):
         out[ThreadIdx.y, ThreadIdx.x] = subgroup.sum(1)
 
     out = np.zeros(block[::-1], np.int32)
-    gpu(count, out, grid=block).join()
     size = devices()[0].subgroup_size
+    if devices()[0].target.ends_subgroups_at_rows and block[1] > 1 and block[0] % size:
+        with pytest.warns(GpuWarning, match="ends a subgroup at each row"):
+            gpu(count, out, grid=block).join()
+        return
+    gpu(count, out, grid=block).join()
     rest = out.size % size
     assert sorted(out.flat) == [rest] * rest + [size] * (out.size - rest)
 

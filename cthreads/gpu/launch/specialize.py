@@ -20,7 +20,7 @@ from cthreads.gpu.arguments.parameters import Parameters
 from cthreads.gpu.arguments.scalars import ScalarLayout
 from cthreads.lang.definition import Definition
 from cthreads.mutex import lock_of
-from cthreads.rt import Device, Executable, check_program
+from cthreads.rt import Device, Executable, check_program, driver_notices
 
 _MAX_OUTCOMES = 512
 
@@ -130,6 +130,7 @@ class Launcher:
         """Check that a device can run a program, and give the messages of a first use."""
         check_program(program, device.info, (self._frame(),))
         self.give_notices(notice for notice in program.notices if notice.unless is None)
+        self.give_notices(driver_notices(program, device.info))
         if self._log:
             self._log = False
             print(f"[cthreads] kernel {self.name} runs on {device.info}")

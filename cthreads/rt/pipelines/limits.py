@@ -9,6 +9,7 @@ from cthreads.abi import (
     BALLOT_FITS,
     FENCES,
     SUBGROUP_FEATURES,
+    Notice,
     Program,
     ballot_too_narrow,
 )
@@ -44,6 +45,19 @@ def check_program(program: Program, device: DeviceInfo, place: tuple[Frame, ...]
         if need > limit:
             reason = f"kernel {program.name} needs {need} {what}, but {device} allows {limit}"
             raise GpuCompileError(reason, place, fix)
+
+
+def driver_notices(program: Program, device: DeviceInfo) -> list[Notice]:
+    """Warnings of the driver's faults that concern a program, and that nothing works around."""
+    row, lanes = program.workgroup[0], device.subgroup_size
+    has_ragged_rows = row < prod(program.workgroup) and row % lanes != 0
+    if not (device.target.ends_subgroups_at_rows and program.uses_subgroups and has_ragged_rows):
+        return []
+    message = (
+        f"{device} ends a subgroup at each row of this block, and may give a wrong subgroup.index "
+        f"and subgroup.count: make the block's x a multiple of {lanes}, or update the driver"
+    )
+    return [Notice(message, ())]
 
 
 def _lacking(
