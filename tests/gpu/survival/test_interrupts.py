@@ -52,20 +52,23 @@ def is_fair(frame):
 
 def interrupted(action, point):
     """Whether the action reached its `point`th point."""
-    points = itertools.count()
+    points, reached = itertools.count(), []
 
     def hook(frame, event, argument):
+        if event == "call" and frame.f_code is GpuGraph.__exit__.__code__:
+            return  # no `with` block whose `__exit__` is in Python can be guarded here
         if event in ("call", "c_return") and is_fair(frame) and next(points) == point:
+            reached.append(point)
             raise KeyboardInterrupt
 
     sys.setprofile(hook)
     try:
         action()
     except KeyboardInterrupt:
-        return True
+        pass
     finally:
         sys.setprofile(None)
-    return False
+    return bool(reached)  # even if Python dropped it, as it does while closing a generator
 
 
 def sweep(trial):
