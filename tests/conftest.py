@@ -208,6 +208,14 @@ def _validate(spirv: bytes) -> None:
         pytest.fail(f"spirv-val refused a module:\n{(result.stdout + result.stderr).decode()}")
 
 
+@pytest.fixture
+def arena() -> Iterator[Any]:
+    from cthreads.gpu import GpuArena
+
+    with GpuArena() as arena:
+        yield arena
+
+
 @pytest.fixture(params=["device", "simulate"])
 def run(request: pytest.FixtureRequest) -> Callable[..., Any]:
     """Runs a kernel to its end: once on the device, and once in the simulator."""

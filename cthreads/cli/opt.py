@@ -59,7 +59,6 @@ def _pipeline(text: str, target: abi.Target) -> list[ModulePass]:
             if spec.name == "default":
                 options = {key.replace("-", "_"): given for key, given in spec.parameters.items()}
                 single = {k: v if k == "denied" else v[0] for k, v in options.items()}
-                single = {"max_workgroup": target.max_workgroup, **single}
                 passes += default_pipeline(**single, target=target)  # type: ignore[arg-type]
             elif spec.name in PASSES:
                 passes.append(_with_options(spec, target))
@@ -75,7 +74,7 @@ def _pipeline(text: str, target: abi.Target) -> list[ModulePass]:
 def _with_options(spec: ArgSpec, target: abi.Target) -> ModulePass:
     """A pass whose options are the target's, except for those that the command line gives."""
     given = PASSES[spec.name].from_pass_spec(spec)
-    whole = default_pipeline(max_workgroup=target.max_workgroup, target=target)
+    whole = default_pipeline(target=target)
     usual = next((step for step in whole if step.name == spec.name), given)
     names = [key.replace("-", "_") for key in spec.parameters]
     return replace(usual, **{name: getattr(given, name) for name in names})
@@ -95,7 +94,7 @@ def _pass_list() -> str:
 
 def _still_needed(done: Sequence[ModulePass], target: abi.Target) -> list[ModulePass]:
     """The rest of the default pipeline. Every pass is harmless to repeat."""
-    whole = default_pipeline(max_workgroup=target.max_workgroup, target=target)
+    whole = default_pipeline(target=target)
     is_prefix = [step.name for step in done] == [step.name for step in whole[: len(done)]]
     return whole[len(done) :] if is_prefix else whole
 

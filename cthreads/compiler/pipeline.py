@@ -46,7 +46,6 @@ def passes_for(
     return default_pipeline(
         assume=assume,
         denied=tuple(sorted(map(abi.describe, denied))),
-        max_workgroup=target.max_workgroup,
         max_lanes=max_lanes,
         target=target,
     )

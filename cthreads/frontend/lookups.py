@@ -58,9 +58,9 @@ def item(cx: Context, table: Const, key: Value) -> Value:
         raise cx.error("a dict needs numbers for keys, or a key that is known at compile time")
     b, default = cx.b, cx.reads.default(table.obj)
     _warn_of_own_methods(cx, table, "__getitem__", *(["__missing__"] if default is None else []))
-    check_nested_size(cx, cx.reads.values(table.obj))
+    check_nested_size(cx, stored := cx.reads.values(table.obj))
     place = _place_of(cx, key, [lift(cx, each) for each in keys])
-    values = [lift(cx, value) for value in cx.reads.values(table.obj)]
+    values = [lift(cx, value) for value in stored]
     is_found = b("below", place, len(keys))
     if default is not None:
         return pick(cx, [*values, Const(default)], b("select", is_found, place, len(keys)))

@@ -166,7 +166,7 @@ def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
     start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
     places = [(line or 0, col or 0) for line, _, col, last in code.co_positions() if last]
     if not places:  # early releases of Python 3.12 record none for a lambda that returns a constant
-        *_, alone = _codes_within(compile(ast.Expression(node), "", "eval"))
+        *_, alone = codes_within(compile(ast.Expression(node), "", "eval"))
         return _outline(alone.replace(co_qualname=code.co_qualname)) == _outline(code)
     return any(start <= place < end for place in places)
 
@@ -187,10 +187,11 @@ def _outline(code: CodeType) -> str:
         if not isinstance(each, CodeType)
     ]
     names = code.co_qualname, code.co_names, code.co_varnames, code.co_freevars
-    return "".join([repr((names, code.co_code, constants)), *map(_outline, _codes_within(code))])
+    return "".join([repr((names, code.co_code, constants)), *map(_outline, codes_within(code))])
 
 
-def _codes_within(code: CodeType) -> list[CodeType]:
+def codes_within(code: CodeType) -> list[CodeType]:
+    """The code of the functions, classes and comprehensions directly inside some code."""
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
@@ -202,7 +203,7 @@ def _codes_in(lines: tuple[str, ...]) -> dict[str, list[CodeType]]:
     found: dict[str, list[CodeType]] = {}
     for code in pending:
         found.setdefault(_outline(code), []).append(code)
-        pending += _codes_within(code)
+        pending += codes_within(code)
     return found
 
 

@@ -13,7 +13,7 @@ from operator import is_
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from cthreads.lang.source import MISSING
+from cthreads.lang.source import MISSING, codes_within
 from cthreads.lang.summaries import is_numpys, is_plain, value_text
 
 Condition = tuple[str, tuple[object, ...]]
@@ -81,7 +81,7 @@ def variables_watcher(function: object) -> Callable[[], bool]:
     scope, codes = function.__globals__, [function.__code__]
     conditions = [gives("{0}.__code__", [function], function.__code__)]
     for code in codes:  # which grows by nested functions and comprehensions
-        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        codes += codes_within(code)
         names = [name for name in code.co_names if name in scope]
         conditions += [gives("{0}[{1}]", [scope, name], scope[name]) for name in names]
     for cell in function.__closure__ or ():
@@ -93,4 +93,4 @@ def variables_watcher(function: object) -> Callable[[], bool]:
 @lru_cache(maxsize=256)
 def _compiled(test: str) -> CodeType:
     module = compile(_FUNCTION.format(test), "<cthreads watch>", "exec")
-    return next(code for code in module.co_consts if isinstance(code, CodeType))
+    return codes_within(module)[0]

@@ -57,11 +57,13 @@ def default_pipeline(
     *,
     assume: bool = True,
     denied: tuple[str, ...] = (),
-    max_workgroup: int = 1024,
+    max_workgroup: int | None = None,
     max_lanes: int = 4,
     target: Target = _ANY_DEVICE,
 ) -> list[ModulePass]:
     """From the front end's output to the emitter's input. See `AssumingPass` and `WidenPass`."""
+    if max_workgroup is None:
+        max_workgroup = target.max_workgroup
     return [
         *checking_pipeline(target),
         FuseMultiplyAddPass(),

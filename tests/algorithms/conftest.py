@@ -6,13 +6,7 @@ import pytest
 
 from cthreads import abi
 from cthreads.algorithms import call, device
-from cthreads.gpu import GpuArena, simulate
-
-
-@pytest.fixture
-def arena():
-    with GpuArena() as arena:
-        yield arena
+from cthreads.gpu import simulate
 
 
 @pytest.fixture

@@ -79,12 +79,6 @@ def graph_of(x, *steps):
 
 
 @pytest.fixture
-def arena():
-    with GpuArena() as arena:
-        yield arena
-
-
-@pytest.fixture
 def x(arena):
     arena.bind(x=(x := [1]))
     return x

@@ -53,12 +53,6 @@ def read(scratch):
     return result
 
 
-@pytest.fixture
-def arena():
-    with GpuArena() as arena:
-        yield arena
-
-
 @pytest.mark.parametrize("n", SIZES)
 def test_it_is_zeroed_even_in_memory_that_was_used(arena, n):
     for _ in range(3):

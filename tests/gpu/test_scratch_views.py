@@ -43,12 +43,6 @@ def poke(at: int, x: NDArray[np.int32]) -> None:
 
 
 @pytest.fixture
-def arena():
-    with GpuArena() as arena:
-        yield arena
-
-
-@pytest.fixture
 def numbers(arena):
     scratch = arena.scratch(SHAPE, np.int32)
     gpu(count, scratch.reshape(-1))
