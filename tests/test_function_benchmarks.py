@@ -48,7 +48,7 @@ def test_a_checkouts_program_is_checked_and_timed(checkout):
     subprocess.run([sys.executable, "-m", "benchmarks.npbench", *options], cwd=ROOT, check=True)
     row = json.loads(record.read_text())["rows"]["double"]
     assert {side: set(figures) for side, figures in row.items()} == {
-        "numpy": {"first", "seconds"},
+        "numpy": {"seconds"},
         "cthreads": {"first", "seconds"},
     }
 

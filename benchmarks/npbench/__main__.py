@@ -6,18 +6,19 @@ It runs the checkout's code. It fails if any program is refused by cthreads or g
 import argparse
 import importlib.util
 import json
-import pickle
-import subprocess
+import multiprocessing
+import os
 import sys
-import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
-from benchmarks import ROOT
 from benchmarks.catalog import OURS
 from benchmarks.npbench.programs import PRESETS, Program, names_in
-from benchmarks.npbench.sides import ARGUMENTS, SIDES
+from benchmarks.npbench.timing import Figures, measure, run_numpy
 from benchmarks.scripts import show
 from benchmarks.sides.vulkan_probe import Probe
 
@@ -25,33 +26,30 @@ FORMAT = 1
 PEERS = {"cupy": 3.0, "jax": 1.0}
 """With the least speed-up that we hold ourselves to, as a geometric mean."""
 
-Row = dict[str, dict[str, Any]]
-"""For each side, its `first` and `seconds`, or its `error`, or that it `timed_out`."""
+Row = dict[str, Figures]
+"""By side."""
 
 
-def run_program(checkout: Path, name: str, preset: str, sides: list[str], limit: float) -> Row:
-    row: Row = {}
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = Program(checkout, name).arguments(preset)
-        Path(folder, ARGUMENTS).write_bytes(pickle.dumps(arguments))
-        for side in sides:
-            command = [sys.executable, "-m", "benchmarks.npbench.sides", str(checkout), name, side]
-            try:
-                done = subprocess.run(
-                    [*command, folder],
-                    cwd=ROOT,
-                    capture_output=True,
-                    text=True,
-                    timeout=limit if side in PEERS else None,
-                )
-            except subprocess.TimeoutExpired:
-                row[side] = {"timed_out": True, "seconds": limit}
-            else:
-                row[side] = {"error": done.stderr} if done.returncode else json.loads(done.stdout)
-    return row
+def run_program(options: argparse.Namespace, device: AbstractContextManager[Any], name: str) -> Row:
+    case = run_numpy(Program(options.checkout, name), options.preset)
+    row = {side: measure(case, side, options.limit, device) for side in (OURS, *options.peers)}
+    return {"numpy": {"seconds": case.numpy_seconds}, **row}
 
 
-def _cell(figures: dict[str, Any]) -> str:
+def run_programs(options: argparse.Namespace) -> Iterator[tuple[str, Row]]:
+    """Each program's row, as it ends. This process starts no device, so that it can fork."""
+    with multiprocessing.Manager() as manager, ProcessPoolExecutor(options.jobs) as pool:
+        device = manager.Lock()
+        names = {pool.submit(run_program, options, device, name): name for name in options.only}
+        for done in as_completed(names):
+            yield names[done], done.result()
+
+
+def _describe_device() -> str:
+    return Probe().describe()
+
+
+def _cell(figures: Figures) -> str:
     if "error" in figures:
         return "fails"
     return "too slow" if "timed_out" in figures else f"{1e3 * figures['seconds']:.4g}"
@@ -79,23 +77,28 @@ def main() -> int:
     parser.add_argument("--preset", choices=PRESETS, default="L")
     parser.add_argument("--only", nargs="+", metavar="PROGRAM")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="by default, those installed")
-    parser.add_argument("--limit", type=float, default=60, help="seconds for a peer's process")
+    parser.add_argument("--limit", type=float, default=10, help="seconds for one call of a peer")
+    parser.add_argument("--jobs", type=int, default=1, help="programs to prepare at once")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
-    checkout = options.checkout.resolve()
-    if not (names := names_in(checkout)):
-        parser.error(f"{checkout} is not a checkout of NPBench: it has no bench_info/*.json")
+    if not (names := names_in(options.checkout)):
+        parser.error(
+            f"{options.checkout} is not a checkout of NPBench: it has no bench_info/*.json"
+        )
     if unknown := set(options.only or ()) - set(names):
         parser.error(f"the checkout has no program named {', '.join(sorted(unknown))}")
-    peers = filter(importlib.util.find_spec, PEERS) if options.peers is None else options.peers
-    sides = [*(side for side in SIDES if side not in PEERS), *peers]
-    print(device := Probe().describe())
-    print(f"{'ms':26}", *(f"{side:>10}" for side in sides))
+    options.only = options.only or names
+    if options.peers is None:
+        options.peers = [*filter(importlib.util.find_spec, PEERS)]
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the sides share the card
+    with ProcessPoolExecutor(1) as pool:
+        print(device := pool.submit(_describe_device).result())
+    print(f"{'ms':26}", *(f"{side:>10}" for side in ("numpy", OURS, *options.peers)), flush=True)
     rows: dict[str, Row] = {}
-    for name in options.only or names:
-        row = rows[name] = run_program(checkout, name, options.preset, sides, options.limit)
-        print(f"{name:26}", *(f"{_cell(row[side]):>10}" for side in sides), flush=True)
-        print(row["numpy"].get("error") or row[OURS].get("error", ""), end="", file=sys.stderr)
+    for name, row in run_programs(options):
+        rows[name] = row
+        print(f"{name:26}", *(f"{_cell(figures):>10}" for figures in row.values()), flush=True)
+        print(row[OURS].get("error", ""), end="", file=sys.stderr)
         if options.json:
             record = {"format": FORMAT, "device": device, "preset": options.preset, "rows": rows}
             options.json.write_text(json.dumps(record, indent=1))

@@ -56,6 +56,8 @@ class Program:
             if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
                 kinds = f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
                 raise AssertionError(f"value {k} is {kinds}")
+            if np.array_equal(ours, theirs):
+                continue
             if not np.allclose(theirs, ours, *tolerances, equal_nan=True):
                 error = np.linalg.norm(theirs - 1.0 * ours) / np.linalg.norm(theirs)
                 if not error < limit:

@@ -1,132 +1,124 @@
-"""Times one side on one program: `sides CHECKOUT PROGRAM SIDE FOLDER` prints its figures as JSON.
+"""The libraries that run NPBench's programs on a device: cthreads, CuPy and JAX.
 
-The folder has the arguments. NumPy's side leaves its values there, and the others are held to them.
+A side is made in a process of its own. Making it compiles the program, and then `call` is timed.
 """
 
-import copy
+import contextlib
 import importlib
-import json
-import pickle
-import sys
-from collections.abc import Callable
-from pathlib import Path
-from statistics import median
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from benchmarks.npbench.programs import Program, values_of
-from benchmarks.timing import Figures
-
-ARGUMENTS, EXPECTED = "arguments.pickle", "expected.pickle"
-REPEATS, ENOUGH_SECONDS = 9, 1.0
 
 
-class Call(NamedTuple):
-    seconds: float
-    values: Callable[[], list[Any]] | None
-    """Fetches what the call gave. None if that cannot be compared with NumPy's."""
+class Side(ABC):
+    """`written` has the positions of the arguments that the program changes."""
+
+    first_call: float | None = None
+    """The seconds of the call that compiled, with an empty cache."""
+
+    @abstractmethod
+    def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def restore(self) -> None:
+        """Give the arguments on the device their first values again, and wait for that."""
+
+    @abstractmethod
+    def call(self) -> None:
+        """Run the program, and wait for the device."""
+
+    @abstractmethod
+    def values(self) -> list[Any] | None:
+        """What the last call gave, on the host. None if that cannot be compared with NumPy's."""
 
 
-Side = Callable[[Program], Callable[[list[Any]], Call]]
-"""Gives a function that copies the arguments to where the side wants them, and times one call."""
+class Cthreads(Side):
+    def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None:
+        from cthreads import jit
+        from cthreads.gpu import GpuArena
 
-
-def _map_arrays(convert: Callable[[Any], Any], values: list[Any], kind: type) -> list[Any]:
-    return [convert(value) if isinstance(value, kind) else value for value in values]
-
-
-def _numpy(program: Program) -> Callable[[list[Any]], Call]:
-    function = program.function()
-
-    def call(given: list[Any]) -> Call:
-        arguments, start = copy.deepcopy(given), perf_counter()
-        result = function(*arguments)
-        return Call(perf_counter() - start, lambda: values_of(result, arguments))
-
-    return call
-
-
-def _cthreads(program: Program) -> Callable[[list[Any]], Call]:
-    from cthreads import jit
-    from cthreads.gpu import GpuArena, gpu
-
-    function, arena = jit(program.function()), GpuArena()
-    resident: list[Any] = []
-
-    def call(given: list[Any]) -> Call:
-        if not resident:
-            resident.extend(copy.deepcopy(given))
-            arena.bind(**{f"a{k}": a for k, a in enumerate(resident) if isinstance(a, np.ndarray)})
-        arena.sync()
-        for ours, original in zip(resident, given, strict=True):
-            if isinstance(ours, np.ndarray):
-                ours[...] = original
-        arena.push()
-        arena.sync()
+        self.function, self.arguments = jit(program.function()), arguments
+        self._originals = {k: arguments[k].copy() for k in written}
+        self._arena = GpuArena()
+        self._arena.bind(**{f"a{k}": a for k, a in enumerate(arguments) if type(a) is np.ndarray})
+        self._arena.sync()
         start = perf_counter()
-        job = gpu(function, *resident)
-        job.wait()
-        seconds = perf_counter() - start
+        self.call()
+        self.first_call = perf_counter() - start
 
-        def values() -> list[Any]:
-            result = job.result()
-            arena.sync()
-            return values_of(result, resident)
+    def restore(self) -> None:
+        self._job = None
+        self._arena.sync()
+        for k, original in self._originals.items():
+            self.arguments[k][...] = original
+            self._arena.push(f"a{k}")
+        self._arena.sync()
 
-        return Call(seconds, values)
+    def call(self) -> None:
+        from cthreads.gpu import GpuJob, gpu
 
-    return call
+        self._job: GpuJob | None = gpu(self.function, *self.arguments)
+        self._job.wait()
 
-
-def _cupy(program: Program) -> Callable[[list[Any]], Call]:
-    cupy = importlib.import_module("cupy")
-    function, wait = program.function(library=cupy), cupy.cuda.runtime.deviceSynchronize
-
-    def call(given: list[Any]) -> Call:
-        arguments = _map_arrays(cupy.asarray, given, np.ndarray)
-        wait()
-        start = perf_counter()
-        values = values_of(function(*arguments), arguments)
-        wait()
-        return Call(perf_counter() - start, lambda: _map_arrays(cupy.asnumpy, values, cupy.ndarray))
-
-    return call
+    def values(self) -> list[Any]:
+        assert self._job is not None
+        result = self._job.result()
+        self._arena.sync()
+        return values_of(result, self.arguments)
 
 
-def _jax(program: Program) -> Callable[[list[Any]], Call]:
-    """NPBench's versions for JAX return what the others write, so they are timed unchecked."""
-    jax = importlib.import_module("jax")
-    jax.config.update("jax_enable_x64", True)
-    function = program.function("jax")
+class CuPy(Side):
+    """Runs NumPy's source. Its kernels serve all sizes, so the least preset compiles them."""
 
-    def call(given: list[Any]) -> Call:
-        arguments = jax.block_until_ready(_map_arrays(jax.numpy.array, given, np.ndarray))
-        start = perf_counter()
-        jax.block_until_ready(function(*arguments))
-        return Call(perf_counter() - start, None)
+    def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None:
+        self._cupy = importlib.import_module("cupy")
+        self._function = program.function(library=self._cupy)
+        self._function(*self._on_device(program.arguments("S")))
+        self._arguments = self._on_device(arguments)
+        self._originals = {k: self._arguments[k].copy() for k in written}
 
-    return call
+    def _on_device(self, values: list[Any]) -> list[Any]:
+        return [self._cupy.asarray(v) if type(v) is np.ndarray else v for v in values]
 
+    def restore(self) -> None:
+        self._result = None
+        for k, original in self._originals.items():
+            self._arguments[k][...] = original
+        self._cupy.cuda.runtime.deviceSynchronize()
 
-SIDES: dict[str, Side] = {"numpy": _numpy, "cthreads": _cthreads, "cupy": _cupy, "jax": _jax}
+    def call(self) -> None:
+        self._result = self._function(*self._arguments)
+        self._cupy.cuda.runtime.deviceSynchronize()
 
-
-def measure(program: Program, side: str, folder: Path) -> Figures:
-    """The first call, which compiles, and the median of the later ones."""
-    arguments, call = pickle.loads((folder / ARGUMENTS).read_bytes()), SIDES[side](program)
-    first = call(arguments)
-    if first.values and side == "numpy":
-        (folder / EXPECTED).write_bytes(pickle.dumps(first.values()))
-    elif first.values:
-        program.check(first.values(), pickle.loads((folder / EXPECTED).read_bytes()))
-    times = [first.seconds] if side == "numpy" else []
-    while len(times) < REPEATS and sum(times) < ENOUGH_SECONDS:
-        times.append(call(arguments).seconds)
-    return {"first": first.seconds, "seconds": median(times)}
+    def values(self) -> list[Any]:
+        values = values_of(self._result, self._arguments)
+        return [v.get() if isinstance(v, self._cupy.ndarray) else v for v in values]
 
 
-if __name__ == "__main__":
-    checkout, name, side, folder = sys.argv[1:]
-    print(json.dumps(measure(Program(Path(checkout), name), side, Path(folder))))
+class Jax(Side):
+    """Runs NPBench's versions for JAX. They return what the others write, so go unchecked."""
+
+    def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None:
+        jax = self._jax = importlib.import_module("jax")
+        jax.config.update("jax_enable_x64", True)
+        self._function = program.function("jax")
+        self._arguments = [jax.numpy.array(v) if type(v) is np.ndarray else v for v in arguments]
+        with contextlib.suppress(AttributeError):  # one that is not jitted compiles as it runs
+            self._function.lower(*self._arguments).compile()
+
+    def restore(self) -> None:
+        self._jax.block_until_ready(self._arguments)
+
+    def call(self) -> None:
+        self._jax.block_until_ready(self._function(*self._arguments))
+
+    def values(self) -> None:
+        return None
+
+
+SIDES: dict[str, type[Side]] = {"cthreads": Cthreads, "cupy": CuPy, "jax": Jax}
