@@ -1,0 +1,118 @@
+"""Checks and times one program: NumPy in this process, and each other side in a fork of it.
+
+A fork shares the arguments, which at preset L take up to 7 GB. Several programs may be under way
+at once, but a side is timed only while it holds the device's lock.
+"""
+
+import copy
+import multiprocessing
+import os
+import tempfile
+import traceback
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from benchmarks.catalog import OURS
+from benchmarks.npbench.programs import Program, values_of
+from benchmarks.npbench.sides import SIDES
+
+MOST_CALLS, LEAST_CALLS, ENOUGH_SECONDS = 30, 2, 0.3
+COMPILING_SECONDS = 60.0
+"""A peer that takes longer to compile a program has no figure for it."""
+
+Figures = dict[str, Any]
+"""A side's best `seconds` and `first` call; or that it `timed_out`; or its `error`."""
+
+
+@dataclass(frozen=True)
+class Case:
+    program: Program
+    arguments: list[Any]
+    expected: list[Any]
+    written: list[int]
+    numpy_seconds: float
+
+
+def run_numpy(program: Program, preset: str) -> Case:
+    arguments, function = program.arguments(preset), program.function()
+    after, start = copy.deepcopy(arguments), perf_counter()
+    result = function(*after)
+    seconds = perf_counter() - start
+    written = [k for k, each in enumerate(after) if not np.array_equal(each, arguments[k])]
+    after = [each if k in written else arguments[k] for k, each in enumerate(after)]
+    return Case(program, arguments, values_of(result, after), written, seconds)
+
+
+def _serve(case: Case, name: str, parent: Connection) -> None:
+    """In a side's process: compile, make a call each time that the parent asks, and check."""
+    try:
+        with tempfile.TemporaryDirectory() as os.environ["CTHREADS_CACHE_DIR"]:
+            side = SIDES[name](case.program, case.arguments, case.written)
+            side.restore()
+            parent.send({"first": side.first_call} if side.first_call else {})
+            while parent.recv():
+                side.restore()
+                start = perf_counter()
+                side.call()
+                parent.send({"seconds": perf_counter() - start})
+            if (values := side.values()) is not None:
+                case.program.check(values, case.expected)
+        parent.send({})
+    except Exception:
+        parent.send({"error": traceback.format_exc()})
+
+
+class _Ended(Exception):
+    """A side has failed or run out of time. Its one argument is its figures."""
+
+
+def _answer(side: Connection, limit: float | None, if_late: Figures) -> Figures:
+    try:
+        figures: Figures = side.recv() if side.poll(limit) else if_late
+    except EOFError:
+        figures = {"error": "its process ended"}
+    if "error" in figures or "timed_out" in figures:
+        raise _Ended(figures)
+    return figures
+
+
+def _best_time(side: Connection, limit: float | None) -> float:
+    times: list[float] = []
+    start = perf_counter()
+    while len(times) < MOST_CALLS:
+        side.send(True)
+        times.append(_answer(side, limit, {"timed_out": True, "seconds": limit})["seconds"])
+        if len(times) >= LEAST_CALLS and perf_counter() - start > ENOUGH_SECONDS:
+            break
+    return min(times)
+
+
+def measure(case: Case, name: str, limit: float, device: AbstractContextManager[Any]) -> Figures:
+    """A peer is stopped if one call takes more than `limit` seconds."""
+    forking, is_peer = multiprocessing.get_context("fork"), name != OURS
+    side, parent = forking.Pipe()
+    process = forking.Process(target=_serve, args=(case, name, parent))
+    process.start()
+    parent.close()
+    try:
+        too_long = {"error": f"it did not compile in {COMPILING_SECONDS:g} s"}
+        figures = _answer(side, COMPILING_SECONDS if is_peer else None, too_long)
+        with device:
+            try:
+                figures["seconds"] = _best_time(side, limit if is_peer else None)
+            except _Ended:
+                process.kill()  # before the next side has the device
+                process.join()
+                raise
+        side.send(False)
+        return figures | _answer(side, None, {})
+    except _Ended as end:
+        return dict(end.args[0])
+    finally:
+        process.kill()
+        process.join()
