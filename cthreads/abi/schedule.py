@@ -64,7 +64,7 @@ class Step:
 
 @dataclass(frozen=True)
 class OutlinedKernel:
-    """A kernel of a whole function. Its first launch compiles it from `text`, its IR."""
+    """A kernel of a whole function. Its first launch compiles it from `text`, its packed IR."""
 
     name: str
     signature: Signature

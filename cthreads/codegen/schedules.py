@@ -10,9 +10,9 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads import abi
 from cthreads.ir import ops
-from cthreads.ir.dialect import text_with_aliases
 from cthreads.ir.kinds import IdKind
 from cthreads.ir.locations import error_at, frames_of
+from cthreads.ir.packing import pack
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.sites import site_of
 from cthreads.ir.syntax import KernelOp
@@ -35,15 +35,14 @@ def emit_schedule(module: ModuleOp) -> abi.Schedule:
 
 
 def _outlined(entry: KernelOp, symbols: dict[str, Any]) -> abi.OutlinedKernel:
-    """A kernel as the text of a module of its own, with the functions that it calls."""
+    """A kernel as a packed module of its own, with the functions that it calls."""
     assert isinstance(entry, ops.EntryOp) and entry.parameters is not None
     needed: list[KernelOp] = [entry]
     for caller in needed:
         callees = (symbols[op.callee.data] for op in walk(caller) if isinstance(op, ops.CallOp))
         needed += [callee for callee in dict.fromkeys(callees) if callee not in needed]
-    text = text_with_aliases(reversed(needed))
     signature = entry.parameters.data.signature
-    return abi.OutlinedKernel(entry.sym_name.data, signature, entry.block_size, text)
+    return abi.OutlinedKernel(entry.sym_name.data, signature, entry.block_size, pack(needed[::-1]))
 
 
 class _Writer:

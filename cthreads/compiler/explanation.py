@@ -20,9 +20,10 @@ from cthreads.errors import Frame
 from cthreads.frontend import lower_kernel
 from cthreads.frontend.whole import lower_function
 from cthreads.ir import ops
-from cthreads.ir.dialect import module_text, parse_module
+from cthreads.ir.dialect import module_text
 from cthreads.ir.effects import memory_read_by
 from cthreads.ir.locations import frames_of
+from cthreads.ir.packing import unpack
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, entries_of, ops_in, walk
@@ -95,7 +96,7 @@ def function_stages(
 def lines_of_kernel(kernel: abi.OutlinedKernel) -> set[int]:
     """The lines of a whole function whose work one of its kernels does."""
     with compiling():
-        (entry,) = entries_of(parse_module(kernel.text))
+        (entry,) = entries_of(unpack(kernel.text))
         acting = (op for op in walk(entry) if isinstance(op, ops.AccessOp | ops.ReportOp))
         floats = (op for op in walk(entry) if _computes_float(op))
         return {frames[0].line for op in (*acting, *floats) if (frames := frames_of(op.location))}

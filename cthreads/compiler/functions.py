@@ -111,7 +111,7 @@ class OutlinedBuild(Build):
         from cthreads.compiler import pipeline
 
         with pipeline.compiling():
-            return pipeline.parse_outlined(self._text, signature)
+            return pipeline.unpack_outlined(self._text, signature)
 
 
 class Outlined(Kernel):

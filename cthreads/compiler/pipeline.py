@@ -19,11 +19,11 @@ from cthreads.frontend import Lowered, lower_kernel, lower_result
 from cthreads.frontend.whole import lower_function
 from cthreads.ir import ops
 from cthreads.ir.analysis.slicing import has_while_on_memory
-from cthreads.ir.dialect import parse_module
 from cthreads.ir.interpreter import Outcome, Settings, interpret
 from cthreads.ir.kinds import LoopOrder
 from cthreads.ir.limits import deep_stack
 from cthreads.ir.locations import frames_of
+from cthreads.ir.packing import unpack
 from cthreads.ir.parameters import ParametersAttr
 from cthreads.ir.rewrite import erase
 from cthreads.ir.traversal import entries_of, grid_barriers_in, is_cooperative, walk
@@ -96,12 +96,12 @@ def compile_outlined(
     """One variant of a whole function's kernel: with no preconditions if `denied` is None."""
     passes = passes_for(target, assume=denied is not None, denied=denied or ())
     with compiling():
-        return _finished(parse_outlined(text, signature), name, signature, target, passes)
+        return _finished(unpack_outlined(text, signature), name, signature, target, passes)
 
 
-def parse_outlined(text: str, signature: abi.Signature) -> Lowered:
+def unpack_outlined(text: str, signature: abi.Signature) -> Lowered:
     """A whole function's kernel, for the strides and overlaps that a launch has."""
-    module = parse_module(text)
+    module = unpack(text)
     (entry,) = entries_of(module)
     entry.properties["parameters"] = parameters = ParametersAttr.of(signature)
     accesses = dict.fromkeys(parameters.data.bindings, abi.Access(reads=False, writes=False))

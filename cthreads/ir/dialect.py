@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from functools import cache
 from io import StringIO
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     Builtin,
-    CallSiteLoc,
     FileLineColLoc,
     IntAttr,
     ModuleOp,
-    NameLoc,
     StringAttr,
     UnknownLoc,
 )
@@ -70,7 +68,9 @@ class _Context(Context):
         return super().get_optional_op(_EARLIER_NAMES.get(name, name), **options)
 
 
-def new_context() -> Context:
+@cache
+def shared_context() -> Context:
+    """One context serves all parsing, which only looks names up in it."""
     context = _Context()
     context.load_dialect(Builtin)
     context.load_dialect(Kernel)
@@ -107,38 +107,21 @@ class _LocatingParser(Parser):
         return op
 
 
-def parse_module(text: str, name: str = "<ir>", *, locates: bool = False) -> ModuleOp:
-    parser = (_LocatingParser if locates else Parser)(new_context(), text, name)
+def _parser(kind: type[Parser], text: str, name: str) -> Parser:
+    parser = kind(shared_context(), text, name)
     parser._parser_state = ParserState(_Utf8Lexer(parser.lexer.input))
-    return parser.parse_module()
+    return parser
+
+
+def parse_module(text: str, name: str = "<ir>", *, locates: bool = False) -> ModuleOp:
+    return _parser(_LocatingParser if locates else Parser, text, name).parse_module()
+
+
+def parse_attribute(text: str) -> Attribute:
+    return _parser(Parser, text, "<attribute>").parse_attribute()
 
 
 def module_text(module: Operation, *, locations: bool = False) -> str:
     stream = StringIO()
     Printer(stream, print_debuginfo=locations).print_op(module)
     return stream.getvalue() + "\n"
-
-
-class _AliasingPrinter(Printer):
-    """Prints each operation's location as an alias, such as `loc(#loc3)`."""
-
-    aliases: dict[Attribute, str]
-
-    def print_attribute(self, attribute: Attribute) -> None:
-        if isinstance(attribute, NameLoc | CallSiteLoc):
-            alias = self.aliases.setdefault(attribute, f"#loc{len(self.aliases)}")
-            self.print_string(f"loc({alias})")
-        else:
-            super().print_attribute(attribute)
-
-
-def text_with_aliases(functions: Iterable[Operation]) -> str:
-    """A module with each location written once, which halves the time to print and parse it."""
-    stream = StringIO()
-    printer = _AliasingPrinter(stream, print_debuginfo=True)
-    printer.aliases = {}
-    for function in functions:
-        printer.print_op(function)
-        printer.print_string("\n")
-    definitions = (f"{alias} = {location}\n" for location, alias in printer.aliases.items())
-    return "".join(definitions) + stream.getvalue()
