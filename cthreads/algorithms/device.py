@@ -17,6 +17,13 @@ def workgroup() -> Workgroup:
     return Workgroup(MAX_SIZE if is_large else MIN_SIZE, lanes)
 
 
+def largest_workgroup() -> int:
+    """The most invocations in a workgroup that still leave each 64 registers."""
+    info = device_info()
+    most = min(info.max_workgroup_invocations, info.max_workgroup_size[0], 1024)
+    return workgroup().size if has_few_registers() else most
+
+
 def shared_bytes() -> int:
     return device_info().max_shared_bytes
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.algorithms.call import Call
-from cthreads.algorithms.device import shared_bytes, workgroup
+from cthreads.algorithms.device import largest_workgroup, shared_bytes, workgroup
 from cthreads.algorithms.kernels import elimination
 from cthreads.algorithms.kernels.elimination import Method
 from cthreads.algorithms.operands import MAX_SIZE, Array, dtype_of, flattened, operand, tiles
@@ -106,15 +106,13 @@ class _Systems:
 
     def eliminate(self) -> None:
         work, method = self.work, self._method
-        is_short = method.is_hermitian or self._order <= 2 * PANEL
-        block = PANEL if is_short else workgroup().size
-        factorer = elimination.panel_factorer(method, block)
         for first in range(0, self._order, method.panel):
             end = min(first + method.panel, self._order)
-            self._call.launch(factorer, first, work, self._pivots, grid=(block, len(work)))
+            self._factor(first)
             self._substitute(first, end, is_forward=True)
             upper, lower = work[:, end:, first:end], work[:, first:end, end:]
-            subtract_product(self._call, upper, lower, work[:, end:, end:])
+            rest = work[:, end:, end:]
+            subtract_product(self._call, upper, lower, rest, is_lower=method.is_hermitian)
 
     def solve(self) -> None:
         """Eliminate, substitute backward, and write the call's target."""
@@ -126,6 +124,19 @@ class _Systems:
             solved, above = work[:, order:, rows], work[:, rows, :first]
             subtract_product(call, solved, above, work[:, order:, :first])
         call.launch(elimination.store_solution, call.target.size, work, flattened(call.target))
+
+    def _factor(self, first: int) -> None:
+        work, panel, block = self.work, self._method.panel, workgroup().size
+        if self._method.is_hermitian:
+            kernel = elimination.square_factorer(panel, block)
+            self._call.launch(kernel, first, work, grid=(block, len(work)))
+            return
+        if self._order <= 2 * PANEL:
+            block = PANEL
+        elif self._order > 2 * block:  # one workgroup has all rows, so it had better be large
+            block = largest_workgroup()
+        kernel = elimination.panel_factorer(panel, block)
+        self._call.launch(kernel, first, work, self._pivots, grid=(block, len(work)))
 
     def _substitute(self, first: int, start: int, *, is_forward: bool) -> None:
         block, (count, columns, _) = workgroup().size, self.work.shape

@@ -85,10 +85,11 @@ def _shape_of_product(name: str, a: tuple[int, ...], b: tuple[int, ...]) -> tupl
     return (*stack, *a[-2:-1], *b[-2:][1:])
 
 
-def subtract_product(call: Call, a: Array, b: Array, out: Array) -> None:
+def subtract_product(call: Call, a: Array, b: Array, out: Array, *, is_lower: bool = False) -> None:
     """`out -= a @ b`, for a short inner axis. All three have one dtype, and share no element."""
     if out.size:
-        _launch(call, replace(_small_tiling(dtype_of(out).type), subtracts=True), a, b, out)
+        tiling = replace(_small_tiling(dtype_of(out).type), subtracts=True, is_lower=is_lower)
+        _launch(call, tiling, a, b, out)
 
 
 def _multiply_tiles(call: Call, dtype: type, a: Array, b: Array) -> None:

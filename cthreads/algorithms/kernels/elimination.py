@@ -14,7 +14,7 @@ import numpy as np
 from cthreads.algorithms.kernels.elements import broadcast, coordinates, put
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.products import multiply_add
-from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, shared, workgroup
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local, shared, workgroup
 from cthreads.sync import __sync_threads
 
 RUN = 8
@@ -113,57 +113,122 @@ def cholesky_storer(is_upper: bool) -> Kernel:
     return store_cholesky
 
 
-def find_pivot(column: Any, top: int, block: int) -> int:
-    """The first row from `top` with the greatest magnitude, by LAPACK's measure."""
-    best, place = type(column[top].real)(-1), top
-    for row in range(top + ThreadIdx.x, len(column), block):
-        if (size := abs(column[row].real) + abs(column[row].imag)) > best:
+@cache
+def square_factorer(panel: int, block: int) -> Kernel:
+    """A workgroup eliminates within the square of one system's panel, with no pivoting.
+
+    An invocation keeps a few elements of one row. Each step shares the pivot's row and column.
+    """
+    offsets = tuple(range(0, panel, block // panel))
+
+    @Gpu(block=block)
+    def factor_square(first: int, work: np.ndarray) -> None:
+        columns = work[BlockIdx.y]
+        end = min(first + panel, min(columns.shape))
+        slot, i = divmod(ThreadIdx.x, panel)
+        pivot_row, pivot_column = shared(work.dtype, panel), shared(work.dtype, panel)
+        values, zero = local(work.dtype, len(offsets)), work.dtype.type(0)
+        for n, k in enumerate(offsets):
+            is_inside = first + k + slot < end and first + i < end
+            values[n] = columns[first + k + slot, first + i] if is_inside else zero
+        for j in range(min(end - first, panel)):
+            for n, k in enumerate(offsets):
+                if i == j:
+                    pivot_row[k + slot] = values[n]
+                if k + slot == j:
+                    pivot_column[i] = values[n]
+            factor = pivot_column[i] / pivot_row[j].real
+            for n, k in enumerate(offsets):
+                updated = multiply_add(values[n], -factor, pivot_row[k + slot])
+                if i > j and k + slot >= j:
+                    values[n] = factor if k + slot == j else updated
+        for n, k in enumerate(offsets):
+            if first + k + slot < end and first + i < end:
+                columns[first + k + slot, first + i] = values[n]
+
+    return factor_square
+
+
+def update_column(columns: Any, first: int, j: int, above: Any, block: int) -> int:
+    """Apply a panel's earlier columns to column `j`, whose elements of U are `above`.
+
+    Return the pivot: the first row from `j` with the greatest magnitude, by LAPACK's measure.
+    """
+    order, offsets = min(columns.shape), tuple(range(RUN))
+    best, place = type(columns.dtype.type(0).real)(-1), j
+    for row in range(j + ThreadIdx.x, order, block):
+        value = columns[j, row]
+        for left in range(first, j, RUN):
+            for k, factor in enumerate(tuple(columns[min(left + k, j), row] for k in offsets)):
+                updated = multiply_add(value, -factor, above[(left + k - first) % len(above)])
+                value = updated if left + k < j else value
+        columns[j, row] = value
+        if (size := abs(value.real) + abs(value.imag)) > best:
             best, place = size, row
     is_best = best == workgroup.max(best)
-    return max(min(workgroup.min(place if is_best else len(column)), len(column) - 1), 0)
+    return max(min(workgroup.min(place if is_best else order), order - 1), 0)
 
 
 @cache
-def panel_factorer(method: Method, block: int) -> Kernel:
-    """A workgroup eliminates within one system's panel, and notes which rows it exchanged."""
-    panel, offsets = method.panel, tuple(range(RUN))
+def panel_factorer(panel: int, block: int) -> Kernel:
+    """A workgroup eliminates within one system's panel, and notes which rows it exchanged.
+
+    It is Doolittle's order, in which each step writes only one column of L and one row of U.
+    """
 
     @Gpu(block=block)
     def factor_panel(first: int, work: np.ndarray, pivots: np.ndarray) -> None:
         t, columns = ThreadIdx.x, work[BlockIdx.y]
         order = min(columns.shape)
-        end = min(first + panel, order)
-        bottom = end if method.is_hermitian else order
-        pivot_row = shared(work.dtype, panel)
+        end, own = min(first + panel, order), first + t
+        pivot_row, upper = shared(work.dtype, panel), shared(work.dtype, (panel, panel))
         for j in range(first, end):
-            pivot = j if method.is_hermitian else find_pivot(columns[j], j, block)
-            if (own := first + t) < end:
-                pivot_row[t % panel] = value = columns[own, pivot]
-                if not method.is_hermitian:
-                    columns[own, pivot] = columns[own, j]
-                    columns[own, j] = value
+            step = (j - first) % panel
+            pivot = update_column(columns, first, j, upper[:, step], block)
+            __sync_threads()
+            if own < end:
+                pivot_row[t % panel] = columns[own, pivot]
+                columns[own, pivot] = columns[own, j]
             if t == 0:
-                pivots[BlockIdx.y, (j - first) % panel] = pivot
+                pivots[BlockIdx.y, step] = pivot
             __sync_threads()
-            for row in range(j + 1 + t, bottom, block):
-                columns[j, row] = factor = columns[j, row] / pivot_row[(j - first) % panel]
-                for left in range(j + 1, end, RUN):
-                    run = tuple(columns[min(left + k, end - 1), row] for k in offsets)
-                    for k, old in enumerate(run):
-                        if left + k < end:
-                            above = pivot_row[(left + k - first) % panel]
-                            columns[left + k, row] = multiply_add(old, -factor, above)
+            for row in range(j + 1 + t, order, block):
+                columns[j, row] /= pivot_row[step]
+            value = pivot_row[t % panel]
+            if j < own < end:
+                for k in range(step):
+                    value = multiply_add(value, -pivot_row[k], upper[k, t % panel])
+            if own < end:
+                columns[own, j] = upper[step, t % panel] = value
             __sync_threads()
-        if not method.is_hermitian and first + t < end and columns[first + t, first + t] == 0:
+        if own < end and columns[own, own] == 0:
             raise np.linalg.LinAlgError("Singular matrix")
 
     return factor_panel
 
 
-def exchange_rows(column: Any, first: int, end: int, pivots: Any) -> None:
-    for row in range(first, end):
-        other = max(min(int(broadcast(pivots, (row - first,), 1)), len(column) - 1), 0)
-        column[row], column[other] = column[other], column[row]
+def exchanged(columns: Any, column: int, first: int, end: int, pivots: Any, panel: int) -> Any:
+    """This invocation's element of a column, after all of a panel's exchanges of rows.
+
+    It follows two rows back through them: its own, and the one with which that was exchanged.
+    If no later exchange names the second, it also stores what ends up there.
+    """
+    i, partners = ThreadIdx.x % panel, shared(np.int32, panel)
+    if ThreadIdx.x < panel:
+        partners[i] = broadcast(pivots, (i,), 1) if first + i < end else first + i
+    partner = partners[i]
+    source, partners_source, is_last = first + i, partner, True
+    for k in range(panel - 1, -1, -1):
+        row, other = first + k, partners[k]
+        source, partners_source = (
+            other if at == row else row if at == other else at for at in (source, partners_source)
+        )
+        is_last &= k <= i or other != partner
+    value, moved = (broadcast(columns, (column, max(at, 0)), 2) for at in (source, partners_source))
+    __sync_threads()
+    if is_last and column < len(columns) and end <= partner < columns.shape[1]:
+        columns[column, partner] = moved
+    return value
 
 
 @cache
@@ -184,12 +249,11 @@ def substituter(method: Method, block: int, is_forward: bool) -> Kernel:
         square, known = shared(work.dtype, (panel, panel)), shared(work.dtype, block // panel)
         for k in range(0, panel, block // panel):
             square[k + slot, i] = broadcast(columns, (min(first + k + slot, end - 1), row), 2)
-        if is_forward and not method.is_hermitian:
-            if i == 0 and column < len(columns):
-                exchange_rows(columns[column], first, end, pivots[BlockIdx.y])
-            __sync_threads()
         is_inside = column < len(columns) and row < end
-        value = columns[column, row] if is_inside else work.dtype.type(0)
+        if is_forward and not method.is_hermitian:
+            value = exchanged(columns, column, first, end, pivots[BlockIdx.y], panel)
+        else:
+            value = columns[column, row] if is_inside else work.dtype.type(0)
         for step in range(end - first):
             k = (step if is_forward else end - first - 1 - step) % panel
             if i == k:

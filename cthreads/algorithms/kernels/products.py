@@ -31,6 +31,12 @@ class Tiling:
     """Whole tiles are reached with no test, and so by wide accesses."""
     subtracts: bool = False
     """Whether the product is taken from the result's elements, and does not replace them."""
+    is_lower: bool = False
+    """Whether tiles that lie wholly above the diagonal are left out."""
+    seats: int = SEATS
+    is_buffered: bool = False
+    """Whether two pairs of slabs take turns, which halves the barriers."""
+    is_unrolled: bool = True
 
     @property
     def run(self) -> int:
@@ -68,30 +74,36 @@ def stage(tiling: Tiling, slab: Any, values: tuple[Any, ...]) -> None:
 
 
 def each_slab(
-    tiling: Tiling, a: Any, b: Any, corner: Any, slabs: Any, multiply: Callable[[], None]
+    tiling: Tiling, a: Any, b: Any, corner: Any, pairs: Any, multiply: Callable[[Any, Any], None]
 ) -> None:
-    """While two slabs are multiplied, the next two are on their way into registers.
+    """While a pair of slabs is multiplied, the next two slabs are on their way into registers.
 
     They are asked for as soon as the registers are free, in the round before.
     """
-    (top, left), (a_slab, b_slab) = corner, slabs
-    inner = min(a.shape[1], b.shape[0])
+    (top, left), inner = corner, min(a.shape[1], b.shape[0])
     last = inner // tiling.depth - 1 if tiling.has_whole_operands else (inner - 1) // tiling.depth
 
-    def fetch_both(number: int) -> tuple[Any, Any]:
-        k = min(number, last) * tiling.depth  # a branch would hold the loads back
-        return fetch(tiling, a, top, k, a_slab), fetch(tiling, b, k, left, b_slab)
+    def fetch_both(k: int) -> tuple[Any, Any]:
+        return fetch(tiling, a, top, k, pairs[0][0]), fetch(tiling, b, k, left, pairs[0][1])
 
-    def stage_both(a_share: Any, b_share: Any) -> None:
-        stage(tiling, a_slab, a_share)
-        stage(tiling, b_slab, b_share)
+    def advance(number: int, pair: Any, shares: tuple[Any, Any]) -> tuple[Any, Any]:
+        for slab, values in zip(pair, shares, strict=True):
+            stage(tiling, slab, values)
+        return fetch_both(min(number, last) * tiling.depth)  # a branch would hold the loads back
 
-    stage_both(fetch(tiling, a, top, 0, a_slab), fetch(tiling, b, 0, left, b_slab))
-    following = fetch_both(1)
-    for done in range(last + 1):
-        multiply()
-        stage_both(*following)
-        following = fetch_both(done + 2)
+    following = advance(1, pairs[0], fetch_both(0))
+    if tiling.is_buffered:
+        for done in range(0, last, 2):
+            multiply(*pairs[0])
+            following = advance(done + 2, pairs[1], following)
+            multiply(*pairs[1])
+            following = advance(done + 3, pairs[0], following)
+        if last % 2 == 0:
+            multiply(*pairs[0])
+    else:
+        for done in range(last + 1):
+            multiply(*pairs[0])
+            following = advance(done + 2, pairs[0], following)
 
 
 def seat(across: int) -> tuple[int, int]:
@@ -115,17 +127,23 @@ def multiply_add(total: Any, a: Any, b: Any) -> Any:
 
 
 def in_registers(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) -> None:
-    dtype, depth, across = tiling.dtype, tiling.depth, tiling.block // SEATS
-    a_slab = shared(dtype, (depth, tiling.rows + tiling.run)).T[: tiling.rows]
-    b_slab = shared(dtype, (depth, tiling.columns))
+    dtype, depth, across = tiling.dtype, tiling.depth, tiling.block // tiling.seats
+
+    def new_pair() -> tuple[Any, Any]:
+        a_slab = shared(dtype, (depth, tiling.rows + tiling.run)).T[: tiling.rows]
+        return a_slab, shared(dtype, (depth, tiling.columns))
+
+    pairs = (new_pair(), new_pair()) if tiling.is_buffered else (new_pair(),)
     y, x = seat(across)
-    rows = spread(y, SEATS, tiling.rows, tiling.run)
+    rows = spread(y, tiling.seats, tiling.rows, tiling.run)
     columns = spread(x, across, tiling.columns, tiling.run)
     sums = local(dtype, (len(rows), len(columns)))
     # A loop over a tuple is unrolled. That takes seconds to compile, so small tiles do without.
-    terms = tuple(range(depth)) if sums.size > VECTOR * VECTOR else range(depth)
+    terms = (
+        tuple(range(depth)) if sums.size > VECTOR * VECTOR and tiling.is_unrolled else range(depth)
+    )
 
-    def multiply() -> None:
+    def multiply(a_slab: Any, b_slab: Any) -> None:
         for k in terms:
             factors, others = (
                 tuple(a_slab[i, k] for i in rows),
@@ -135,7 +153,7 @@ def in_registers(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) 
                 for j, other in enumerate(others):
                     sums[i, j] = multiply_add(sums[i, j], factor, other)
 
-    each_slab(tiling, a, b, (top, left), (a_slab, b_slab), multiply)
+    each_slab(tiling, a, b, (top, left), pairs, multiply)
 
     def is_inside(row: int, column: int) -> bool:
         return tiling.has_whole_result or (top + row < len(out) and left + column < out.shape[1])
@@ -159,8 +177,8 @@ def in_matrix_units(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: in
     a_slab = shared(np.float16, (rows, depth + tiling.width))[:, :depth]
     b_slab = shared(np.float16, (depth, columns + tiling.width))[:, :columns]
     total = matrix.zeros((rows, columns))
-    slabs = a_slab, b_slab
-    each_slab(tiling, a, b, (top, left), slabs, lambda: matrix.multiply_add(total, *slabs))
+    pairs = ((a_slab, b_slab),)
+    each_slab(tiling, a, b, (top, left), pairs, lambda x, y: matrix.multiply_add(total, x, y))
     matrix.store(out[top:, left:][:rows, :columns], total)
 
 
@@ -175,6 +193,8 @@ def has_tile(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) -> b
         has_terms = inner >= tiling.depth and bottom <= a.shape[0] and right <= b.shape[1]
     else:
         has_terms = inner > 0
+    if tiling.is_lower:
+        has_terms = has_terms and left < bottom
     if tiling.has_whole_result:
         return bool(has_terms and bottom <= out.shape[0] and right <= out.shape[1])
     return bool(has_terms and top < out.shape[0])
