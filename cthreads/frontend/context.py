@@ -294,6 +294,8 @@ class Context(ABC):
         """Whether there has been any arithmetic on arrays."""
         self.statement_marker: Operation | None = None
         """The marker before the array assignment that is being lowered, if one is."""
+        self.is_sketching = False
+        """Whether lazy results give unknown numbers: see `arrays.results`."""
         self.notices: dict[Notice, None] = {}
         self.deliberate: set[SSAValue] = set()
         """Numbers that deserve no warning about their width, such as `np.uint8(a + b)`."""

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, result_def, traits_def, var_operand_def
 from xdsl.traits import Commutative, ConditionallySpeculatable, NoMemoryEffect, OpTrait, Pure
 
 from cthreads.abi import Scalar
 from cthreads.ir.collectives import instruction_for
 from cthreads.ir.ops import ConstantOp
-from cthreads.ir.syntax import KernelOp
+from cthreads.ir.syntax import KernelOp, Result
 from cthreads.ir.types import BOOL, Number, is_number, type_of
 
 
@@ -237,12 +237,12 @@ PRIMITIVE_OPS = {row.name: _operation_for(row) for row in _ROWS}
 
 def definition(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
     """The primitive that made `value` and its operands, or ("", ()). Made for `match`."""
-    if type(value) is OpResult and isinstance(value.op, PrimitiveOp):
+    if type(value) is Result and isinstance(value.op, PrimitiveOp):
         return value.op.PRIMITIVE.name, value.op.args
     return "", ()
 
 
 def constant_of(value: SSAValue) -> Number | None:
-    if type(value) is OpResult and isinstance(value.op, ConstantOp):
+    if type(value) is Result and isinstance(value.op, ConstantOp):
         return value.op.value.data
     return None

@@ -9,12 +9,12 @@ integers and lists; the others carry their name. A flag is only its name.
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import IntAttr, LocationAttr, StringAttr, UnitAttr
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.dialects.builtin import UNKNOWN_LOC, IntAttr, LocationAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Block, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation, OptPropertyDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -26,14 +26,22 @@ from cthreads.ir.attributes import KernelAttr, NumbersAttr
 class _PlainChecks(ABCMeta):
     """A metaclass with the plain `isinstance`, as that of `ABCMeta` is slow enough to show.
 
-    That is safe because no operation is a virtual subclass.
+    That is safe because no operation or result is a virtual subclass.
     """
 
     __instancecheck__ = type.__instancecheck__
 
 
+class Result(OpResult[Attribute], metaclass=_PlainChecks):
+    """The result of a `KernelOp`, which is hashed and compared without a call into Python."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+
 class KernelOp(IRDLOperation, metaclass=_PlainChecks):
     """The base of the dialect's operations."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
 
     NAMED: ClassVar[tuple[str, ...]] = ()
     """Required properties that are written with their name all the same."""
@@ -58,6 +66,35 @@ class KernelOp(IRDLOperation, metaclass=_PlainChecks):
         return VerifyException(f"{self.name} {problem}")
 
     @classmethod
+    def create(
+        cls,
+        *,
+        operands: Sequence[SSAValue] = (),
+        result_types: Sequence[Attribute] = (),
+        properties: Mapping[str, Attribute] = {},
+        attributes: Mapping[str, Attribute] = {},
+        location: LocationAttr | None = None,
+        successors: Sequence[Block] = (),
+        regions: Sequence[Region] = (),
+    ) -> Self:
+        """What xDSL's `create` does, but faster, as no property here has a default value."""
+        op = cls.__new__(cls)
+        op._operands = SSAValues(operands)
+        uses: list[Use] = []
+        for operand in op._operands:
+            uses.append(use := Use(op, len(uses)))
+            operand.add_use(use)
+        op._operand_uses = tuple(uses)
+        op.results = SSAValues([Result(type_, op, k) for k, type_ in enumerate(result_types)])
+        op.properties, op.attributes = dict(properties), dict(attributes)
+        op.location = UNKNOWN_LOC if location is None else location
+        if successors:
+            op.successors = successors
+        for region in regions:
+            op.add_region(region)
+        return op
+
+    @classmethod
     def make(
         cls,
         operands: Sequence[SSAValue] = (),
@@ -67,16 +104,15 @@ class KernelOp(IRDLOperation, metaclass=_PlainChecks):
         **properties: Any,
     ) -> Self:
         """Create the operation, with its properties given as plain Python values."""
-        kinds = _properties(cls)
+        attributes = {}
+        for key, value in properties.items():
+            if value is not None:
+                attributes[key] = _attribute(_properties(cls)[key][0], value)
         return cls.create(
             operands=operands,
             result_types=result_types,
-            properties={
-                key: _attribute(kinds[key][0], value)
-                for key, value in properties.items()
-                if value is not None
-            },
-            regions=[Region(block) for block in blocks],
+            properties=attributes,
+            regions=tuple(map(Region, blocks)),
             location=location,
         )
 

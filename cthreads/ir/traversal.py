@@ -9,13 +9,13 @@ from itertools import chain, count
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from cthreads.abi import Expr
 from cthreads.ir import ops
 from cthreads.ir.effects import memory_touched_by
 from cthreads.ir.ops import BufferOp, EntryOp, MemoryOp
-from cthreads.ir.syntax import KernelOp
+from cthreads.ir.syntax import KernelOp, Result
 
 
 def ops_in(block: Block) -> list[KernelOp]:
@@ -66,23 +66,25 @@ def unused_symbol(hint: str, taken: Collection[str]) -> str:
 
 def ancestors(op: Operation) -> Iterator[KernelOp]:
     """The operations around `op`, from the nearest out to its function."""
-    parent = op.parent_op()
-    while isinstance(parent, KernelOp):
-        yield parent
-        parent = parent.parent_op()
+    while (block := op.parent) is not None and (region := block.parent) is not None:
+        if not isinstance(region.parent, KernelOp):
+            return
+        op = region.parent
+        yield op
 
 
 def defining_op(value: SSAValue) -> KernelOp:
     """The operation that gives a result, or that owns the block of an argument."""
-    return cast(KernelOp, value.op if type(value) is OpResult else value.owner.parent_op())
+    op = value.op if type(value) is Result else value.owner.parent_op()
+    return op  # type: ignore[return-value]
 
 
 def is_inside(item: SSAValue | Operation, outer: Operation) -> bool:
     """Whether a value or an operation is defined within the regions of `outer`."""
     if type(item) is BlockArgument and defining_op(item) is outer:
         return True
-    op = item if isinstance(item, Operation) else defining_op(item)
-    return any(each is outer for each in ancestors(op))
+    op = item if isinstance(item, KernelOp) else defining_op(cast(SSAValue, item))
+    return cast(KernelOp, outer) in ancestors(op)
 
 
 def reachable(

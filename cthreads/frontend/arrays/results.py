@@ -23,6 +23,7 @@ from cthreads.frontend.values import (
     Formula,
     Index,
     Indices,
+    Num,
     Range,
     Read,
     Storage,
@@ -188,7 +189,9 @@ def computed(
     else:
         is_eager = cx.is_whole and (has_loop or _can_raise(cx, at, len(shape)))
         element = element or _type_of_elements(cx, at, len(shape))
-        formula = _lazy(cx, shape, at, key, aligned, others)
+        formula = _lazy(
+            cx, shape, at if is_eager else _sketched(cx, at, element), key, aligned, others
+        )
         formula.has_loop |= has_loop
         result = _view_of(cx, formula, element, key)
         # A whole function has memory to spare, and `fuse-loops` removes what proves needless.
@@ -260,21 +263,56 @@ def discarded(cx: Context) -> Iterator[Block]:
     del cx.widened_floats[count:]
 
 
+@contextmanager
+def _sketching(cx: Context, is_sketching: bool = True) -> Iterator[None]:
+    """In `discarded` code, take the elements of lazy operands as unknown numbers.
+
+    They were looked at when they were made, and to lower them again for each operator of a long
+    expression would take quadratic time.
+    """
+    outer, cx.is_sketching = cx.is_sketching, is_sketching
+    try:
+        yield
+    finally:
+        cx.is_sketching = outer
+
+
+def _sketched(cx: Context, at: ElementAt, element: Scalar) -> ElementAt:
+    """`at`, but for giving an unknown number while `_sketching`."""
+
+    def call(indices: Indices) -> Value:
+        if not cx.is_sketching or element.weak:
+            return at(indices)
+        parts = range(2 if element.kind == "c" else 1)
+        return Num(element, tuple(_unknown(cx, element.part) for _ in parts))
+
+    return call
+
+
 def _type_of_elements(cx: Context, at: ElementAt, rank: int) -> Scalar:
-    with discarded(cx):
+    with discarded(cx), _sketching(cx):
         return strong(expect_number(cx, at((0,) * rank)))
+
+
+def _unknown(cx: Context, scalar: Scalar) -> SSAValue:
+    return cx.b.get(cx.b.variable(scalar, cx.b.block))
 
 
 def unknown_index(cx: Context) -> SSAValue:
     """An index for `discarded` code, of which nothing can be concluded."""
-    return cx.b.get(cx.b.variable(I32, cx.b.block))
+    return _unknown(cx, I32)
 
 
 def _can_raise(cx: Context, at: ElementAt, rank: int) -> bool:
     """Whether an element has a check. NumPy would raise at once, even if it were never used."""
-    with discarded(cx) as block:
-        at(tuple(unknown_index(cx) for _ in range(rank)))
-        return any(isinstance(op, ops.CheckOp) for outer in ops_in(block) for op in walk(outer))
+
+    def has_check(*, is_sketching: bool) -> bool:
+        with discarded(cx) as block, _sketching(cx, is_sketching):
+            at(tuple(unknown_index(cx) for _ in range(rank)))
+            return any(isinstance(op, ops.CheckOp) for top in ops_in(block) for op in walk(top))
+
+    # What its operands are may rule out a check that the sketch has.
+    return has_check(is_sketching=True) and has_check(is_sketching=False)
 
 
 def _lazy(

@@ -7,8 +7,9 @@ on preconditions: `a[i + k] = a[i]` has no dependence in a call where `k >= n`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -56,6 +57,7 @@ class Dependences:
         self._forms, self._allows = Forms(function), allows
         self.aliasing = Aliasing(function)
         self.preconditions: list[Expr] = []
+        self._rounds: dict[Hashable, tuple[Forms, Prover]] = {}
 
     def within(self, loop: ops.ForOp, around: ops.ForOp | None = None) -> Iterator[Dependence]:
         """The dependences between different rounds of a loop.
@@ -93,13 +95,7 @@ class Dependences:
             return False
         if first.array is not second.array:
             return self.aliasing.may_overlap(first.array, second.array)
-        mine = self._forms
-        theirs = mine.twin(lambda value: not is_inside(value, varying))
-        prover = Prover(may_need=True)
-        for forms, op in ((mine, first), (theirs, second)):
-            for inner in reversed([op, *ancestors(op)][:-1]):
-                assert inner.parent is not None
-                prover.enter(forms, inner.parent)
+        mine, (theirs, prover) = self._forms, self._rounds_at(first, second, varying)
         gap = mine(first_loop.counter) - theirs(second_loop.counter)
         pairs = zip(first.indices, second.indices, strict=True)
         distances = [mine(i) - theirs(j) for i, j in pairs]
@@ -113,6 +109,21 @@ class Dependences:
             conditions += found
         self.preconditions += conditions
         return False
+
+    def _rounds_at(
+        self, first: KernelOp, second: KernelOp, varying: KernelOp
+    ) -> tuple[Forms, Prover]:
+        """The forms of a round that is at `second`, and what holds if another is at `first`."""
+        key = first.parent, second.parent, varying
+        if key not in self._rounds:
+            theirs = self._forms.twin(cache(lambda value: not is_inside(value, varying)))
+            prover = Prover(may_need=True)
+            for forms, op in ((self._forms, first), (theirs, second)):
+                for inner in reversed([op, *ancestors(op)][:-1]):
+                    assert inner.parent is not None
+                    prover.enter(forms, inner.parent)
+            self._rounds[key] = theirs, prover
+        return self._rounds[key]
 
     def _first_allowed(self, proofs: Iterator[Callable[[], Needs]]) -> list[Expr] | None:
         """The preconditions of the first proof that is allowed. One that needs none goes first."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import count
 from math import prod
 
-from xdsl.ir import BlockArgument, OpResult, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from cthreads.abi import GRID_NAMES
 from cthreads.ir import ops
@@ -20,6 +20,7 @@ from cthreads.ir.analysis.polynomial import HOST, INVOCATION, LAUNCH, LOOP, Atom
 from cthreads.ir.kinds import SUBGROUP_IDS, WORKGROUP_WIDE_IDS, IdKind
 from cthreads.ir.preconditions import can_be_written
 from cthreads.ir.primitives import constant_of, definition
+from cthreads.ir.syntax import Result
 from cthreads.ir.traversal import defining_op, walk
 from cthreads.ir.types import I32, is_integer, type_of
 
@@ -53,7 +54,7 @@ class AtomCase:
 
 def choice_of(value: SSAValue) -> tuple[SSAValue, SSAValue, SSAValue] | None:
     """The condition and the two alternatives of a `select` or of an `if`'s result."""
-    if isinstance(value, OpResult) and isinstance(value.op, ops.IfOp):
+    if isinstance(value, Result) and isinstance(value.op, ops.IfOp):
         first, second = (ops.terminator(block).args[value.index] for block in value.op.blocks)
         return value.op.condition, first, second
     name, operands = definition(value)
