@@ -59,6 +59,7 @@ nav:
       - devices.md
       - tools.md
       - export.md
+      - pytorch.md
       - dask.md
   - Libraries:
       - algorithms.md

@@ -20,6 +20,7 @@ from cthreads.algorithms.operands import (
     operand,
 )
 from cthreads.gpu import (
+    CudaView,
     GpuArena,
     GpuInvalidArgument,
     GpuJob,
@@ -40,11 +41,18 @@ class Call:
     A resident `out` is the target itself, and nothing waits. Otherwise the target is a new array
     in an arena of our own, so that fetching it brings back none of the user's resident inputs.
     A reduction's `shape` is `()`, and it takes any `out` of one element. Kernels must write all
-    of the target, unless the call `keeps` what `out` held.
+    of the target, unless the call `keeps` what `out` held. A new array is of the library of the
+    first CUDA array among the `inputs`, or else NumPy's.
     """
 
     def __init__(
-        self, name: str, out: Array, shape: Shape, dtype: np.dtype[Any], *, keeps: bool = False
+        self,
+        name: str,
+        out: Array,
+        shape: Shape,
+        dtype: np.dtype[Any],
+        *inputs: Array,
+        keeps: bool = False,
     ) -> None:
         if prod(shape) > MAX_SIZE:
             raise ValueError(f"{name}() would give {shape}, past the limit of {MAX_SIZE} elements")
@@ -57,12 +65,15 @@ class Call:
         if self._waits:
             refuse_to_record(name)
             label, stored = f"result of {name}()", dtype if checked is None else dtype_of(checked)
+            models = (checked,) if checked is not None else inputs if shape else ()
+            like = next((x for x in models if type(x) is CudaView), None)
+            self._new = self.target = self._arena.empty(label, shape, stored, like=like)
+            if like:
+                self.target = CudaView.of(self._new)
             if keeps and checked is not None:
                 fetch(checked)
-                self.target = np.array(checked)
-                self._arena.bind(**{label: self.target})
-            else:
-                self.target = self._arena.empty(label, shape, stored)
+                self._new[...] = _elements_of(checked)
+                self._arena.push(label)
         if not shape:
             self.target = flattened(self.target)
 
@@ -85,10 +96,10 @@ class Call:
                 job.join(download=False)
             self._arena.sync()
         if self._out is None:
-            self.result = self.target if self._shape else self.target[0]
+            self.result = self._new if self._shape else self._new[()]
         else:
             fetch(self._out)
-            self._out[...] = self.target.reshape(self._out.shape)
+            _elements_of(self._out)[...] = self._new.reshape(self._out.shape)
 
     def launch(self, kernel: Callable[..., None], *args: object, grid: Any = None) -> None:
         self._last = [gpu(kernel, *args, grid=grid)]
@@ -126,6 +137,11 @@ class Call:
     def _copy_of(self, x: Array) -> Array:
         self.copy(x, kept := self.scratch(x.shape or 1, dtype_of(x)))
         return kept
+
+
+def _elements_of(x: Array) -> Any:
+    """An array that its own library can read and assign to."""
+    return x.array() if type(x) is CudaView else x
 
 
 class _Cells(threading.local):
@@ -167,7 +183,7 @@ def refuse_to_record(name: str) -> None:
 
 def _checked_out(name: str, out: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
     subject = f"{name}()'s out"
-    if not isinstance(out, np.ndarray | GpuScratch):
+    if not isinstance(out, np.ndarray | GpuScratch) and not CudaView.of(out, subject):
         raise TypeError(f"{subject} must be an array or scratch, not {type(out).__name__}")
     out = operand(flattened(out) if isinstance(out, GpuScratch) and not shape else out, subject)
     if not np.can_cast(dtype, out.dtype, "same_kind"):

@@ -9,7 +9,7 @@ from cthreads.algorithms import reductions
 from cthreads.algorithms.call import Call, refuse_to_record
 from cthreads.algorithms.device import has_float64, index_dtype, shared_bytes, workgroup
 from cthreads.algorithms.kernels import folds, histograms, prefixes
-from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
+from cthreads.algorithms.operands import Array, as_intp, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import carries_of
 from cthreads.gpu import replayed
 
@@ -35,9 +35,8 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
         bins = max(minlength, int(reductions.max(x)) + 1, 1) if x.size else minlength
     elif (bins := _capacity("bincount", out)) < max(minlength, min(x.size, 1)):
         raise ValueError(f"bincount()'s out has {bins} bins, but needs {max(minlength, 1)} or more")
-    with Call(
-        "bincount", out, (bins,), index_dtype() if weights is None else np.dtype(float)
-    ) as call:
+    dtype = index_dtype() if weights is None else np.dtype(float)
+    with Call("bincount", out, (bins,), dtype, x, weights) as call:
         if x.size:
             if weights is None:
                 # 32-bit counts cannot overflow, and their atomics are on every device.
@@ -52,7 +51,7 @@ def bincount(x: Array, *, weights: Array = None, minlength: int = 0, out: Array 
         else:
             call.fill(call.target, 0)
     is_new_count = out is None and weights is None
-    return call.result.astype(np.intp, copy=False) if is_new_count else call.result
+    return as_intp(call.result) if is_new_count else call.result
 
 
 @replayed
@@ -64,7 +63,7 @@ def compress(condition: Array, x: Array, *, out: Array = None) -> Any:
     condition = operand(condition, "compress()'s condition", ndim=1)
     x, n = flattened(operand(x, "compress()'s x")), condition.size
     count = _count_set(condition) if out is None else _capacity("compress", out)
-    with Call("compress", out, (count,), dtype_of(x), keeps=True) as call:
+    with Call("compress", out, (count,), dtype_of(x), condition, x, keeps=True) as call:
         if n:
             condition, x = call.apart(call.resident(condition)), call.apart(x)
             carries = carries_of(call, _COUNT, condition, None)

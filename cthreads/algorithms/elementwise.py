@@ -17,7 +17,7 @@ from cthreads.algorithms.kernels import maps
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.maps import Argument
 from cthreads.algorithms.operands import Array, dtype_of, flattened, may_overlap, operand
-from cthreads.gpu import GpuCompileError, GpuScratch, arena_of, gpu, result_type
+from cthreads.gpu import CudaView, GpuCompileError, GpuScratch, arena_of, gpu, result_type
 
 _MAX_KERNELS = 128
 """Of one function. Each large Python int makes another."""
@@ -112,7 +112,9 @@ class Vectorized:
         self._check_results(dtypes, outs)
         with ExitStack() as stack:
             calls = [
-                stack.enter_context(Call(self._name, array, shape, _least_dtype(dtype, array)))
+                stack.enter_context(
+                    Call(self._name, array, shape, _least_dtype(dtype, array), *values)
+                )
                 for dtype, array in zip(dtypes, outs, strict=True)
             ]
             if calls[0].target.size:
@@ -200,7 +202,7 @@ def _is_array(value: object) -> bool:
 
 
 def _is_wide(value: Any) -> bool:
-    dtype = getattr(value, "dtype", None)
+    dtype = getattr(CudaView.of(value, "out") or value, "dtype", None)
     return isinstance(dtype, np.dtype) and dtype.itemsize == (16 if dtype.kind == "c" else 8)
 
 

@@ -28,7 +28,7 @@ def cholesky(a: Array, *, upper: bool = False, out: Array = None) -> Any:
     Only the lower triangle of `a` is read. With `upper`, the upper is read, and L^H returned.
     """
     a = _matrices("cholesky", a)
-    with Call("cholesky", out, a.shape, dtype := _result_dtype("cholesky", a)) as call:
+    with Call("cholesky", out, a.shape, dtype := _result_dtype("cholesky", a), a) as call:
         if a.size:
             systems = _Systems(call, a.shape[:-2], a.shape[-1], 0, dtype, is_hermitian=True)
             call.launch(elimination.hermitian_loader(bool(upper)), a.size, a, systems.work)
@@ -49,7 +49,8 @@ def solve(a: Array, b: Array, *, out: Array = None) -> Any:
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     except ValueError:
         raise ValueError(f"{problem}: the stacks do not broadcast") from None
-    with Call("solve", out, (*stack, *b.shape[-2:]), dtype := _result_dtype("solve", a, b)) as call:
+    dtype = _result_dtype("solve", a, b)
+    with Call("solve", out, (*stack, *b.shape[-2:]), dtype, a, b) as call:
         if call.target.size:
             systems = _Systems(call, stack, a.shape[-1], prod(b.shape[-2:][1:]), dtype)
             call.launch(elimination.load_system, systems.work.size, a, b, call.target, systems.work)
@@ -61,7 +62,7 @@ def solve(a: Array, b: Array, *, out: Array = None) -> Any:
 def inv(a: Array, *, out: Array = None) -> Any:
     """The inverse of a matrix, or of each in a stack."""
     a = _matrices("inv", a)
-    with Call("inv", out, a.shape, dtype := _result_dtype("inv", a)) as call:
+    with Call("inv", out, a.shape, dtype := _result_dtype("inv", a), a) as call:
         if a.size:
             systems = _Systems(call, a.shape[:-2], a.shape[-1], a.shape[-1], dtype)
             call.launch(elimination.load_with_identity, systems.work.size, a, systems.work)

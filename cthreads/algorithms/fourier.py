@@ -145,7 +145,7 @@ def _transform(name: str, a: Array, power: float, out: Array, *numbers: int) -> 
     result = dtype
     if name.startswith("ir"):  # float16 stays so, unless an earlier step has made it complex
         result = np.finfo(np.result_type(dtype_of(a), 1.0) if len(steps) == 1 else dtype).dtype
-    with Call(name, out, steps[-1].shape, result) as call:
+    with Call(name, out, steps[-1].shape, result, a) as call:
         if not (a.size and call.target.size):
             call.fill(call.target, 0)
         else:

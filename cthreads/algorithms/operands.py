@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cthreads.gpu import GpuScratch, arena_of, as_ndarray
+from cthreads.gpu import CudaView, GpuScratch, arena_of, as_ndarray
 
 Array: TypeAlias = Any
-"""An ndarray or scratch, or as an input anything else that NumPy takes for an array."""
+"""An ndarray, scratch or a CUDA array, or as an input whatever NumPy takes for an array."""
 
 MAX_SIZE = (1 << 31) - (1 << 20)
 """Leaves room in an `int` for the padding of a last tile."""
@@ -42,6 +42,8 @@ def _as_array(value: Array, subject: str) -> Array:
         return np.asarray(value)
     if isinstance(value, np.ndarray):
         return value.view(np.ndarray)
+    if view := CudaView.of(value, subject):
+        return view
     if hasattr(value, "__dlpack__"):
         return as_ndarray(value, subject)
     return np.asarray(value)
@@ -64,6 +66,8 @@ def is_contiguous(x: Array) -> bool:
 
 def may_overlap(a: Array, b: Array) -> bool:
     """Any two views of one scratch array count as overlapping."""
+    if isinstance(a, CudaView) or isinstance(b, CudaView):
+        return isinstance(a, CudaView) and a.may_overlap(b)
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
     return (a.base or a) is (b.base or b)
@@ -77,6 +81,11 @@ def dtype_of(x: Array) -> np.dtype[Any]:
 @cache
 def _plain(kind: str, itemsize: int) -> np.dtype[Any]:
     return np.dtype(f"{kind}{itemsize}")
+
+
+def as_intp(indices: Any) -> Any:
+    """A new result of `index_dtype()`, in the dtype that NumPy gives. A tensor has no `astype`."""
+    return indices.astype(np.intp, copy=False) if hasattr(indices, "astype") else indices.long()
 
 
 def sum_dtype(x: Array) -> np.dtype[Any]:

@@ -54,7 +54,7 @@ def _product(name: str, a: Array, b: Array, out: Array) -> Any:
 @replayed
 def _multiply(a: Array, b: Array, name: str, out: Array) -> Any:
     result = np.promote_types(dtype_of(a), dtype_of(b))
-    with Call(name, out, _shape_of_product(name, a.shape, b.shape), result) as call:
+    with Call(name, out, _shape_of_product(name, a.shape, b.shape), result, a, b) as call:
         dtype, target = accumulator(result, call.target), call.target
         block, rows, columns = workgroup().size, prod(a.shape[-2:-1]), prod(b.shape[-2:][1:])
         if len(a.shape) == len(b.shape) == 1:

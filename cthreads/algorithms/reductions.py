@@ -12,6 +12,7 @@ from cthreads.algorithms.kernels.lines import Matches
 from cthreads.algorithms.operands import (
     Array,
     accumulator,
+    as_intp,
     dtype_of,
     flattened,
     operand,
@@ -79,7 +80,7 @@ def _find_place(name: str, x: Array, axis: int | None, keepdims: bool, out: Arra
     if isinstance(axis, tuple):
         raise TypeError(f"{name}() takes one axis, not a tuple")
     places = _reduce(name, x, axis, keepdims, out)
-    return places.astype(np.intp, copy=False) if out is None else out
+    return as_intp(places) if out is None else out
 
 
 @replayed
@@ -113,7 +114,7 @@ def _reduce_all(call: Call, name: str, x: Array) -> None:
 def _along(name: str, x: Array, out: Array, keepdims: bool, *axes: int) -> Any:
     """A reduction whose result is an array."""
     shape = tuple(1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes)
-    with Call(name, out, shape, _result_dtype(name, x)) as call:
+    with Call(name, out, shape, _result_dtype(name, x), x) as call:
         if not x.size:
             call.fill(call.target, 0)
         elif len(axes) == x.ndim:

@@ -38,7 +38,7 @@ def cumsum(x: Array, *, axis: int | None = None, out: Array = None, exclusive: b
         axis = checked_axis("cumsum", axis, max(x.ndim, 1))
         if x.ndim > 1:
             return _sum_along(x, axis, out, bool(exclusive))
-    with Call("cumsum", out, (x.size,), sum_dtype(x)) as call:
+    with Call("cumsum", out, (x.size,), sum_dtype(x), x) as call:
         operation = _operation(np.add, accumulator(sum_dtype(x), call.target))
         is_real = not issubclass(operation.dtype, np.complexfloating)
         is_long = x.size > tile_size(workgroup(), operation.rows)
@@ -51,7 +51,7 @@ def cumsum(x: Array, *, axis: int | None = None, out: Array = None, exclusive: b
 
 
 def _sum_along(x: Array, axis: int, out: Array, exclusive: bool) -> Any:
-    with Call("cumsum", out, x.shape, sum_dtype(x)) as call:
+    with Call("cumsum", out, x.shape, sum_dtype(x), x) as call:
         if x.size:
             dtype = accumulator(sum_dtype(x), call.target)
             scan_axis(call, dtype, call.apart(x), axis, call.target, exclusive)
@@ -73,7 +73,7 @@ def scan(
     x, operation, initial = _accept("scan", function, x, initial)
     if exclusive and initial is None:
         raise ValueError("an exclusive scan() needs initial=, which is its first result")
-    with Call("scan", out, (x.size,), dtype_of(x)) as call:
+    with Call("scan", out, (x.size,), dtype_of(x), x) as call:
         _scan_input(call, operation, x, initial, bool(exclusive))
     return call.result
 

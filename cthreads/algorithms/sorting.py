@@ -10,7 +10,7 @@ from cthreads.algorithms.call import Call
 from cthreads.algorithms.device import has_few_registers, index_dtype, shared_bytes, workgroup
 from cthreads.algorithms.kernels import radix
 from cthreads.algorithms.kernels.prefixes import Operation
-from cthreads.algorithms.operands import Array, dtype_of, flattened, operand, tiles
+from cthreads.algorithms.operands import Array, as_intp, dtype_of, flattened, operand, tiles
 from cthreads.algorithms.scans import scan_into
 from cthreads.gpu import arena_of, replayed
 
@@ -24,7 +24,7 @@ def sort(x: Array, *, axis: int | None = -1, out: Array = None) -> Any:
     dtype, (axis, shape) = dtype_of(x), _axis_and_shape("sort", x, axis)
     if out is not None and dtype_of(operand(out, "sort()'s out")) != dtype:
         raise TypeError(f"sort()'s out must have the dtype of x, {dtype}")
-    with Call("sort", out, shape, dtype) as call:
+    with Call("sort", out, shape, dtype, x) as call:
         if x.size and len(shape) > 1:
             _sort_lines(call, x, axis, gives_places=False)
         elif x.size:
@@ -37,13 +37,13 @@ def argsort(x: Array, *, axis: int | None = -1, out: Array = None) -> Any:
     """The indices that sort an array along an axis. Equal elements keep their order."""
     x = operand(x, "argsort()'s x")
     axis, shape = _axis_and_shape("argsort", x, axis)
-    with Call("argsort", out, shape, index_dtype()) as call:
+    with Call("argsort", out, shape, index_dtype(), x) as call:
         if x.size and len(shape) > 1:
             _sort_lines(call, x, axis, gives_places=True)
         elif x.size:
             keys = x if x.ndim == 1 else call.contiguous(x).reshape(-1)
             _find_order(call, call.apart(call.resident(keys)), call.target)
-    return call.result.astype(np.intp, copy=False) if out is None else out
+    return as_intp(call.result) if out is None else out
 
 
 def _axis_and_shape(name: str, x: Array, axis: int | None) -> tuple[int, tuple[int, ...]]:

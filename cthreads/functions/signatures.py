@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from cthreads.abi import INT, Element, Scalar, TupleParameter, with_64_bits
-from cthreads.errors import GpuArgumentTypeError
+from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.arrays.scratch import GpuScratch
+from cthreads.gpu.host.views import as_argument
 from cthreads.lang.definition import Definition, Options
 from cthreads.lang.summaries import fields_of
 from cthreads.lang.types import Declared, element_of
@@ -73,7 +74,7 @@ def kinds_of(values: Sequence[Any], flat: list[Any], precision: int) -> tuple[Ha
 
 def _is_strided(array: Any) -> bool:
     """Whether an array is not in C order. The device's copy may be, but `ravel()` must know."""
-    return not np.asarray(array).flags.c_contiguous
+    return not array.flags.c_contiguous
 
 
 def follow_from(classes: Sequence[type], kinds: Sequence[Hashable]) -> bool:
@@ -103,8 +104,10 @@ def _unusual_kind(value: Any, precision: int) -> Hashable:
     is_array = any(hasattr(value, name) for name in protocols) or isinstance(value, memoryview)
     if not is_array:
         return _Constant(value)
-    has_layout = isinstance(value, np.ndarray | memoryview)
-    return _STRIDED if has_layout and _is_strided(value) else np.ndarray
+    try:
+        return _STRIDED if _is_strided(as_argument(value, "an array")) else np.ndarray
+    except GpuInvalidArgument:  # the launch refuses it again, and names the parameter
+        return np.ndarray
 
 
 def _has_own_arithmetic(cls: type[np.ndarray[Any, Any]]) -> bool:

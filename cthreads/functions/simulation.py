@@ -138,7 +138,7 @@ class _Simulation:
 
     def result(self, step: Step, operands: tuple[Any, ...]) -> None:
         _use(operands)
-        self._result = Result(step, operands, self._schedule.objects)
+        self._result = Result(step, operands, self._schedule.objects, self._launch.cuda_argument)
 
     def limit(self, step: Step) -> float:
         self.has_rows |= step.details[0] == Limit.WIDE_ROW

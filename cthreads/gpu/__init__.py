@@ -45,6 +45,7 @@ from cthreads.gpu.api.host_arrays import as_ndarray, fetch, imported, mapped_arr
 from cthreads.gpu.api.replayed import replayed
 from cthreads.gpu.arrays.scratch import GpuScratch
 from cthreads.gpu.entry import gpu
+from cthreads.gpu.host.cuda_view import CudaView
 from cthreads.gpu.launch.job import GpuJob
 from cthreads.gpu.launch.kernel import Gpu, GpuKernel
 from cthreads.gpu.tools.exporting import export, load
@@ -65,6 +66,7 @@ __all__ = [
     "BlockDim",
     "BlockIdx",
     "CThreadsGPUError",
+    "CudaView",
     "DeviceInfo",
     "GPUNotAvailable",
     "GlobalIdx",

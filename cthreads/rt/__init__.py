@@ -8,8 +8,9 @@ from cthreads.rt.commands.timing import Span
 from cthreads.rt.commands.work import Binding, Task, Work
 from cthreads.rt.device import Device, is_inside_a_device
 from cthreads.rt.driver.adapters import DeviceInfo
+from cthreads.rt.driver.cuda import CudaCard
 from cthreads.rt.locks import is_held_here, run_within
-from cthreads.rt.memory.allocator import Block, Kind
+from cthreads.rt.memory.allocator import Block, Kind, cuda_address
 from cthreads.rt.memory.ticket import Ticket
 from cthreads.rt.pipelines.cache import Executable
 from cthreads.rt.pipelines.limits import check_program, driver_notices
@@ -19,6 +20,7 @@ from cthreads.rt.transfers import download, is_read_directly, upload
 __all__ = [
     "Binding",
     "Block",
+    "CudaCard",
     "Device",
     "DeviceInfo",
     "Executable",
@@ -29,6 +31,7 @@ __all__ = [
     "Ticket",
     "Work",
     "check_program",
+    "cuda_address",
     "download",
     "driver_notices",
     "forked",

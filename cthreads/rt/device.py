@@ -26,9 +26,10 @@ from cthreads.rt.commands.stream import Stream
 from cthreads.rt.commands.timing import Span, Timeline
 from cthreads.rt.commands.work import Binding, Copy, Dispatch, Duration, Fill, Task, Work
 from cthreads.rt.driver.adapters import Adapter, feature_chain
+from cthreads.rt.driver.cuda import CannotShare, CudaCard
 from cthreads.rt.driver.vk import Handle, Vulkan
 from cthreads.rt.locks import is_held_here
-from cthreads.rt.memory.allocator import Allocator, Block, Kind
+from cthreads.rt.memory.allocator import Allocator, Block, Kind, can_export
 from cthreads.rt.memory.pinned import Pins
 from cthreads.rt.memory.ticket import Ticket
 from cthreads.rt.pipelines.cache import Executable, Pipelines
@@ -63,7 +64,8 @@ class Device:
             self._buffers = CommandBuffers(vk, handle, adapter.queue_family)
             undo.pop_all()
         _locks.add(self.lock)
-        self._is_closed = False
+        self._is_closed, self._adapter = False, adapter
+        self._why_no_cuda = ""
         self._allocator = Allocator(vk, handle, adapter)
         self._pins = Pins(vk, handle, self.info, self._allocator)
         store = PipelineStore(cache_folder / "pipelines", adapter.cache_tag)
@@ -161,6 +163,38 @@ class Device:
         """A block through which kernels use the host's memory in place, until `free`."""
         with self.lock:
             return self._stream.retry_after_trim(self._pins.borrow, data)
+
+    @property
+    def cuda(self) -> CudaCard | None:
+        """This card as CUDA knows it, once `why_not_shared` has found it."""
+        return self._allocator.cuda
+
+    def why_not_shared(self, ordinal: int | None = None) -> str:
+        """Why CUDA's card of this ordinal, or any, cannot see `Kind.SHARED`. Empty if it can."""
+        with self.lock:
+            if self.cuda is None and not self._why_no_cuda:
+                try:
+                    self._start_sharing()
+                except CannotShare as reason:
+                    self._why_no_cuda = str(reason)
+        if self.cuda is None or ordinal in (None, self.cuda.ordinal):
+            return self._why_no_cuda
+        return f"it is CUDA's card {self.cuda.ordinal}, not card {ordinal}: see use_device()"
+
+    def _start_sharing(self) -> None:
+        """Find the card, and try one block, since drivers that differ may refuse each other's."""
+        self.check_usable()
+        if not can_export(self._vk, self._adapter):
+            raise CannotShare("its driver cannot export memory")
+        self._allocator.cuda = card = CudaCard(self._adapter.uuid)
+        try:
+            self.free(self.allocate(1, Kind.SHARED))
+        except CThreadsGPUError as error:
+            self._allocator.cuda = None
+            card.close()
+            if isinstance(error, VulkanOutOfMemory):
+                raise
+            raise CannotShare(error.detail) from None
 
     def unpin(self, block: Block) -> None:
         """Give back pinned memory that no transfer is using."""
@@ -277,6 +311,8 @@ class Device:
         for block in [block for block in self._pins.ranges if block.view is None]:
             self._pins.remove(block)
         self._allocator.close(kept=[block.slab for block in self._pins.ranges])
+        if self.cuda is not None:
+            self.cuda.close()
 
     @property
     def has_mapped_memory(self) -> bool:

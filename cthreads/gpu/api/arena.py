@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument, GpuWarning
 from cthreads.gpu.api.host_arrays import mapped_array
@@ -22,6 +22,7 @@ from cthreads.gpu.arrays.host_link import HostLink, State
 from cthreads.gpu.arrays.list_link import ListLink
 from cthreads.gpu.arrays.scratch import GpuScratch, ScratchArray, ScratchPool, storage_of
 from cthreads.gpu.context import Context
+from cthreads.gpu.host.cuda_view import CudaView, new_array_like
 from cthreads.gpu.host.strides import Strided
 from cthreads.gpu.launch.devices import current_context
 from cthreads.gpu.launch.job import failed_unjoined
@@ -66,17 +67,28 @@ class GpuArena:
         self._bind(arrays, uploads=True)
         return self
 
-    def empty(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    @overload
+    def empty(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> NDArray[Any]: ...
+    @overload
+    def empty(
+        self, name: str, shape: int | Sequence[int], dtype: DTypeLike, *, like: object
+    ) -> Any: ...
+    def empty(
+        self, name: str, shape: int | Sequence[int], dtype: DTypeLike, *, like: object = None
+    ) -> Any:
         """A new array, bound under `name`, that holds anything until kernels write it.
 
-        Nothing is uploaded, so it suits a result.
+        Nothing is uploaded, so it suits a result. It is NumPy's, unless it is to be `like` a CUDA
+        tensor or a CuPy array: then it is of that library, and on that card.
         """
         from cthreads.gpu.host.views import checked_layout
 
         if not isinstance(name, str):
             raise GpuInvalidArgument(f"an array's name must be a str, not {type(name).__name__}")
         sizes, found, _ = checked_layout(shape, dtype, _subject(name))
-        if self._is_in_place:
+        if like is not None and (view := CudaView.of(like, "empty()'s like")):
+            array = new_array_like(view, sizes, found)
+        elif self._is_in_place:
             array = mapped_array(sizes, found)
         else:
             array = _new_ndarray(sizes, found, _subject(name))
@@ -99,7 +111,7 @@ class GpuArena:
 
     def _bind_result(self, name: str, result: GpuScratch) -> HostLink:
         """Bind a new ndarray to a result's own memory, or to a copy if that is of another kind."""
-        from cthreads.gpu.arrays.numpy_link import link_to_bind
+        from cthreads.gpu.arrays.linking import link_to_bind
 
         source, _ = storage_of(result)
         with source.context.lock:
@@ -172,7 +184,7 @@ class GpuArena:
         elif isinstance(value, list | tuple):
             link = ListLink(value, _subject(name))
         else:
-            from cthreads.gpu.arrays.numpy_link import link_to_bind
+            from cthreads.gpu.arrays.linking import link_to_bind
 
             link = link_to_bind(value, _subject(name))
         link.array.kind, link.array.arena = self._kind, weakref.ref(self)
@@ -470,7 +482,7 @@ def _load_bound(link: HostLink, context: Context, uploads: bool) -> None:
     elif uploads:
         link.load(context, link.capture())
     else:
-        array.move_to(context, context.allocate(device.allocate, array.nbytes, array.kind))
+        link.allocate(context)
 
 
 def _each_locked(links: Sequence[HostLink], action: Callable[[HostLink], None]) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.arrays.device_array import check_size
 from cthreads.gpu.arrays.host_link import State
+from cthreads.gpu.host.cuda_view import CudaView
 from cthreads.gpu.host.numbers import about
 from cthreads.gpu.launch.devices import current_context, current_device
 
@@ -88,7 +89,8 @@ def fetch(array: object) -> None:
     from cthreads.gpu.arrays.numpy_link import links_under
     from cthreads.gpu.host.views import View
 
-    for link in links_under(View(as_ndarray(array, "fetch()'s array"))):
+    subject = "fetch()'s array"
+    for link in links_under(View(CudaView.of(array, subject) or as_ndarray(array, subject))):
         if link.state is State.UNJOINED:
             link.array.wait()  # first without the lock, so that other threads can launch
             with link.array.context.lock:

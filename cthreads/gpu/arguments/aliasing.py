@@ -13,10 +13,11 @@ from cthreads.abi import Record, Scalar
 from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.arguments.parameters import Parameter
 from cthreads.gpu.arrays.host_link import State
-from cthreads.gpu.arrays.numpy_link import NumpyLink, image_of, links_under
+from cthreads.gpu.arrays.linking import image_of, new_link
+from cthreads.gpu.arrays.numpy_link import NumpyLink, links_under
 from cthreads.gpu.arrays.placement import Placement
 from cthreads.gpu.host.numbers import INT_MAX, about
-from cthreads.gpu.host.views import View, as_array, check_holds, element_for
+from cthreads.gpu.host.views import View, as_argument, check_holds, element_for
 from cthreads.lang.types import dtype_of
 
 # The dtype kinds that a list parameter of each kind takes, as it takes such Python numbers.
@@ -72,7 +73,8 @@ def _touches(view: View, links: list[NumpyLink], cluster: _Cluster) -> bool:
 
 def _accept(parameter: Parameter, value: Any) -> _Argument:
     try:
-        array = as_array(value, "a list or a 1-D array" if parameter.form == "list" else "an array")
+        wanted = "a list or a 1-D array" if parameter.form == "list" else "an array"
+        array = as_argument(value, wanted)
         stored, unwritable = _storage_for(parameter, array.dtype)
         if parameter.rank not in (None, array.ndim):
             raise GpuArgumentTypeError(
@@ -125,7 +127,7 @@ def _place_in_new(arguments: list[_Argument], old_links: list[NumpyLink], alignm
     is_one = all(view.layout == first.view.layout for view in views)
     link: NumpyLink | None
     if is_one and not old_links and not first.view.tangled:
-        link = NumpyLink(first.value, subject, first.view, first.stored, views[:1])
+        link = new_link(first.value, subject, first.view, first.stored, views[:1])
     else:
         views += [view for old in old_links for view in old.views]
         views = list({view.layout: view for view in views}.values())

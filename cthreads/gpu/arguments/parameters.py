@@ -134,7 +134,7 @@ def _offer(declared: Declared, value: Any) -> Element:
     if declared.form == "ndarray" or not isinstance(value, list | tuple):
         from cthreads.gpu.host import views
 
-        return views.element_for(views.as_array(value, "an array").dtype)
+        return views.element_for(views.as_argument(value, "an array").dtype)
     link = registry.by_id.get(id(value))
     if link is not None and link.state is not State.UNTYPED and link.codec is not None:
         return link.codec.element

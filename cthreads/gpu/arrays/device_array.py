@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from cthreads.errors import GpuInvalidArgument, VulkanDeviceLost, VulkanOutOfMemory
@@ -84,15 +85,20 @@ class DeviceArray:
         """Replace the contents, which makes them valid. No job may be using them."""
         if self.device is None or self.block is None:
             self.saved = memoryview(data.tobytes())
+            self.writer = self.fault = self.loss = None
         else:
-            try:
-                self._upload(self.device, self.block, data, source)
-            except BaseException as error:
-                self.fault = self.fault or GpuInvalidArgument(
-                    f"{self.subject} is invalid, since {type(error).__name__} stopped its "
-                    "upload: push it again"
-                )
-                raise
+            self.overwrite_with(partial(self._upload, self.device, self.block, data, source))
+
+    def overwrite_with(self, fill: Callable[[], None]) -> None:
+        """The same for a function that fills the block."""
+        try:
+            fill()
+        except BaseException as error:
+            self.fault = self.fault or GpuInvalidArgument(
+                f"{self.subject} is invalid, since {type(error).__name__} stopped its "
+                "upload: push it again"
+            )
+            raise
         self.writer = self.fault = self.loss = None
 
     def _upload(self, device: Device, block: Block, data: memoryview, source: int | None) -> None:

@@ -186,6 +186,12 @@ class HostLink(ABC):
         data = self.array.contents()
         return self.capture() if data is None else data
 
+    def allocate(self, context: Context) -> None:
+        """Give it a block that holds anything."""
+        array, device = self.array, context.device
+        assert device is not None
+        array.move_to(context, context.allocate(device.allocate, array.nbytes, array.kind))
+
     def load(self, context: Context, data: memoryview) -> None:
         self.array.load(context, data, self.source)
 

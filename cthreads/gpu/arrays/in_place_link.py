@@ -10,7 +10,8 @@ from typing import Any
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.arrays.host_link import HostLink
-from cthreads.gpu.arrays.numpy_link import NumpyLink, link_to_bind
+from cthreads.gpu.arrays.linking import link_to_bind
+from cthreads.gpu.arrays.numpy_link import NumpyLink
 from cthreads.gpu.context import Context
 from cthreads.gpu.host.numbers import about
 from cthreads.gpu.host.views import View
@@ -53,6 +54,11 @@ def link_in_place(value: Any, subject: str) -> HostLink:
             f"{subject} is a {type(value).__name__}, but only an array can be bound in place"
         )
     link = link_to_bind(value, subject)
+    if type(link) is not NumpyLink:
+        raise GpuArgumentTypeError(
+            f"{subject} cannot be bound in place, since Vulkan cannot see a CUDA array's own "
+            "memory: bind it in an ordinary arena"
+        )
     view, flags = link.views[0], link.views[0].array.flags
     if not (flags.c_contiguous and flags.writeable and link.stored == view.array.dtype):
         raise GpuArgumentTypeError(

@@ -23,8 +23,8 @@ from cthreads.gpu.arrays.placement import Placement, binding_size, place_view
 from cthreads.gpu.context import Context
 from cthreads.gpu.host.numbers import about, out_of_range
 from cthreads.gpu.host.strides import Strided
-from cthreads.gpu.host.views import View, as_array, bytes_of, bytes_under, element_for, view_at
-from cthreads.lang.types import dtype_of
+from cthreads.gpu.host.views import View, as_argument, bytes_of, bytes_under, element_for, view_at
+from cthreads.lang.arrays import count_write_through
 
 _FEW_VIEWS = 64
 """More written views than this are merged, and fetched in one download."""
@@ -69,10 +69,11 @@ class NumpyLink(HostLink):
     def keeps_elements(self, view: View) -> bool:
         """Whether the view's elements are elements of `base`, as converting them requires."""
         is_aligned = gcd(view.address - self.base.address, *view.strides) % view.array.itemsize == 0
-        return self._is_linear and is_aligned and view.array.dtype == self.base.array.dtype
+        return bool(self._is_linear and is_aligned and view.array.dtype == self.base.array.dtype)
 
     def _scaled(self, host_bytes: int) -> int:
-        return host_bytes * self.stored.itemsize // self.base.array.itemsize
+        host_size: int = self.base.array.itemsize
+        return host_bytes * self.stored.itemsize // host_size
 
     @takes_host_memory
     def capture(self) -> memoryview:
@@ -200,6 +201,8 @@ class NumpyLink(HostLink):
 
     def write_back(self, data: memoryview | None = None) -> None:
         super().write_back(data)
+        for view in self.written.values():
+            count_write_through(view.array)
         self.written = {}
 
     def _decode(self, data: memoryview | None) -> None:
@@ -228,12 +231,17 @@ class NumpyLink(HostLink):
 
     def _seen_in(self, data: memoryview, view: View) -> NDArray[Any]:
         """The view's elements in a copy of the device's bytes."""
+        (first, shape, strides, _), dtype = self.stored_place(view)
+        return np.ndarray(shape, dtype, data, first, strides)
+
+    def stored_place(self, view: View) -> tuple[Strided, np.dtype[Any]]:
+        """Where the view's elements lie in the device array, and as what."""
         array = view.array
         if not self._is_linear:
-            return np.ndarray(array.shape, self.stored, data)
+            return Strided.dense(0, array.shape, self.stored.itemsize), self.stored
         dtype = self.stored if self._converts else array.dtype
         first, strides = view.address - self.base.address, tuple(map(self._scaled, view.strides))
-        return np.ndarray(array.shape, dtype, data, self._scaled(first), strides)
+        return Strided(self._scaled(first), array.shape, strides, dtype.itemsize), dtype
 
 
 def _has_padding(dtype: np.dtype[Any]) -> bool:
@@ -267,37 +275,10 @@ def links_under(view: View) -> list[NumpyLink]:
 def bound_around(value: Any) -> NumpyLink | None:
     """The link of the bound array that holds every element of `value`, if that is an array."""
     try:
-        view = View(as_array(value, "an array"))
+        view = View(as_argument(value, "an array"))
     except GpuInvalidArgument:
         return None
     for link in registry.near(view.low, view.high + 1):  # an empty view may lie at either end
         if isinstance(link, NumpyLink) and link.in_arena and link.views[0].contains(view):
             return link
     return None
-
-
-def link_to_bind(value: Any, subject: str) -> NumpyLink:
-    """An array that fills its memory is kept as that memory, so that its views can share it."""
-    try:
-        view = View(as_array(value, "a list, a tuple or an array"))
-        stored = dtype_of(element_for(view.array.dtype))
-    except GpuInvalidArgument as error:
-        raise about(subject, error) from None
-    if view.tangled or (view.solid and not view.array.flags.c_contiguous):
-        if link := image_of(value, subject, [view], stored):
-            return link
-        raise GpuInvalidArgument(f"{subject} overlaps itself in parts of elements: bind a copy")
-    return NumpyLink(value, subject, view, stored, [view])
-
-
-def image_of(
-    host: Any, subject: str, views: Sequence[View], stored: np.dtype[Any] | None
-) -> NumpyLink | None:
-    """A link to the views' memory: raw, or with every element converted to `stored`."""
-    memory: NDArray[Any] = bytes_under(views)
-    if stored is None:
-        return NumpyLink(host, subject, View(memory), memory.dtype, views)
-    if memory.size % views[0].array.itemsize:
-        return None
-    link = NumpyLink(host, subject, View(memory.view(views[0].array.dtype)), stored, views)
-    return link if all(map(link.keeps_elements, views)) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from math import prod
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from cthreads.abi import Element, Record
 from cthreads.errors import GpuArgumentRangeError, GpuArgumentTypeError, GpuInvalidArgument
+from cthreads.gpu.host import cuda_view
+from cthreads.gpu.host.cuda_view import CudaView, address_of, cuda_view_of
 from cthreads.gpu.host.numbers import INT_MAX, about, integers_in, wrong_type
 from cthreads.gpu.host.strides import Strided
 from cthreads.lang import subclasses
@@ -21,6 +24,13 @@ from cthreads.lang.types import dtype_of, element_of
 
 _OVERLAP_WORK: Any = 100_000
 """Exact overlap is NP-hard. Past this many steps, two views are taken to overlap."""
+
+
+def as_argument(value: Any, wanted: str) -> Any:
+    """The same as `as_array`, but a `CudaView` for an array in CUDA's memory."""
+    if type(value) is np.ndarray:
+        return value.view()
+    return cuda_view_of(value) or as_array(value, wanted)
 
 
 def as_array(value: Any, wanted: str) -> NDArray[Any]:
@@ -88,9 +98,10 @@ class View:
 
     __slots__ = ("address", "array", "high", "layout", "low", "solid", "strides", "tangled")
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: Any) -> None:
         self.array = array
-        self.address: int = array.ctypes.data
+        """An ndarray, or a `CudaView`, which has the same attributes but no elements to read."""
+        self.address: int = address_of(array) if type(array) is CudaView else array.ctypes.data
         shape = array.shape
         self.strides = array.strides
         if 0 in shape or 1 in shape:
@@ -126,9 +137,22 @@ class View:
         if self.solid and other.solid:
             return True
         try:
-            return np.shares_memory(self.array, other.array, max_work=_OVERLAP_WORK)
+            return np.shares_memory(self._outline(), other._outline(), max_work=_OVERLAP_WORK)
         except np.exceptions.TooHardError:
             return True
+
+    def _outline(self) -> Any:
+        """An ndarray with the view's addresses. Reading it may crash, so nothing must keep it."""
+        if type(self.array) is not CudaView:
+            return self.array
+        interface = {
+            "version": 3,
+            "data": (self.address, True),
+            "shape": self.array.shape,
+            "strides": self.strides,
+            "typestr": f"|V{self.array.itemsize}",
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def contains(self, other: View) -> bool:
         is_inside = self.solid and self.low <= other.low and other.high <= self.high
@@ -150,6 +174,17 @@ class _Range:
 def bytes_under(views: Sequence[View]) -> NDArray[np.uint8]:
     """The memory of views that overlap, gaps and all. It is one allocation, so it can be read."""
     return np.asarray(_Range(views))
+
+
+def memory_under(views: Sequence[View], dtype: np.dtype[Any]) -> View | None:
+    """The same memory as a vector of this dtype, unless it ends in part of an element."""
+    low, high = min(view.low for view in views), max(view.high for view in views)
+    count, rest = divmod(high - low, dtype.itemsize)
+    if rest:
+        return None
+    if type(first := views[0].array) is CudaView:
+        return View(cuda_view.view_at(first, Strided.dense(low, (count,), dtype.itemsize), dtype))
+    return View(bytes_under(views).view(dtype))
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:

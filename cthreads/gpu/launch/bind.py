@@ -11,6 +11,7 @@ to one job, and after its join they wait for the next lists of those lengths.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import cached_property
 from math import inf
 from typing import Any, TypeVar
 
@@ -30,6 +31,7 @@ from cthreads.gpu.arrays.placement import Placement, binding_size
 from cthreads.gpu.arrays.scratch import Loan, ScratchArray
 from cthreads.gpu.context import Cached, Context
 from cthreads.gpu.host.codecs import NumberCodec
+from cthreads.gpu.host.cuda_view import CudaView
 from cthreads.gpu.host.grid import explicit_grid, extent_of, implicit_grid
 from cthreads.gpu.launch.devices import current_context
 from cthreads.gpu.launch.job import Footprint
@@ -189,6 +191,12 @@ class BoundLaunch(Cached):
     @property
     def named_values(self) -> dict[str, int]:
         return dict(zip(self.layout.value_names, self.values, strict=True))
+
+    @cached_property
+    def cuda_argument(self) -> CudaView | None:
+        """The first argument that is in CUDA's memory, if any."""
+        views = (placement.view for placement in self.placements)
+        return next((view.array for view in views if view and type(view.array) is CudaView), None)
 
     def array_parameter(self, index: int) -> Parameter:
         return [each for each in self.layout.parameters if each.form != "value"][index]

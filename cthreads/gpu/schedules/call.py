@@ -171,7 +171,7 @@ class Call:
             raise Stopped(error) from None
 
     def result(self, step: Step, operands: tuple[Any, ...]) -> None:
-        self._result = Result(step, operands, self._schedule.objects)
+        self._result = Result(step, operands, self._schedule.objects, self._launch.cuda_argument)
         self._trace.note_result(step, operands)
 
     def limit(self, step: Step) -> float:

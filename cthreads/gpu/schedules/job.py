@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from typing import Any
 
+from cthreads.errors import VulkanDeviceLost
 from cthreads.gpu.api.arena import GpuArena
 from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.launch.job import Footprint, GpuJob, Run
@@ -75,6 +77,9 @@ class FunctionJob(GpuJob):
 
     def result(self) -> Any:
         """Join, and give what the function returned."""
+        if self._pending is not None and self._pending.like is not None:
+            with suppress(VulkanDeviceLost):  # which the join raises
+                self._pending.copy_to_cuda()  # first, so that the card changes to CUDA only once
         try:
             self.join()
         finally:

@@ -225,7 +225,7 @@ class _Replay:
                 assert self._workspace is not None
                 wholes[whole] = Temporary(self._workspace.claim(whole), self._workspace)
             operands[position] = wholes[whole] if view is None else Array(view, wholes[whole], None)
-        return Result(step, operands, self._schedule.objects)
+        return Result(step, operands, self._schedule.objects, launch.cuda_argument)
 
     # The steps
 

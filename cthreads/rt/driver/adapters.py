@@ -45,6 +45,7 @@ _COMPUTE_STAGE = 0x20
 _ATOMIC_FLOAT = b"VK_EXT_shader_atomic_float"
 _ATOMIC_ADDS = {32: "shaderBufferFloat32AtomicAdd", 64: "shaderBufferFloat64AtomicAdd"}
 _HOST_MEMORY = b"VK_EXT_external_memory_host"
+EXPORTS_MEMORY = b"VK_KHR_external_memory_fd"
 _SIZE_CONTROL = b"VK_EXT_subgroup_size_control"
 _BUFFER_LIMIT = b"VK_KHR_maintenance4"
 _REACH = 8 << 31
@@ -63,7 +64,7 @@ _EXTENSION_FEATURES = {
 }
 """Each extension's struct, and the features in it that we use."""
 PORTABILITY_SUBSET = b"VK_KHR_portability_subset"
-_EXTENSIONS = (*_EXTENSION_FEATURES, _HOST_MEMORY, PORTABILITY_SUBSET)
+_EXTENSIONS = (*_EXTENSION_FEATURES, _HOST_MEMORY, EXPORTS_MEMORY, PORTABILITY_SUBSET)
 """Enabled wherever they are offered. A device that has the last may be opened only with it."""
 
 
@@ -119,6 +120,8 @@ class Adapter:
     """Differs wherever a pipeline cache could not be shared."""
     needs_robust_access: bool
     """Without it, SwiftShader loads from a constant index even in a branch that no lane takes."""
+    uuid: bytes
+    """CUDA knows the same card by the same bytes."""
 
 
 def usable_adapters(instance: Instance) -> list[Adapter]:
@@ -344,4 +347,5 @@ def _describe(instance: Instance, handle: Handle) -> Adapter | None:
     tag = identity.encode() + bytes(core.pipelineCacheUUID)
     allocations = limits.maxMemoryAllocationCount
     is_robust = properties.driver == "swiftshader"
-    return Adapter(handle, within_limits(info), family, extensions, allocations, tag, is_robust)
+    info, uuid = within_limits(info), bytes(properties.vulkan11.deviceUUID)
+    return Adapter(handle, info, family, extensions, allocations, tag, is_robust, uuid)

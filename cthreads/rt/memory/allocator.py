@@ -14,7 +14,8 @@ from functools import partial
 
 from cthreads.abi import align_up
 from cthreads.errors import VulkanOutOfMemory
-from cthreads.rt.driver.adapters import Adapter, memory_properties
+from cthreads.rt.driver.adapters import EXPORTS_MEMORY, Adapter, memory_properties
+from cthreads.rt.driver.cuda import CudaCard, CudaMapping
 from cthreads.rt.driver.vk import Handle, Vulkan
 from cthreads.rt.memory.ticket import Ticket
 
@@ -30,6 +31,7 @@ _LOCAL, _VISIBLE, _COHERENT, _CACHED = 1, 2, 4, 8
 _MAPPABLE = _VISIBLE | _COHERENT
 STORAGE_AND_TRANSFER = 0x23
 _ADDRESSED_BUFFER, _ADDRESSED_MEMORY = 0x20000, 0x2
+_OPAQUE_FD, _EXPORTABLE = 0x1, 0x2
 
 
 class Kind(IntEnum):
@@ -41,6 +43,8 @@ class Kind(IntEnum):
     """The host's memory, cached where that is also coherent, for copies in both directions."""
     READBACK = 3
     """The host's cached memory, which it only reads, and only after `Block.refresh`."""
+    SHARED = 4
+    """The device's own, which CUDA sees too. It needs `Allocator.cuda`."""
 
 
 # The property flags that each kind needs, and those it would like to have and to lack.
@@ -49,6 +53,7 @@ _WISHES = {
     Kind.MAPPED: (_MAPPABLE, _LOCAL, 0),
     Kind.STAGING: (_MAPPABLE, _CACHED, _LOCAL),
     Kind.READBACK: (_VISIBLE, _CACHED, _LOCAL),
+    Kind.SHARED: (_LOCAL, 0, _VISIBLE),
 }
 
 
@@ -68,8 +73,11 @@ class Slab:
     """On the device, if a block of it may be past the limit of a binding."""
     invalidate: Callable[[int, int], None] | None = None
     """For memory that is not coherent: drops an offset and a size from the host's caches."""
+    in_cuda: CudaMapping | None = None
 
     def destroy(self, vk: Vulkan, device: Handle) -> None:
+        if self.in_cuda is not None:
+            self.in_cuda.card.unmap(self.in_cuda)
         vk.destroy("Buffer", device, self.buffer)
         vk.lib.vkFreeMemory(device, self.memory, vk.null)
 
@@ -87,6 +95,24 @@ class Block:
         """Let the host see what finished work has written."""
         if self.slab.invalidate is not None and self.view is not None:
             self.slab.invalidate(self.offset, len(self.view))
+
+
+def cuda_address(block: Block) -> int:
+    """Where CUDA sees a block, or 0 if it does not."""
+    mapping = block.slab.in_cuda
+    return 0 if mapping is None else mapping.address + block.offset
+
+
+def can_export(vk: Vulkan, adapter: Adapter) -> bool:
+    """Whether the device gives a file descriptor for a buffer's memory."""
+    if EXPORTS_MEMORY not in adapter.extensions:
+        return False
+    buffer = vk.struct(
+        "PhysicalDeviceExternalBufferInfo", usage=STORAGE_AND_TRANSFER, handleType=_OPAQUE_FD
+    )
+    answer = vk.struct("ExternalBufferProperties")
+    vk.lib.vkGetPhysicalDeviceExternalBufferProperties(adapter.handle, buffer, answer)
+    return bool(answer.externalMemoryProperties.externalMemoryFeatures & _EXPORTABLE)
 
 
 def block_size(size: int) -> int:
@@ -116,6 +142,7 @@ class Allocator:
         """Allocations that others have made, which count towards the device's limit."""
         self.owed = 0
         """Bytes of mapped blocks that have been given back, and that work still uses."""
+        self.cuda: CudaCard | None = None
         self._idle = 0
         self._max_idle = min(adapter.info.memory // 8, 4 << 30)
 
@@ -218,20 +245,25 @@ class Allocator:
             count = size // each
         is_addressed = self._info.max_binding_bytes < min(each, self._info.max_array_bytes)
         usage = STORAGE_AND_TRANSFER | (_ADDRESSED_BUFFER if is_addressed else 0)
-        buffer = vk.create("Buffer", device, size=size, usage=usage)
+        external = vk.null
+        if kind == Kind.SHARED:
+            external = vk.struct("ExternalMemoryBufferCreateInfo", handleTypes=_OPAQUE_FD)
+        buffer = vk.create("Buffer", device, pNext=external, size=size, usage=usage)
         with ExitStack() as undo:
             undo.callback(vk.destroy, "Buffer", device, buffer)
-            memory, flags = self._memory_for(buffer, kind, is_addressed)
+            memory, flags, allocated = self._memory_for(buffer, kind, is_addressed)
             undo.callback(vk.lib.vkFreeMemory, device, memory, vk.null)
             vk.call("vkBindBufferMemory", device, buffer, memory, 0)
-            view = None
-            if kind != Kind.DEVICE:
+            view = in_cuda = None
+            if kind == Kind.SHARED:
+                in_cuda = self._map_in_cuda(memory, allocated)
+            elif kind != Kind.DEVICE:
                 address = vk.ffi.new("void **")
                 vk.call("vkMapMemory", device, memory, 0, size, 0, address)
                 view = memoryview(vk.ffi.buffer(address[0], size))
             undo.pop_all()
         spare = self._spare.setdefault((kind, each), [])
-        slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare)
+        slab = Slab(buffer, memory, size, bool(flags & _CACHED), spare, in_cuda=in_cuda)
         slab.buffer_bits = int(vk.ffi.cast("uint64_t", buffer))
         if view is not None and not flags & _COHERENT:
             slab.invalidate = partial(self._invalidate, memory)
@@ -244,13 +276,25 @@ class Allocator:
             spare.append(Block(slab, offset, view[offset : offset + each] if view else None))
         return spare
 
+    def _map_in_cuda(self, memory: Handle, size: int) -> CudaMapping:
+        assert self.cuda is not None
+        vk, name = self._vk, "vkGetMemoryFdKHR"
+        export = vk.ffi.cast(f"PFN_{name}", vk.lib.vkGetDeviceProcAddr(self._device, name.encode()))
+        which = vk.struct("MemoryGetFdInfoKHR", memory=memory, handleType=_OPAQUE_FD)
+        descriptor = vk.ffi.new("int *")
+        if result := export(self._device, which, descriptor):
+            raise vk.error(name, result)
+        return self.cuda.map(descriptor[0], size)
+
     def _invalidate(self, memory: Handle, offset: int, size: int) -> None:
         """Blocks are multiples of 256 bytes, the most that `nonCoherentAtomSize` can be."""
         stale = self._vk.struct("MappedMemoryRange", memory=memory, offset=offset, size=size)
         self._vk.call("vkInvalidateMappedMemoryRanges", self._device, 1, stale)
 
-    def _memory_for(self, buffer: Handle, kind: Kind, is_addressed: bool) -> tuple[Handle, int]:
-        """Memory of the best type that has room, and that type's flags."""
+    def _memory_for(
+        self, buffer: Handle, kind: Kind, is_addressed: bool
+    ) -> tuple[Handle, int, int]:
+        """Memory of the best type that has room, that type's flags, and the memory's size."""
         vk, flags = self._vk, self._flags
         needs = vk.struct("MemoryRequirements")
         vk.lib.vkGetBufferMemoryRequirements(self._device, buffer, needs)
@@ -262,13 +306,15 @@ class Allocator:
         options = vk.null
         if is_addressed:
             options = vk.struct("MemoryAllocateFlagsInfo", flags=_ADDRESSED_MEMORY)
-        if kind == Kind.DEVICE and needs.size >= MIN_DEDICATED:
+        if kind == Kind.SHARED:  # always dedicated, since a driver may export no other memory
+            options = vk.struct("ExportMemoryAllocateInfo", pNext=options, handleTypes=_OPAQUE_FD)
+        if kind == Kind.SHARED or (kind == Kind.DEVICE and needs.size >= MIN_DEDICATED):
             options = vk.struct("MemoryDedicatedAllocateInfo", pNext=options, buffer=buffer)
         for index in candidates:
             info = vk.struct("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=index)
             info.pNext = options
             if vk.lib.vkAllocateMemory(self._device, info, vk.null, out) == 0:
-                return out[0], flags[index]
+                return out[0], flags[index], needs.size
         raise VulkanOutOfMemory(
             f"out of memory: {self._info} cannot supply {needs.size:,} bytes of "
             f"{kind.name.lower()} memory"

@@ -1,0 +1,323 @@
+"""The link to the memory of CUDA tensors and CuPy arrays.
+
+Vulkan cannot see that memory. So the device array is a block of `Kind.SHARED`, which both APIs see,
+and CUDA copies to and from it on the library's current stream. The block is laid out as for NumPy
+memory, and the link has the same states: the "host's copy" is the one that the library has.
+
+The host orders the two APIs. It waits for the stream after each copy, and for the block's launches
+before each copy out of it, so neither API ever has work pending on a block that the other uses.
+
+Where the block cannot be shared, a temporary array of the library takes its place in those copies,
+and its bytes go through the host.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cthreads.abi import Scalar
+from cthreads.errors import GpuInvalidArgument
+from cthreads.gpu.arrays.device_array import DeviceArray
+from cthreads.gpu.arrays.host_link import takes_host_memory
+from cthreads.gpu.arrays.numpy_link import NumpyLink
+from cthreads.gpu.context import Context
+from cthreads.gpu.host.cuda_libraries import CudaLibrary, Elements
+from cthreads.gpu.host.cuda_view import (
+    CudaView,
+    cuda_view_of,
+    elements_of,
+    has_moved,
+    library_for,
+    new_array_like,
+    note_write,
+)
+from cthreads.gpu.host.numbers import about, out_of_range
+from cthreads.gpu.host.strides import Strided
+from cthreads.gpu.host.views import View, as_argument
+from cthreads.lang.subclasses import warn_caller
+from cthreads.rt import Block, CudaCard, Device, Kind, Task, cuda_address
+
+_IN_CUDA = memoryview(b"")
+"""What `capture` gives in place of bytes, which `load` and `overwrite` then copy on the card."""
+_BYTE = np.dtype(np.uint8)
+
+_warned_of: set[str] = set()
+
+
+class CudaLink(NumpyLink):
+    def __init__(
+        self, host: Any, subject: str, base: View, stored: np.dtype[Any], views: Sequence[View]
+    ) -> None:
+        super().__init__(host, subject, base, stored, views)
+        self._library, self._elements = library_for(base.array), elements_of(base.array)
+        self._launch_stream: Any = None
+        """While it is unbound. A join may have another current stream, as it has in `await`."""
+
+    # To the device
+
+    def missing(self) -> memoryview | None:
+        if self.array.block is None and self.array.saved is None:
+            return self.capture()
+        return super().missing()
+
+    def capture(self) -> memoryview:
+        self.check_host()
+        if self.stored.kind in "iu" and not np.can_cast(self._elements.dtype, self.stored):
+            self._check_range()
+        return _IN_CUDA
+
+    def _check_range(self) -> None:
+        type_, flat = Scalar(self.stored.name), self.base.array.array().reshape(-1)
+        for index in map(int, (flat.argmin(), flat.argmax()) if len(flat) else ()):
+            if not type_.limits[0] <= (value := int(flat[index])) <= type_.limits[1]:
+                raise about(f"{self.array.subject} element {index}", out_of_range(value, type_))
+
+    def allocate(self, context: Context) -> None:
+        self._choose_memory(context.device)
+        super().allocate(context)
+
+    def load(self, context: Context, data: memoryview) -> None:
+        device, array = context.device, self.array
+        assert device is not None
+        self._choose_memory(device)
+        if data is not _IN_CUDA or array.kind is not Kind.SHARED:
+            super().load(context, self._through_host() if data is _IN_CUDA else data)
+        else:
+            block = context.allocate(device.allocate, array.nbytes, array.kind)
+            try:
+                self._transfer("upload", device, block)
+            except BaseException:
+                device.free(block)
+                raise
+            array.move_to(context, block)
+            self._loaded_as = self.stored
+        if not array.arena:
+            self._launch_stream = self._library.stream(self._elements.ordinal)
+
+    def overwrite(self, data: memoryview) -> None:
+        device, block = self.array.device, self.array.block
+        if data is not _IN_CUDA:
+            super().overwrite(data)
+        elif device and block and cuda_address(block) and self._loaded_as == self.stored:
+            self.array.overwrite_with(partial(self._transfer, "upload", device, block))
+            self.transition("sync")
+            self.written.clear()
+        else:
+            super().overwrite(self._through_host())
+
+    def contents(self) -> memoryview:
+        data = self.array.contents()
+        return self._through_host() if data is None else data
+
+    def _choose_memory(self, device: Device | None) -> None:
+        """Ask for shared memory if it can be had, and otherwise say once why it cannot."""
+        assert device is not None
+        if self.array.nbytes and not (reason := device.why_not_shared(self._elements.ordinal)):
+            self.array.kind = Kind.SHARED
+        elif self.array.nbytes:
+            if self.array.kind is Kind.SHARED:
+                self.array.kind = None
+            text = f"CUDA arrays go to {device.info} through the host, which is slow: {reason}"
+            if text not in _warned_of:
+                _warned_of.add(text)
+                warn_caller(text)
+
+    @takes_host_memory
+    def _through_host(self) -> memoryview:
+        """The bytes that `_gather` would put in a block."""
+        staging = new_array_like(self.base.array, (self.array.nbytes,), _BYTE)
+        self._gather(self._library.address_of(staging), None)
+        return self._library.to_host(staging).data
+
+    def _gather(self, address: int, card: CudaCard | None) -> None:
+        """Enqueue the copies that put the device array's contents at an address."""
+        self._wait_for_other_libraries()
+        dense = Strided.dense(address, self._elements.place.shape, self.stored.itemsize)
+        whole = self._elements._replace(place=dense, dtype=self.stored)
+        _copy(self._library, card, whole, self._elements)
+        for old in self.absorbs:
+            assert isinstance(old, CudaLink)
+            old._with_contents(partial(self._take_writes_of, old, address))
+
+    def _take_writes_of(self, old: CudaLink, address: int, at: int, card: CudaCard | None) -> None:
+        self._wait()  # `old` may have another library, and so another stream
+        for view in old.written.values():
+            _copy(old._library, card, self._seen_at(address, view), old._seen_at(at, view))
+
+    # From the device
+
+    def _decode(self, data: memoryview | None) -> None:
+        self.check_host()
+        self._wait_for_other_libraries()
+        launched_on, self._launch_stream = self._launch_stream, None
+        ordinal = self._elements.ordinal
+        if launched_on is not None and launched_on != self._library.stream(ordinal):
+            self._library.wait(launched_on, ordinal)
+        self._with_contents(self._scatter, data)
+
+    def _scatter(self, address: int, card: CudaCard | None) -> None:
+        """Enqueue the copies of what kernels may have written, from contents at an address."""
+        for view in self.written.values():
+            note_write(view.array)
+            _copy(self._library, card, elements_of(view.array), self._seen_at(address, view))
+
+    def _with_contents(
+        self, use: Callable[[int, CudaCard | None], None], data: memoryview | None = None
+    ) -> None:
+        """Have CUDA `use` the address of `data`, or else of the device array, and wait for that."""
+        device, block = self.array.device, self.array.block
+        if data is None and device and block and cuda_address(block):
+            self.array.wait()
+            device.check_usable()
+            self._transfer("download", device, block, use)
+        elif self.array.nbytes:
+            host = np.frombuffer(self.contents() if data is None else data, _BYTE)
+            staging = self._library.from_host(host, self._elements.ordinal)
+            use(self._library.address_of(staging), None)
+            self._wait()
+
+    # Both ways
+
+    def _transfer(
+        self,
+        kind: str,
+        device: Device,
+        block: Block,
+        enqueue: Callable[[int, CudaCard | None], None] | None = None,
+    ) -> None:
+        """Run the copies to or from a shared block. Even after an error, none is left pending."""
+        source = self.source if kind == "upload" else None
+        span = device.span(kind, self.array.subject, self.array.nbytes, source)
+        try:
+            (enqueue or self._gather)(cuda_address(block), device.cuda)
+        finally:
+            self._wait()
+        if span:
+            span.host_seconds = time.perf_counter() - span.began
+
+    def _wait(self, library: CudaLibrary | None = None) -> None:
+        library, ordinal = library or self._library, self._elements.ordinal
+        library.wait(library.stream(ordinal), ordinal)
+
+    def _wait_for_other_libraries(self) -> None:
+        """Each has its own current stream, and views of one memory may come from both."""
+        for view in (*self.views, *self.written.values()):
+            if (library := library_for(view.array)) is not self._library:
+                self._wait(library)
+
+    def _seen_at(self, address: int, view: View) -> Elements:
+        """The view's elements in a copy of the device's bytes."""
+        place, dtype = self.stored_place(view)
+        return Elements(place._replace(first=address + place.first), dtype, self._elements.ordinal)
+
+    def sample(self) -> object:
+        """Reading an element would cost as much as the launch, so edits are not looked for."""
+        return None
+
+    def has_same_shape(self) -> bool:
+        try:
+            now = cuda_view_of(self.host)
+        except GpuInvalidArgument:
+            return False
+        return now is not None and elements_of(now) == elements_of(self.views[0].array)
+
+    def check_host(self) -> None:
+        if any(has_moved(view.array) for view in self.views):
+            raise GpuInvalidArgument(
+                f"{self.array.subject} was resized, so the memory that it had is gone: "
+                "join its jobs first, or bind it again"
+            )
+
+
+def _copy(library: CudaLibrary, card: CudaCard | None, target: Elements, source: Elements) -> None:
+    """Enqueue a copy between elements of one shape, which lie apart."""
+    if 0 in target.place.shape:
+        return
+    is_alike = target.dtype == source.dtype and target.place[1:] == source.place[1:]
+    if not (is_alike and target.place.is_dense()):
+        target, source = _in_order_of_memory(target, source)
+        is_alike = target.dtype == source.dtype and target.place[1:] == source.place[1:]
+    if not (is_alike and target.place.is_dense()):
+        library.assign(target, source)
+        return
+    low, high = target.place.bounds()
+    if card is not None:
+        stream = library.handle_of(library.stream(target.ordinal))
+        card.copy(low, source.place.first, high - low, stream)
+    else:
+        first, second = (
+            Elements(Strided.dense(each.place.first, (high - low,), 1), _BYTE, each.ordinal)
+            for each in (target, source)
+        )
+        library.assign(first, second)
+
+
+def _in_order_of_memory(target: Elements, source: Elements) -> tuple[Elements, Elements]:
+    """The same copy with its axes sorted, and without those along which nothing moves.
+
+    An axis that runs backward on both sides is turned round. So a transposed or reversed array
+    becomes one run of bytes, and PyTorch meets no stride that it would refuse.
+    """
+    to, start, axes = target.place.first, source.place.first, []
+    steps = zip(target.place.shape, target.place.strides, source.place.strides, strict=True)
+    for length, out, into in steps:
+        if out < 0 and into < 0:
+            to, start = to + out * (length - 1), start + into * (length - 1)
+            out, into = -out, -into
+        if length > 1 and (out or into):
+            axes.append((out, into, length))
+    axes = sorted(axes, reverse=True) or [(target.place.itemsize, source.place.itemsize, 1)]
+    target_strides, source_strides, shape = zip(*axes, strict=True)
+    return (
+        target._replace(place=Strided(to, shape, target_strides, target.place.itemsize)),
+        source._replace(place=Strided(start, shape, source_strides, source.place.itemsize)),
+    )
+
+
+def copies_like(
+    like: CudaView, sources: Sequence[tuple[DeviceArray, tuple[int, ...], np.dtype[Any]]]
+) -> list[Any]:
+    """New arrays of a view's library, with the shapes, dtypes and contents of some device arrays.
+
+    Vulkan makes all of its copies before CUDA makes any, as the card is slow to change over.
+    """
+    links = []
+    for source, shape, dtype in sources:
+        array = new_array_like(like, shape, dtype)
+        view = View(as_argument(array, "an array"))
+        links.append(CudaLink(array, source.subject, view, dtype, [view]))
+        source.wait()  # without the lock, so that other threads can launch
+    try:
+        pairs = [(link, source) for link, (source, _, _) in zip(links, sources, strict=True)]
+        contents = [_share(link, source) for link, source in pairs]
+        for link in links:
+            link.array.wait()
+        for link, data in zip(links, contents, strict=True):
+            link.written = {link.base.layout: link.base}
+            with link.array.context.lock:
+                link.write_back(data)
+    finally:
+        for link in links:
+            with link.array.context.lock:
+                link.array.unload()
+    return [link.host for link in links]
+
+
+def _share(link: CudaLink, source: DeviceArray) -> memoryview | None:
+    """Start a copy of `source` into the link's block, or else give its bytes."""
+    with source.context.lock:
+        device, block, size = source.device, source.block, link.array.nbytes
+        if source.loss is not None:
+            raise source.loss.with_traceback(None)
+        if device and block and size:
+            link.allocate(source.context)
+            if link.array.block and cuda_address(link.array.block):
+                device.enqueue(Task(device.copy((block, 0, size), (link.array.block, 0, size))))
+                return None
+        data = source.contents() if size else None
+    return memoryview(bytes(size)) if data is None else data[:size]
