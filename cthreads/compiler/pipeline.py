@@ -33,6 +33,7 @@ from cthreads.passes import checking_pipeline, default_pipeline
 from cthreads.passes.program import program_pipeline
 from cthreads.passes.program.parallelize import ParallelizePass, loop_reports
 from cthreads.passes.program.phases import splitting_pipeline
+from cthreads.passes.program.skew_loops import WAVEFRONT, SkewLoopsPass
 from cthreads.passes.promote_locals import PromoteLocalsPass
 
 
@@ -153,6 +154,8 @@ def compile_schedule(
             if isinstance(step, ParallelizePass):
                 reports = loop_reports(lowered.module)
                 loops = [replace(each, is_promised=each.frames in promised) for each in reports]
+            elif isinstance(step, SkewLoopsPass):
+                loops += (r for r in loop_reports(lowered.module) if r.reason == WAVEFRONT)
         schedule = codegen.emit_schedule(lowered.module)
     return replace(
         schedule, loops=tuple(loops), notices=lowered.notices, python_ints=lowered.python_ints

@@ -13,12 +13,13 @@ def integer_power(base: Any, exponent: Any) -> Any:
     if exponent < 0:
         raise ValueError(f"an integer cannot be raised to the negative power {exponent}")
     result = base * 0 + 1
-    while exponent != 0:
+    for _ in range(64):  # as it is plainly short, a whole function's host may run it
         if exponent & 1:
             result *= base
         exponent >>= 1
-        if exponent != 0:  # a last, unused square could overflow
-            base *= base
+        if exponent == 0:  # a last, unused square could overflow
+            break
+        base *= base
     return result
 
 

@@ -18,15 +18,17 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.aliasing import Aliasing
 from cthreads.ir.analysis.forms import Forms
 from cthreads.ir.analysis.polynomial import Poly
-from cthreads.ir.analysis.prover import Needs, Prover, both, either, precondition_of
+from cthreads.ir.analysis.prover import PROVED, Needs, Prover, both, either, precondition_of
 from cthreads.ir.effects import memory_written_by
 from cthreads.ir.preconditions import Allows
-from cthreads.ir.primitives import definition
+from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, is_inside, walk
 
 _INDEX_RANGE = 1 << 32
 """An index equals its form modulo this."""
+_Cases = Sequence[Sequence[Poly]]
+"""In each case, some polynomials are not negative."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Dependences:
     """
 
     def __init__(self, function: ops.EntryOp, allows: Allows) -> None:
-        self._forms, self._allows = Forms(function), allows
+        self.forms, self._allows = Forms(function), allows
         self.aliasing = Aliasing(function)
         self.preconditions: list[Expr] = []
         self._rounds: dict[Hashable, tuple[Forms, Prover]] = {}
@@ -79,6 +81,33 @@ class Dependences:
             for b in accesses_in(second)
         )
 
+    def never_meet(self, first: ops.AccessOp, second: ops.AccessOp, loop: ops.ForOp) -> bool:
+        """Whether two accesses have no dependence in any two rounds of a loop, or in one."""
+        return not self._may_meet_if(first, second, loop, lambda mine, theirs: [[]])
+
+    def follow_time(self, loop: ops.ForOp, time_of: Callable[[Forms, KernelOp], Poly]) -> bool:
+        """Whether of two dependent accesses, that in the later round always has the later time."""
+        direction = 1 if (constant_of(loop.step) or 0) > 0 else -1
+
+        def may_swap(first: ops.AccessOp, second: ops.AccessOp) -> bool:
+            def cases(mine: Forms, theirs: Forms) -> _Cases:
+                is_later = (-mine(loop.counter) + theirs(loop.counter)) * direction - 1
+                return [[is_later, time_of(mine, first) - time_of(theirs, second)]]
+
+            return self._may_meet_if(first, second, loop, cases)
+
+        count, accesses = len(self.preconditions), accesses_in(loop)
+        if any(may_swap(first, second) for first in accesses for second in accesses):
+            del self.preconditions[count:]
+            return False
+        return True
+
+    def prover_at(self, op: KernelOp) -> Prover:
+        """A prover that knows what holds where an operation stands."""
+        prover = Prover(may_need=True)
+        _enter_blocks_around(prover, self.forms, op)
+        return prover
+
     def _may_meet(
         self,
         first: ops.AccessOp,
@@ -87,22 +116,38 @@ class Dependences:
         second_loop: ops.ForOp,
         varying: KernelOp,
     ) -> bool:
-        """Whether two accesses have a dependence when their loops' counters differ.
+        """Whether two accesses have a dependence when their loops' counters differ."""
 
-        What is defined in `varying` may have other values at the second than at the first.
+        def cases(mine: Forms, theirs: Forms) -> _Cases:
+            gap = mine(first_loop.counter) - theirs(second_loop.counter)
+            return [[gap - 1]] if first is second else [[gap - 1], [-gap - 1]]
+
+        return self._may_meet_if(first, second, varying, cases)
+
+    def _may_meet_if(
+        self,
+        first: ops.AccessOp,
+        second: ops.AccessOp,
+        varying: KernelOp,
+        cases: Callable[[Forms, Forms], _Cases],
+    ) -> bool:
+        """Whether two accesses have a dependence in any of some cases.
+
+        What is defined in `varying` may have other values at the second than at the first, so
+        `cases` is given the forms of each.
         """
         if not (memory_written_by(first) or memory_written_by(second)):
             return False
         if first.array is not second.array:
             return self.aliasing.may_overlap(first.array, second.array)
-        mine, (theirs, prover) = self._forms, self._rounds_at(first, second, varying)
-        gap = mine(first_loop.counter) - theirs(second_loop.counter)
-        pairs = zip(first.indices, second.indices, strict=True)
+        mine, (theirs, prover) = self.forms, self._rounds_at(first, second, varying)
+        all_cases, pairs = cases(mine, theirs), zip(first.indices, second.indices, strict=True)
         distances = [mine(i) - theirs(j) for i, j in pairs]
         conditions: list[Expr] = []
-        for ahead in (gap - 1, -gap - 1)[: 1 if first is second else 2]:
+        for facts in all_cases:
             with prover.scope():
-                prover.suppose(ahead)
+                if not _can_suppose(prover, facts):
+                    continue
                 found = self._first_allowed(lambda d=d: _is_nonzero(prover, d) for d in distances)
             if found is None:
                 return True
@@ -116,12 +161,9 @@ class Dependences:
         """The forms of a round that is at `second`, and what holds if another is at `first`."""
         key = first.parent, second.parent, varying
         if key not in self._rounds:
-            theirs = self._forms.twin(cache(lambda value: not is_inside(value, varying)))
-            prover = Prover(may_need=True)
-            for forms, op in ((self._forms, first), (theirs, second)):
-                for inner in reversed([op, *ancestors(op)][:-1]):
-                    assert inner.parent is not None
-                    prover.enter(forms, inner.parent)
+            theirs = self.forms.twin(cache(lambda value: not is_inside(value, varying)))
+            prover = self.prover_at(first)
+            _enter_blocks_around(prover, theirs, second)
             self._rounds[key] = theirs, prover
         return self._rounds[key]
 
@@ -138,7 +180,7 @@ class Dependences:
     def is_certain(self, loop: ops.ForOp, dependence: Dependence) -> bool:
         """Whether two accesses always run, and meet a constant number of rounds apart."""
         write, other = dependence.write, dependence.other
-        counter = self._forms(loop.counter).top
+        counter = self.forms(loop.counter).top
         if write.array is not other.array or counter is None:
             return False
         for op in (write, other):
@@ -146,7 +188,7 @@ class Dependences:
                 return False
         distances = set[int]()
         for pair in zip(write.indices, other.indices, strict=True):
-            forms = [self._forms(_unwrapped(index)) for index in pair]
+            forms = [self.forms(_unwrapped(index)) for index in pair]
             first, second = (form.split(counter) for form in forms)
             if first is None or second is None or not all(_is_regular(f, loop) for f in forms):
                 return False
@@ -158,6 +200,21 @@ class Dependences:
             if stride:
                 distances.add(offset // stride)
         return len(distances) <= 1 and 0 not in distances
+
+
+def _enter_blocks_around(prover: Prover, forms: Forms, op: KernelOp) -> None:
+    for inner in reversed([op, *ancestors(op)][:-1]):
+        assert inner.parent is not None
+        prover.enter(forms, inner.parent)
+
+
+def _can_suppose(prover: Prover, facts: Sequence[Poly]) -> bool:
+    """Suppose each fact in turn, unless those before it rule it out."""
+    for k, fact in enumerate(facts):
+        if k and prover.unconditionally(-fact - 1) == PROVED:
+            return False
+        prover.suppose(fact)
+    return True
 
 
 def _unwrapped(index: SSAValue) -> SSAValue:

@@ -22,7 +22,7 @@ from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.rewrite import erase
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, walk
-from cthreads.ir.types import VariableType, element_of, type_of, unsigned
+from cthreads.ir.types import Number, VariableType, element_of, type_of, unsigned
 
 _KINDS = {
     "add": AtomicKind.ADD,
@@ -71,6 +71,20 @@ class Update:
             return operand
         held = unsigned(scalar) if scalar.kind == "i" else scalar  # negating cannot overflow
         return b.convert(b("neg", b.convert(operand, held)), scalar)
+
+    def neutral(self) -> Number:
+        """The operand of a sum or an extreme that changes nothing."""
+        scalar = element_of(self.store.array)
+        low, high = (-inf, inf) if scalar.kind == "f" else scalar.limits
+        return {"min": high, "max": low}.get(self.operation, 0)
+
+    def applied(self, b: Builder, old: SSAValue, operand: SSAValue) -> SSAValue:
+        """What a sum or an exact extreme makes of an element, given an `operand_at`."""
+        if self.kind is AtomicKind.ADD or type_of(old).kind != "f":
+            return b("add" if self.kind is AtomicKind.ADD else self.operation, old, operand)
+        low, high = (old, operand) if self.operation == "max" else (operand, old)
+        better = b("select", b("lt", low, high), operand, old)
+        return better if self.skips_nan else b("select", b("ne", operand, operand), operand, better)
 
     def erase_rest(self) -> None:
         """Once the store has gone, remove what led to it."""

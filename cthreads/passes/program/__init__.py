@@ -15,12 +15,14 @@ from cthreads.passes.hoist_invariants import HoistInvariantsPass
 from cthreads.passes.lower_exits import LowerExitsPass
 from cthreads.passes.program.expose_reductions import ExposeReductionsPass
 from cthreads.passes.program.fuse_loops import FuseLoopsPass
+from cthreads.passes.program.interchange_loops import InterchangeLoopsPass
 from cthreads.passes.program.narrow_integers import NarrowIntegersPass
 from cthreads.passes.program.pad_temporaries import PadTemporariesPass
 from cthreads.passes.program.parallelize import ParallelizePass
 from cthreads.passes.program.release_arrays import ReleaseArraysPass
 from cthreads.passes.program.remove_temporaries import RemoveTemporariesPass
 from cthreads.passes.program.schedule import SchedulePass
+from cthreads.passes.program.skew_loops import SkewLoopsPass
 from cthreads.passes.program.unclamp_slices import UnclampSlicesPass
 from cthreads.passes.promote_locals import PromoteLocalsPass
 from cthreads.passes.validate import ValidatePass
@@ -41,11 +43,13 @@ def program_pipeline(
         NarrowIntegersPass(assume, denied),
         UnclampSlicesPass(assume, denied),
         HoistInvariantsPass(),
-        ExposeReductionsPass(),
+        ExposeReductionsPass(assume, denied),
         ParallelizePass(assume, denied),
         FuseLoopsPass(assume, denied),
         RemoveTemporariesPass(),
         PadTemporariesPass(),
+        InterchangeLoopsPass(assume, denied),
+        SkewLoopsPass(assume, denied),
         SchedulePass(assume, denied, target.max_workgroup),
         ReleaseArraysPass(),
     ]

@@ -1,7 +1,8 @@
 """`expose-reductions`: rewrites two common spellings of a reduction as values that a loop carries.
 
-Needs SSA form after `hoist-invariants`. A total that is kept in one element of an array is summed
-apart, and added to it after the loop. And a flag is updated without first asking whether it is set:
+Needs SSA form after `hoist-invariants`. A sum or an extreme that is kept in one element of an array
+is found apart, and the element is updated once, after the loop. And a flag is updated without first
+asking whether it is set:
 
     for j { y[i] += a[i, j] }        ->     t = for j { t + a[i, j] };  if it ran { y[i] += t }
     found = found or a[j] > 0        ->     found = found | (a[j] > 0)
@@ -12,37 +13,38 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cthreads.ir import ops
-from cthreads.ir.analysis.aliasing import Aliasing
-from cthreads.ir.analysis.dependences import accesses_in
+from cthreads.ir.analysis.dependences import Dependences, accesses_in
 from cthreads.ir.analysis.updates import Update, updates_in
 from cthreads.ir.builder import Builder
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.kinds import AtomicKind
 from cthreads.ir.loops import never_breaks, trip_count
 from cthreads.ir.primitives import definition
-from cthreads.ir.rewrite import erase, move_before, replace
+from cthreads.ir.rewrite import erase, move_before, replace, require
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import is_inside, ops_in, walk
 from cthreads.ir.types import BOOL, element_of, type_of
 from cthreads.passes.clean_up import clean_up
-from cthreads.passes.program.base import ProgramPass, lengths_of
+from cthreads.passes.program.base import AssumingProgramPass, lengths_of
 from cthreads.passes.promote_locals import promote_locals
 
 _OF_KNOWN_SHAPE = ops.BufferOp, ops.AllocateOp
+_FOLDED = AtomicKind.ADD, AtomicKind.MIN, AtomicKind.MAX
 
 
 @dataclass(frozen=True)
-class ExposeReductionsPass(ProgramPass):
+class ExposeReductionsPass(AssumingProgramPass):
     name = "expose-reductions"
 
     def run(self, function: ops.EntryOp) -> None:
-        b, aliasing = Builder(function.body.block), Aliasing(function)
+        b, dependences = Builder(function.body.block), Dependences(function, self.allows)
         for op in reversed(walk(function)):
             if isinstance(op, ops.IfOp) and _is_short_circuit(op):
                 _evaluate_both_arms(b, op)
             elif isinstance(op, ops.ForOp) and never_breaks(op):
-                for update in _totals_in(op, aliasing):
-                    _sum_apart(b, op, update)
+                for update in _totals_in(op, dependences):
+                    _fold_apart(b, op, update)
+        require(function, dependences.preconditions)
         promote_locals(function)
         clean_up(function)
 
@@ -77,38 +79,45 @@ def _evaluate_both_arms(b: Builder, branch: ops.IfOp) -> None:
     replace(branch, [b("select", flag, if_set, if_clear)])
 
 
-def _totals_in(loop: ops.ForOp, aliasing: Aliasing) -> list[Update]:
-    """The additions to fixed elements, of arrays that the loop touches in no other way."""
+def _totals_in(loop: ops.ForOp, dependences: Dependences) -> list[Update]:
+    """The sums and extremes in fixed elements, which the loop touches in no other way."""
     if any(isinstance(op, ops.LibraryCallOp) for op in walk(loop)):
         return []
     totals = [
         update
-        for update in updates_in(loop, aliasing)
-        if update.kind is AtomicKind.ADD
+        for update in updates_in(loop, dependences.aliasing)
+        if update.kind in _FOLDED
+        and update.is_exact
         and element_of(update.store.array).size >= 4
         and not any(is_inside(v, loop) for v in (update.store.array, *update.store.indices))
         and (isinstance(update.store.array.owner, _OF_KNOWN_SHAPE) or not _has_checks(loop))
     ]
-    own = {access for update in totals for access in (update.load, update.store)}
-    others = [access.array for access in accesses_in(loop) if access not in own]
-    return [u for u in totals if not any(aliasing.may_overlap(u.store.array, a) for a in others)]
+    accesses = accesses_in(loop) if totals else []
+
+    def is_undisturbed(total: Update) -> bool:
+        alike = (u for u in totals if (u.kind, u.store.array) == (total.kind, total.store.array))
+        commuting = {op for update in alike for op in (update.load, update.store)}
+        others = (access for access in accesses if access not in commuting)
+        return all(dependences.never_meet(total.store, other, loop) for other in others)
+
+    return [total for total in totals if is_undisturbed(total)]
 
 
 def _has_checks(loop: ops.ForOp) -> bool:
     return any(isinstance(op, ops.CheckOp) for op in walk(loop))
 
 
-def _sum_apart(b: Builder, loop: ops.ForOp, update: Update) -> None:
-    """Sum an update's operands in a variable, and add that to the element if there were any."""
+def _fold_apart(b: Builder, loop: ops.ForOp, update: Update) -> None:
+    """Fold an update's operands in a variable, and update the element if there were any."""
     store, scalar = update.store, element_of(update.store.array)
     place = store.array, *store.indices
     b.before(loop)
     total, has_run = b.variable(scalar, loop.parent, "total"), b.variable(BOOL, loop.parent)
-    b.set(total, 0)
+    b.set(total, update.neutral())
     always_runs = store.parent is loop.body.block
     b.set(has_run, b("ne", trip_count(b, *loop.bounds), 0) if always_runs else False)
     b.before(store)
-    b.set(total, b("add", b.get(total), update.operand_at(b)))
+    b.set(total, update.applied(b, b.get(total), update.operand_at(b)))
     if not always_runs:
         b.set(has_run, True)
     erase(store)
@@ -118,8 +127,9 @@ def _sum_apart(b: Builder, loop: ops.ForOp, update: Update) -> None:
     if _has_checks(loop):  # a fault in its kernel does not keep the next from running
         pairs = zip(place[1:], lengths_of(b, place[0]), strict=False)
         conditions += [b("below", index, length) for index, length in pairs]
-    b.branch(
-        b.all(conditions),
-        lambda: b.add(ops.StoreOp, (*place, b("add", b.load(*place), b.get(total)))).results,
-    )
+
+    def update_once() -> None:
+        b.add(ops.StoreOp, (*place, update.applied(b, b.load(*place), b.get(total))))
+
+    b.branch(b.all(conditions), update_once)
     update.erase_rest()

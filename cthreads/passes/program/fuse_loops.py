@@ -41,7 +41,11 @@ class FuseLoopsPass(AssumingProgramPass):
         first: ops.ForOp | None = None
         for op in ops_in(block):
             if isinstance(op, ops.ForOp) and is_parallel(op) and never_breaks(op):
-                first = _fused(first, op) if first and self._can_fuse(function, first, op) else op
+                if first and self._can_fuse(function, first, op):
+                    first = _fused(first, op)
+                    self._fuse_in(function, first.body.block)  # so that it is a nest for the next
+                else:
+                    first = op
             elif first and not _can_pass(op, first):
                 first = None
         for op in ops_in(block):

@@ -1,8 +1,8 @@
 """`parallelize`: decides which loops may run in parallel.
 
 Needs SSA form after `bounds` and `hoist-invariants`. Guarantees that every `for` is a `program.for`
-that is parallel, interchangeable or sequential, with the reason for the last two. A loop is
-parallel if it carries only reductions, and its rounds meet in no element, or only to update it:
+that is parallel, or else sequential with the reason. A loop is parallel if it carries only
+reductions, and its rounds meet in no element, or only to update it:
 
     for i { h[k[i]] += w[i] }        ->        for i "parallel" { atomic.add(h, k[i], w[i]) }
 
@@ -14,21 +14,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
 from cthreads.abi import LoopReport
 from cthreads.errors import GpuCompileError
 from cthreads.ir import ops
 from cthreads.ir.analysis.dependences import Dependence, Dependences
-from cthreads.ir.analysis.nests import only_loop_in
 from cthreads.ir.analysis.reductions import reductions_of
 from cthreads.ir.analysis.updates import COMMUTING, Update, updates_in
 from cthreads.ir.builder import Builder
 from cthreads.ir.effects import memory_written_by
 from cthreads.ir.kinds import LoopOrder, LoopOrderAttr
 from cthreads.ir.locations import error_at, frames_of
-from cthreads.ir.loops import never_breaks
 from cthreads.ir.rewrite import erase, replace, require, retyped
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, is_inside, label_of, reachable, walk
@@ -54,13 +52,12 @@ class ParallelizePass(AssumingProgramPass):
         decisions = _Decisions(Dependences(function, self.allows))
         loops = [op for op in walk(function) if isinstance(op, ops.ForOp)]
         reasons = {loop: decisions.obstacle(loop) for loop in loops}
-        depths = {loop: decisions.depth_of_interchange(loop, reasons) for loop in loops}
         require(function, decisions.dependences.preconditions)
         b = Builder(function.body.block)
         for update in dict.fromkeys(decisions.atomic.values()):
             _make_atomic(b, update)
         for loop in loops:
-            _label(loop, reasons[loop], depths[loop])
+            _label(loop, reasons[loop])
 
 
 def loop_reports(module: ModuleOp) -> list[LoopReport]:
@@ -86,7 +83,7 @@ class _Decisions:
     def obstacle(self, loop: ops.ForOp) -> str:
         """Why a loop must run in order, or nothing if it need not."""
         is_promised = ops.order_of(loop) is LoopOrder.PROMISED
-        if ops.order_of(loop) is LoopOrder.PARALLEL and not _acting_in_order(loop):
+        if ops.order_of(loop) is LoopOrder.PARALLEL and not acting_in_order(loop):
             return ""
         if found := _obstacle_in_values(loop):
             if is_promised:
@@ -128,29 +125,16 @@ class _Decisions:
         is_wide = element_of(first.store.array).size >= 4
         return is_wide and first.kind is second.kind and first.store.array is second.store.array
 
-    def depth_of_interchange(self, loop: ops.ForOp, reasons: dict[ops.ForOp, str]) -> int:
-        """How many parallel loops in a sequential one may go around it: its whole nest, or none."""
-        if not reasons[loop] or not never_breaks(loop) or _acting_in_order(loop):
-            return 0
-        nest, may_overlap = [loop], self.dependences.aliasing.may_overlap
-        while not nest[-1].results and (inner := only_loop_in(nest[-1], loop, may_overlap)):
-            if reasons[inner] or inner.results:
-                break
-            if next(self.dependences.within(inner, around=loop), None):
-                return 0
-            nest.append(inner)
-        return len(nest) - 1
 
-
-def _acting_in_order(loop: ops.ForOp) -> KernelOp | None:
-    """A view comes last, as it may be there only to pass an array to a library."""
+def acting_in_order(loop: ops.ForOp) -> KernelOp | None:
+    """What keeps a loop in order. A view comes last, as it may only be passed to a library."""
     found = [op for op in walk(loop) if type(op) in _IN_ORDER]
     return min(found, key=lambda op: isinstance(op, ops.ViewOp), default=None)
 
 
 def _obstacle_in_values(loop: ops.ForOp) -> tuple[KernelOp, str] | None:
     """Where and why a loop must run in order, if that is for a reason other than a dependence."""
-    if op := _acting_in_order(loop):
+    if op := acting_in_order(loop):
         return op, f"{_line(op)} {_IN_ORDER[type(op)]}"
     carried = reductions_of(loop)
     if isinstance(carried, list):
@@ -239,13 +223,11 @@ def _make_atomic(b: Builder, update: Update) -> None:
     update.erase_rest()
 
 
-def _label(loop: ops.ForOp, reason: str, depth: int) -> None:
+def _label(loop: ops.ForOp, reason: str) -> None:
     labelled = retyped(loop, loop.args, loop.result_types, ops.OrderedForOp)
     properties = labelled.properties
     properties.pop("depth", None)
     properties |= {"order": LoopOrderAttr(LoopOrder.PARALLEL)}
     if reason:
         properties |= {"order": LoopOrderAttr(LoopOrder.SEQUENTIAL), "reason": StringAttr(reason)}
-    if depth:
-        properties |= {"order": LoopOrderAttr(LoopOrder.INTERCHANGEABLE), "depth": IntAttr(depth)}
     replace(loop, labelled.results)

@@ -13,6 +13,8 @@ chooses by estimated costs. A kernel is compiled only if it is launched.
 | The same, with reductions | Partial results from each workgroup, and a kernel that merges them |
 | The same, adding to a small array | A copy of that array in each workgroup's shared memory |
 | Parallel, around other parallel loops over wide rows | A workgroup for each round |
+| Parallel, around reductions down long columns | Several invocations for each column, and a merge |
+| Several short parallel ones in a row | One workgroup |
 | Sequential, around small parallel loops or none | One workgroup or one invocation, in pieces |
 | Interchangeable | A grid, each invocation of which runs the loop, in pieces |
 | Any other | On the host, which replays its launches where it can |
@@ -28,6 +30,7 @@ small array on the device. The host fetches one only if it has to decide by it.
 | `costs` | The estimates by which the host chooses |
 | `outlining`, `status` | Build a kernel from some operations; stop kernels after a fault |
 | `spreading`, `merging`, `sharing` | Share a kernel's work among its invocations |
+| `columns` | Shares each column's reduction among several invocations |
 | `short_rows` | Finds the rows that a workgroup can keep in registers |
 | `privatizing` | Gives each workgroup its own copy of a histogram |
 """

@@ -7,25 +7,31 @@ the host, at each call, as a float64.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, SSAValue
 
+from cthreads.abi import Limit
 from cthreads.ir import ops
 from cthreads.ir.analysis.nests import Nest, is_parallel, nest_of, steps_in
 from cthreads.ir.builder import Operand
 from cthreads.ir.effects import is_speculatable
+from cthreads.ir.kinds import LoopOrder
 from cthreads.ir.loops import trip_count
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.rewrite import ValueMap
 from cthreads.ir.traversal import defining_op, ops_in, walk
 from cthreads.ir.types import F64, type_of
 from cthreads.passes.program.schedule.host import Host
+from cthreads.passes.program.schedule.sharing import can_share
 from cthreads.passes.program.schedule.staging import host_can_compute
 
 UNKNOWN_TRIPS = 16.0
 """What a loop is taken to run whose bounds come from the device."""
 BARRIER_COST = 2.0
+ROW_WORKGROUP = 128
+REPLAY_GAIN = 4.0
+"""How much less a launch costs when it is replayed."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Machine:
 
     invocations: float
     overhead: Operand = 0.0
+    is_device: bool = False
 
 
 ONE_INVOCATION = Machine(1.0)
@@ -44,14 +51,15 @@ def workgroup_of(size: int) -> Machine:
 
 
 def whole_device(launch_cost: SSAValue) -> Machine:
-    return Machine(2.0**40, launch_cost)
+    return Machine(2.0**40, launch_cost, is_device=True)
 
 
 class Costs:
     """Emits estimates on the host. `counters` has a guess for those of the loops around."""
 
     def __init__(self, host: Host, counters: ValueMap | None = None) -> None:
-        self._host, self._b, self._guesses = host, host.b, dict(counters or {})
+        self._host, self._b = host, host.b
+        self._guesses = dict(counters or host.places.guesses)
 
     def of_round(self, loop: ops.AnyLoopOp, machine: Machine) -> SSAValue:
         """The cost of a loop's first or last round, whichever is more."""
@@ -60,6 +68,13 @@ class Costs:
 
     def of_nest_round(self, nest: Nest, machine: Machine) -> SSAValue:
         return self.greatest([each.of_round(nest[-1], machine) for each in self._within(nest[:-1])])
+
+    def by_rows(self, nest: Nest) -> SSAValue:
+        """The cost of a parallel nest if each round has a workgroup."""
+        b, size = self._b, min(ROW_WORKGROUP, self._host.max_workgroup)
+        invocations = b("mul", self.rounds(nest), float(size))
+        turns = b("ceil", b("div", invocations, self._host.limit(Limit.FULL_GRID)))
+        return b("mul", turns, self.of_nest_round(nest, workgroup_of(size)))
 
     def rounds(self, nest: Sequence[ops.AnyLoopOp]) -> SSAValue:
         total = self._b.constant(1.0, F64)
@@ -85,24 +100,35 @@ class Costs:
             best = self._b("select", self._b("lt", best, other), other, best)
         return best
 
+    def least(self, numbers: Sequence[SSAValue]) -> SSAValue:
+        return self._b("neg", self.greatest([self._b("neg", each) for each in numbers]))
+
     def _of_block(self, block: Block, machine: Machine) -> SSAValue:
         b, total = self._b, self._b.zero(F64)
         for op in ops_in(block):
             if isinstance(op, ops.AnyLoopOp):
-                total = b("add", total, self._of_loop(op, machine))
+                total = b("add", total, self.of_loop(op, machine))
             elif isinstance(op, ops.IfOp) and any(isinstance(o, ops.AnyLoopOp) for o in walk(op)):
                 total = b(
                     "add", total, self.greatest([self._of_block(a, machine) for a in op.blocks])
                 )
         return total
 
-    def _of_loop(self, loop: ops.AnyLoopOp, machine: Machine) -> SSAValue:
+    def of_loop(self, loop: ops.AnyLoopOp, machine: Machine) -> SSAValue:
         b = self._b
-        if machine is ONE_INVOCATION or not isinstance(loop, ops.ForOp) or not is_parallel(loop):
+        if machine is ONE_INVOCATION or not isinstance(loop, ops.ForOp):
+            return b("mul", self.rounds([loop]), self.of_round(loop, machine))
+        if ops.order_of(loop) is LoopOrder.INTERCHANGEABLE:  # its rounds cost no overhead
+            each = self.of_round(loop, replace(machine, overhead=0.0))
+            return b("add", b("mul", self.rounds([loop]), each), machine.overhead)
+        if not (is_parallel(loop) if machine.is_device else can_share(loop)):
             return b("mul", self.rounds([loop]), self.of_round(loop, machine))
         nest = nest_of(loop, self._host.aliasing.may_overlap)
         turns = b("ceil", b("div", self.rounds(nest), machine.invocations))
-        cost = b("add", b("mul", turns, self.of_nest_round(nest, ONE_INVOCATION)), machine.overhead)
+        cost = b("mul", turns, self.of_nest_round(nest, ONE_INVOCATION))
+        if machine.is_device and steps_in(nest[-1].body.block):
+            cost = self.least([cost, self.by_rows(nest)])
+        cost = b("add", cost, machine.overhead)
         return b("add", cost, machine.overhead) if loop.results else cost
 
     def _within(self, nest: Nest) -> list[Costs]:

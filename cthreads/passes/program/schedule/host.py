@@ -41,6 +41,8 @@ class Places:
 
     on_host: ValueMap = field(default_factory=dict)
     cells: dict[SSAValue, Cell] = field(default_factory=dict)
+    guesses: ValueMap = field(default_factory=dict)
+    """For estimates: a typical value of each counter that the device keeps."""
 
 
 class Host:
@@ -61,7 +63,7 @@ class Host:
     def inside(self, block: Block) -> Iterator[Block]:
         """Append to a nested block, and forget afterwards what was found there."""
         outer = self.places
-        self.places = Places(dict(outer.on_host), dict(outer.cells))
+        self.places = Places(dict(outer.on_host), dict(outer.cells), dict(outer.guesses))
         with self.b.inside(block):
             yield block
         self.places = outer

@@ -15,7 +15,8 @@ from cthreads.ir.primitives import constant_of
 from cthreads.ir.rewrite import clone_body, erase
 from cthreads.ir.traversal import walk
 from cthreads.ir.types import F64, I32
-from cthreads.passes.program.schedule.costs import Costs, whole_device, workgroup_of
+from cthreads.passes.program.schedule.columns import Columns, reduces_columns
+from cthreads.passes.program.schedule.costs import ROW_WORKGROUP, Costs, whole_device
 from cthreads.passes.program.schedule.host import Cell, Host
 from cthreads.passes.program.schedule.merging import Reductions, State
 from cthreads.passes.program.schedule.outlining import KernelBuilder, private_shape
@@ -28,6 +29,7 @@ from cthreads.passes.program.schedule.sharing import (
     use_workspaces,
 )
 from cthreads.passes.program.schedule.spreading import (
+    GRID_BLOCK,
     Round,
     alignment_shift,
     axes_of,
@@ -38,9 +40,6 @@ from cthreads.passes.program.schedule.spreading import (
     unravelled,
 )
 
-GRID_BLOCK = (64, 1, 1)
-"""`widen` regroups a grid's invocations as suits their accesses."""
-ROW_WORKGROUP = 128
 REDUCING_WORKGROUP = 256
 SHARE_OF_A_LAUNCH = 1 / 8
 """An invocation of a reduction takes rounds for at least this much of a launch's cost."""
@@ -48,6 +47,8 @@ NARROW_AXIS = 32
 """If the last axis is shorter, a grid counts all rounds along x, so that no lanes are idle."""
 BUSY_SHARE = 1 / 16
 """A grid of this much of `Limit.FULL_GRID` is worth more than sharing its rounds' steps."""
+COLUMN_WAVES = 2.0
+"""The workers on all columns together make at most so many full grids."""
 ROW_WAVES = 4
 """With a workspace or a partial result for each row, a launch has at most so many full grids."""
 WORKSPACE_BYTES = float(1 << 28)
@@ -86,15 +87,41 @@ class ParallelLoop:
         if not steps:
             self._by_invocations()
             return
-        full = host.limit(Limit.FULL_GRID)
-        turns = b("ceil", b("div", b("mul", self._rounds, float(self._row_size)), full))
-        in_rows = b("mul", turns, costs.of_nest_round(nest, workgroup_of(self._row_size)))
         launching = costs.of_nest_round(nest, whole_device(host.limit(Limit.LAUNCH_COST)))
-        are_few = b("lt", b("mul", self._rounds, launching), in_rows)
+        from_host = b("mul", self._rounds, launching)
+        if reduces_columns(nest):
+            self._by_columns_if_long(from_host, lambda: self._with_steps(steps, from_host, on_host))
+        else:
+            self._with_steps(steps, from_host, on_host)
+
+    def _by_columns_if_long(self, from_host: SSAValue, otherwise: Callable[[], None]) -> None:
+        """With more workers than the root of a column's length, merging would take the longest."""
+        host, b, costs = self._host, self._b, self._costs
+        length, full = costs.widest_step(self._nest), host.limit(Limit.FULL_GRID)
+        room = b("div", b("mul", full, COLUMN_WAVES), self._at_least_one(self._rounds))
+        workers = b("floor", costs.least([room, b("sqrt", self._at_least_one(length))]))
+        turns = b("div", length, self._at_least_one(workers))
+        suits = [
+            b("le", 2.0, workers),
+            b("le", full, b("mul", self._rounds, length)),
+            b("le", b("add", turns, workers), from_host),
+        ]
+
+        def by_columns() -> None:
+            Columns(host, self._nest, self._trips, b.convert(workers, I32)).launch_all()
+
+        host.choose(b.all(suits), by_columns, otherwise)
+
+    def _with_steps(
+        self, steps: Sequence[ops.ForOp], from_host: SSAValue, on_host: Callable[[], None]
+    ) -> None:
+        host, b, nest, costs = self._host, self._b, self._nest, Costs(self._host)
+        are_few = b("lt", from_host, costs.by_rows(nest))
         suits_rows = b("le", host.limit(Limit.WIDE_ROW), costs.widest_step(nest))
         if sum(contiguous_uses(nest[axes_of(nest)[-1]], step) for step in steps) >= 0:
             # Neighbouring invocations would read neighbouring elements, if there are enough.
-            suits_rows = b("and", suits_rows, b("lt", self._rounds, b("mul", full, BUSY_SHARE)))
+            enough = b("mul", host.limit(Limit.FULL_GRID), BUSY_SHARE)
+            suits_rows = b("and", suits_rows, b("lt", self._rounds, enough))
         host.choose(
             suits_rows, lambda: host.choose(are_few, on_host, self._by_rows), self._by_invocations
         )

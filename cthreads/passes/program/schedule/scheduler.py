@@ -19,7 +19,7 @@ from cthreads.passes.clean_up import clean_up
 from cthreads.passes.program.schedule.host import Cell, Host
 from cthreads.passes.program.schedule.outlining import KernelBuilder
 from cthreads.passes.program.schedule.parallel import ParallelLoop
-from cthreads.passes.program.schedule.sequential import SequentialLoop
+from cthreads.passes.program.schedule.sequential import SequentialLoop, together_if_short
 from cthreads.passes.program.schedule.short_rows import ShortRows
 from cthreads.passes.program.schedule.staging import host_can_compute, is_arithmetic, is_pure
 from cthreads.passes.program.schedule.status import stop_after_faults
@@ -68,21 +68,27 @@ class _Scheduler:
 
     def block(self, block: Block) -> None:
         """Schedule all but the terminator. Some operations may be left pending."""
-        host = self._host
+        host, lines = self._host, list[ops.ForOp]()
         for op in ops_in(block)[:-1]:
+            if isinstance(op, ops.ForOp) and self._is_line(op):
+                lines.append(op)
+                continue
+            if not is_pure(op):
+                self._lines(lines)
+                lines = []
             host.b.location = op.location
             if is_pure(op):
                 if isinstance(op, ops.OpenOp):  # no kernel can choose its own arrays
                     host.value(op.result)
                 elif host_can_compute(op) and all(map(host.has, op.args)):
                     host.copy(op)
-            elif isinstance(op, ops.AnyLoopOp):
-                self._loop(op)
             elif self._is_for_host(op):
                 host.flush_reports()
                 for operand in _operands_from_outside(op):
                     host.value(operand)
                 host.copy(op)
+            elif isinstance(op, ops.AnyLoopOp):
+                self._loop(op)
             elif self._staging.is_host_branch(op):
                 self._branch(op)
             elif isinstance(op, ops.AllocateOp | ops.LibraryCallOp):
@@ -93,10 +99,30 @@ class _Scheduler:
                 host.copy(op)
             else:
                 host.pending.append(op)
+        self._lines(lines)
+
+    def _is_line(self, loop: ops.ForOp) -> bool:
+        """Whether it is a parallel loop with none inside, such as one along a boundary."""
+        inner = (op for op in walk(loop)[1:] if isinstance(op, ops.AnyLoopOp | ops.AllocateOp))
+        is_plain = is_parallel(loop) and not loop.results and not any(inner)
+        return is_plain and all(map(self._host.is_at_hand, loop.bounds))
+
+    def _lines(self, loops: Sequence[ops.ForOp]) -> None:
+        """Schedule consecutive lines. If they are short, one workgroup runs them all."""
+
+        def one_by_one() -> None:
+            for loop in loops:
+                self._loop(loop)
+
+        if len(loops) < 2:
+            one_by_one()
+        else:
+            self._host.flush()
+            together_if_short(self._host, loops, one_by_one)
 
     def _is_for_host(self, op: KernelOp) -> bool:
-        """Whether it is a check, or a branch of arithmetic, and the host has all its operands."""
-        if not isinstance(op, ops.CheckOp) and not (isinstance(op, ops.IfOp) and is_arithmetic(op)):
+        """Whether it is a check, or only holds arithmetic, and the host has all its operands."""
+        if not isinstance(op, ops.CheckOp) and not is_arithmetic(op):
             return False
         return all(map(self._host.is_at_hand, _operands_from_outside(op)))
 
@@ -225,6 +251,8 @@ class _Scheduler:
             self._place(carried, cells, body.args[len(body.args) - len(types) :])
             if isinstance(loop, ops.ForOp) and not repeats:
                 host.places.on_host[loop.counter] = body.args[0]
+            elif isinstance(loop, ops.ForOp):
+                host.places.guesses[loop.counter] = b("shr", b("add", *bounds[:2]), 1)
             self.block(loop.body.block)
             b.location = loop.location
             goes_on = host.value(loop.end.condition)

@@ -12,14 +12,20 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads.abi import Limit
 from cthreads.ir import ops
-from cthreads.ir.analysis.nests import nest_of, only_loop_in, ops_before
+from cthreads.ir.analysis.nests import Nest, nest_of, only_loop_in, ops_before, steps_in
 from cthreads.ir.builder import Builder
 from cthreads.ir.kinds import LoopOrder
 from cthreads.ir.rewrite import clone, clone_body
 from cthreads.ir.traversal import ops_in, walk
 from cthreads.ir.types import BOOL, F64, I32, INDEX
 from cthreads.passes.program.parallelize import WHILE_REASON
-from cthreads.passes.program.schedule.costs import ONE_INVOCATION, Costs, whole_device, workgroup_of
+from cthreads.passes.program.schedule.costs import (
+    ONE_INVOCATION,
+    REPLAY_GAIN,
+    Costs,
+    whole_device,
+    workgroup_of,
+)
 from cthreads.passes.program.schedule.host import Cell, Host
 from cthreads.passes.program.schedule.merging import State
 from cthreads.passes.program.schedule.outlining import KernelBuilder, private_shape
@@ -27,8 +33,6 @@ from cthreads.passes.program.schedule.parallel import checked_trips, on_grid
 from cthreads.passes.program.schedule.sharing import has_steps, share
 from cthreads.passes.program.schedule.spreading import Round, counted_loop, enter_round
 
-REPLAY_GAIN = 4.0
-"""How much less a launch costs when it is replayed."""
 FIRST_PIECE = 512
 """A `while` on one invocation first runs so many rounds, by which the host learns if it is long."""
 
@@ -47,7 +51,7 @@ class SequentialLoop:
         host, b, loop = self._host, self._b, self._loop
         is_private = all(private_shape(op) for op in walk(loop) if isinstance(op, ops.AllocateOp))
         if ops.order_of(loop) is LoopOrder.INTERCHANGEABLE and is_private:
-            self._in_each_invocation()
+            self._interchanged(on_host)
             return
         cost = self._costs.of_round(
             loop, workgroup_of(self._size) if self._size > 1 else ONE_INVOCATION
@@ -57,11 +61,15 @@ class SequentialLoop:
             return
         suits_device = b("le", cost, host.limit(Limit.PIECE_COST))
         if self._size > 1:
-            launch = host.limit(Limit.LAUNCH_COST)
-            launch = b("div", launch, REPLAY_GAIN) if host.staging.can_repeat(loop) else launch
-            launching = self._costs.of_round(loop, whole_device(launch))
-            suits_device = b("and", suits_device, b("le", cost, launching))
+            suits_device = b("and", suits_device, b("le", cost, self._round_from_host()))
         host.choose(suits_device, lambda: self._in_one_workgroup(cost), on_host)
+
+    def _round_from_host(self) -> SSAValue:
+        """The cost of a round if the host launches its steps."""
+        launch = self._host.limit(Limit.LAUNCH_COST)
+        if self._host.staging.can_repeat(self._loop):
+            launch = self._b("div", launch, REPLAY_GAIN)
+        return self._costs.of_round(self._loop, whole_device(launch))
 
     def _in_pieces(
         self, cost: SSAValue, launch: Callable[[SSAValue, SSAValue], Cell | None]
@@ -132,13 +140,23 @@ class SequentialLoop:
 
         self._in_pieces(cost, launch)
 
-    def _in_each_invocation(self) -> None:
-        """Interchange: a grid for the parallel loops, and the sequential one inside it."""
+    def _interchanged(self, on_host: Callable[[], None]) -> None:
+        """If the nest holds further parallel loops, the host's launches may use those better."""
         host, loop, may_overlap = self._host, self._loop, self._host.aliasing.may_overlap
         assert isinstance(loop, ops.OrderedForOp) and loop.depth is not None
         inner = only_loop_in(loop, loop, may_overlap)
         assert inner is not None
-        nest = nest_of(inner, may_overlap)[: loop.depth.data]  # fusion may have deepened it
+        nest = nest_of(inner, may_overlap)[: loop.depth.data]
+        if not steps_in(nest[-1].body.block):
+            self._in_each_invocation(loop, nest)
+            return
+        alone = self._costs.of_nest_round([loop, *nest], ONE_INVOCATION)
+        is_quicker = self._b("le", alone, self._round_from_host())
+        host.choose(is_quicker, lambda: self._in_each_invocation(loop, nest), on_host)
+
+    def _in_each_invocation(self, loop: ops.ForOp, nest: Nest) -> None:
+        """A grid for the parallel nest, and the sequential loop inside it."""
+        host = self._host
         trips, rounds = [checked_trips(host, each) for each in nest], self._costs.rounds(nest)
         turns = self._b("div", rounds, host.limit(Limit.FULL_GRID))
         turns = self._costs.greatest([turns, self._b.constant(1.0, F64)])
@@ -162,6 +180,27 @@ class SequentialLoop:
             on_grid(host, nest, trips, rounds, reason, copy_round, loop)
 
         self._in_pieces(cost, launch)
+
+
+def together_if_short(
+    host: Host, loops: Sequence[ops.ForOp], one_by_one: Callable[[], None]
+) -> None:
+    """Run consecutive parallel loops in one workgroup, if that costs less than their launches."""
+    b, size, costs = host.b, host.max_workgroup, Costs(host)
+    b.location, cost = loops[0].location, b.zero(F64)
+    for loop in loops:
+        checked_trips(host, loop)
+        cost = b("add", cost, costs.of_loop(loop, workgroup_of(size)))
+
+    def together() -> None:
+        kernel = KernelBuilder(host, loops[0].location)
+        for loop in loops:
+            kernel.add(loop)
+        share(kernel, size)
+        kernel.launch((size, 1, 1), [size], "one workgroup, for several short loops", cost)
+
+    launches = b("mul", host.limit(Limit.LAUNCH_COST), (len(loops) - 1) / REPLAY_GAIN)
+    host.choose(b("le", cost, launches), together, one_by_one)
 
 
 def _counter(b: Builder, bounds: Sequence[SSAValue], round_: SSAValue) -> SSAValue:

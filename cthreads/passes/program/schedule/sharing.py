@@ -92,7 +92,7 @@ class _Sharing:
             if isinstance(op, ops.IfOp) and (has_steps(op) or _has_raise(op)):
                 pending = set().union(*(self.block(arm, pending) for arm in op.blocks))
             elif isinstance(op, ops.AnyLoopOp) and has_steps(op) and not can_share(op):
-                pending = self.rounds(op.body.block, pending)
+                pending = self._sequential(op, pending)
             else:
                 is_alone = not can_share(op) and any(map(_must_run_once, walk(op)))
                 accesses = _accesses(op, is_by_first=is_alone)
@@ -105,6 +105,23 @@ class _Sharing:
                 elif is_alone:
                     self._leave_to_first(op)
         return pending
+
+    def _sequential(self, loop: ops.AnyLoopOp, before: set[_Access]) -> set[_Access]:
+        """Rounds need no barrier if each invocation has the same elements in all of them."""
+        if not self._keeps_elements(loop):
+            return self.rounds(loop.body.block, before)
+        if self._conflict(before, _accesses(loop, is_by_first=False)):
+            self._b.before(loop).add(ops.BarrierOp)
+            before = set()
+        return before | self.block(loop.body.block, set())
+
+    def _keeps_elements(self, loop: ops.AnyLoopOp) -> bool:
+        """Whether a loop is interchangeable with all of the nest that the workgroup shares."""
+        inner = loop.end.prev_op
+        if not isinstance(loop, ops.OrderedForOp) or not isinstance(inner, ops.ForOp):
+            return False
+        depth = loop.depth.data if loop.depth else 0
+        return can_share(inner) and len(nest_of(inner, self._kernel.may_overlap)) == depth
 
     def rounds(self, body: Block, before: set[_Access]) -> set[_Access]:
         """Share a loop's body, with a barrier at its end if the next round may need one."""

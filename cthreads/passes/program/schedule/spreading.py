@@ -24,6 +24,8 @@ from cthreads.ir.traversal import ops_in, walk
 from cthreads.ir.types import BOOL, INDEX
 from cthreads.passes.program.schedule.merging import Reductions, State
 
+GRID_BLOCK = (64, 1, 1)
+"""`widen` regroups a grid's invocations as suits their accesses."""
 RUN = 4
 """How many neighbouring rounds a worker takes together, so that their accesses can merge."""
 MAX_RUN_BODY = 64

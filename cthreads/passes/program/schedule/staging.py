@@ -11,12 +11,15 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.aliasing import handles_in, passed_on
 from cthreads.ir.analysis.nests import is_parallel
 from cthreads.ir.effects import has_side_effect, memory_read_by
+from cthreads.ir.loops import constant_range
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, is_inside, walk
 from cthreads.ir.types import is_number
 
 _HOSTS_OWN = (ops.ViewOp, ops.OpenOp, ops.LibraryCallOp, ops.ResultOp)
+MAX_HOST_ROUNDS = 64
+"""The host runs a loop of arithmetic up to this long, such as that of an integer's power."""
 
 
 def host_can_compute(op: KernelOp) -> bool:
@@ -71,9 +74,7 @@ class Staging:
         return isinstance(op, ops.IfOp) and (has_work or self.is_host_only(op))
 
     def _may_give_host_values(self, op: KernelOp) -> bool:
-        if isinstance(op, ops.IfOp):
-            return self.is_host_branch(op) or is_arithmetic(op)
-        return self.is_host_only(op)
+        return self.is_host_branch(op) or self.is_host_only(op) or is_arithmetic(op)
 
     def dependents(self, values: Iterable[SSAValue]) -> set[SSAValue]:
         """These numbers and all that are computed from them.
@@ -125,7 +126,10 @@ def _decisive(staging: Staging, op: KernelOp) -> Iterable[SSAValue]:
     return op.args if gives_handle or isinstance(op, (ops.AllocateOp, *_HOSTS_OWN)) else ()
 
 
-def is_arithmetic(branch: ops.IfOp) -> bool:
-    """Whether all that an `if` holds is arithmetic and checks that the host can do."""
-    structure = ops.IfOp | ops.YieldOp | ops.CheckOp
-    return all(isinstance(op, structure) or host_can_compute(op) for op in walk(branch))
+def is_arithmetic(op: KernelOp) -> bool:
+    """Whether it is an `if` or a short loop, of arithmetic and checks that the host can do."""
+    rounds = constant_range(op) if isinstance(op, ops.ForOp) else None
+    if not isinstance(op, ops.IfOp) and (rounds is None or len(rounds) > MAX_HOST_ROUNDS):
+        return False
+    structure = ops.IfOp | ops.YieldOp | ops.LoopConditionOp | ops.CheckOp
+    return all(isinstance(inner, structure) or host_can_compute(inner) for inner in walk(op)[1:])
