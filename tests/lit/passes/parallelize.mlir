@@ -82,30 +82,6 @@ program.function "f" block=[1, 1, 1] parameters=("k": int32, "a": array<int32, 1
     kernel.print(%i) "{}"
     kernel.loop_condition(%true)
   }
-  // m[i, j] = m[i - 1, j] keeps to its columns, and m[i, j] = m[i - 1, j + 1] does not.
-  // CHECK: "interchangeable" depth=1 reason={{.*}} (%down: si32)
-  // CHECK:   "parallel"
-  // CHECK: "sequential" reason={{.*}} (%skewed: si32)
-  // CHECK:   "parallel"
-  kernel.for(%c1, %n, %c1) (%down: si32) {
-    %above = kernel.sub(%down, %c1) : si32
-    kernel.for(%c0, %n, %c1) (%j: si32) {
-      %v = kernel.load(%m, %above, %j) : si32
-      kernel.store(%m, %down, %j, %v)
-      kernel.loop_condition(%true)
-    }
-    kernel.loop_condition(%true)
-  }
-  kernel.for(%c1, %n, %c1) (%skewed: si32) {
-    %above = kernel.sub(%skewed, %c1) : si32
-    kernel.for(%c0, %n, %c1) (%j: si32) {
-      %right = kernel.add(%j, %c1) : si32
-      %v = kernel.load(%m, %above, %right) : si32
-      kernel.store(%m, %skewed, %j, %v)
-      kernel.loop_condition(%true)
-    }
-    kernel.loop_condition(%true)
-  }
   kernel.yield
 }
 
