@@ -22,11 +22,12 @@ import numpy as np
 
 from cthreads.abi import Scalar
 from cthreads.errors import GpuInvalidArgument
+from cthreads.gpu.arrays.cuda_stream import CudaStream
 from cthreads.gpu.arrays.device_array import DeviceArray
 from cthreads.gpu.arrays.host_link import takes_host_memory
 from cthreads.gpu.arrays.numpy_link import NumpyLink
 from cthreads.gpu.context import Context
-from cthreads.gpu.host.cuda_libraries import CudaLibrary, Elements
+from cthreads.gpu.host.cuda_libraries import Elements
 from cthreads.gpu.host.cuda_view import (
     CudaView,
     cuda_view_of,
@@ -45,6 +46,8 @@ from cthreads.rt import Block, CudaCard, Device, Kind, Task, cuda_address
 _IN_CUDA = memoryview(b"")
 """What `capture` gives in place of bytes, which `load` and `overwrite` then copy on the card."""
 _BYTE = np.dtype(np.uint8)
+_Copies = Callable[[CudaStream, int], None]
+"""Enqueues copies to or from the address of a device array's bytes."""
 
 _warned_of: set[str] = set()
 
@@ -55,8 +58,8 @@ class CudaLink(NumpyLink):
     ) -> None:
         super().__init__(host, subject, base, stored, views)
         self._library, self._elements = library_for(base.array), elements_of(base.array)
-        self._launch_stream: Any = None
-        """While it is unbound. A join may have another current stream, as it has in `await`."""
+        self._launch_stream: CudaStream | None = None
+        """Of an unbound array. A join may have another current stream, as it has in `await`."""
 
     # To the device
 
@@ -90,21 +93,21 @@ class CudaLink(NumpyLink):
         else:
             block = context.allocate(device.allocate, array.nbytes, array.kind)
             try:
-                self._transfer("upload", device, block)
+                self._transfer("upload", device, block, self._gather)
             except BaseException:
                 device.free(block)
                 raise
             array.move_to(context, block)
             self._loaded_as = self.stored
-        if not array.arena:
-            self._launch_stream = self._library.stream(self._elements.ordinal)
 
     def overwrite(self, data: memoryview) -> None:
         device, block = self.array.device, self.array.block
         if data is not _IN_CUDA:
             super().overwrite(data)
         elif device and block and cuda_address(block) and self._loaded_as == self.stored:
-            self.array.overwrite_with(partial(self._transfer, "upload", device, block))
+            self.array.overwrite_with(
+                partial(self._transfer, "upload", device, block, self._gather)
+            )
             self.transition("sync")
             self.written.clear()
         else:
@@ -117,58 +120,57 @@ class CudaLink(NumpyLink):
     def _choose_memory(self, device: Device | None) -> None:
         """Ask for shared memory if it can be had, and otherwise say once why it cannot."""
         assert device is not None
-        if self.array.nbytes and not (reason := device.why_not_shared(self._elements.ordinal)):
-            self.array.kind = Kind.SHARED
-        elif self.array.nbytes:
-            if self.array.kind is Kind.SHARED:
-                self.array.kind = None
-            text = f"CUDA arrays go to {device.info} through the host, which is slow: {reason}"
-            if text not in _warned_of:
-                _warned_of.add(text)
-                warn_caller(text)
+        if not self.array.nbytes:
+            return
+        reason = device.why_not_shared(self._elements.ordinal)
+        self.array.kind = None if reason else Kind.SHARED
+        if reason and reason not in _warned_of:
+            _warned_of.add(reason)
+            warn_caller(
+                f"CUDA arrays go to {device.info} through the host, which is slow: {reason}"
+            )
 
     @takes_host_memory
     def _through_host(self) -> memoryview:
         """The bytes that `_gather` would put in a block."""
         staging = new_array_like(self.base.array, (self.array.nbytes,), _BYTE)
-        self._gather(self._library.address_of(staging), None)
+        self._gather(self._current_stream(), self._library.address_of(staging))
         return self._library.to_host(staging).data
 
-    def _gather(self, address: int, card: CudaCard | None) -> None:
+    def _gather(self, stream: CudaStream, address: int) -> None:
         """Enqueue the copies that put the device array's contents at an address."""
         self._wait_for_other_libraries()
-        dense = Strided.dense(address, self._elements.place.shape, self.stored.itemsize)
-        whole = self._elements._replace(place=dense, dtype=self.stored)
-        _copy(self._library, card, whole, self._elements)
+        place, _, ordinal = self._elements
+        dense = Strided.dense(address, place.shape, self.stored.itemsize)
+        stream.copy(Elements(dense, self.stored, ordinal), self._elements)
+        if self.absorbs:
+            stream.wait()  # they may have another library, and so another stream
         for old in self.absorbs:
             assert isinstance(old, CudaLink)
             old._with_contents(partial(self._take_writes_of, old, address))
+        if not self.array.arena:
+            self._launch_stream = stream
 
-    def _take_writes_of(self, old: CudaLink, address: int, at: int, card: CudaCard | None) -> None:
-        self._wait()  # `old` may have another library, and so another stream
+    def _take_writes_of(self, old: CudaLink, address: int, stream: CudaStream, at: int) -> None:
         for view in old.written.values():
-            _copy(old._library, card, self._seen_at(address, view), old._seen_at(at, view))
+            stream.copy(self._seen_at(address, view), old._seen_at(at, view))
 
     # From the device
 
     def _decode(self, data: memoryview | None) -> None:
         self.check_host()
-        self._wait_for_other_libraries()
-        launched_on, self._launch_stream = self._launch_stream, None
-        ordinal = self._elements.ordinal
-        if launched_on is not None and launched_on != self._library.stream(ordinal):
-            self._library.wait(launched_on, ordinal)
         self._with_contents(self._scatter, data)
 
-    def _scatter(self, address: int, card: CudaCard | None) -> None:
+    def _scatter(self, stream: CudaStream, address: int) -> None:
         """Enqueue the copies of what kernels may have written, from contents at an address."""
+        self._wait_for_other_libraries()
+        if self._launch_stream is not None and not self._launch_stream.is_same_as(stream):
+            self._launch_stream.wait()
         for view in self.written.values():
             note_write(view.array)
-            _copy(self._library, card, elements_of(view.array), self._seen_at(address, view))
+            stream.copy(elements_of(view.array), self._seen_at(address, view))
 
-    def _with_contents(
-        self, use: Callable[[int, CudaCard | None], None], data: memoryview | None = None
-    ) -> None:
+    def _with_contents(self, use: _Copies, data: memoryview | None = None) -> None:
         """Have CUDA `use` the address of `data`, or else of the device array, and wait for that."""
         device, block = self.array.device, self.array.block
         if data is None and device and block and cuda_address(block):
@@ -178,37 +180,31 @@ class CudaLink(NumpyLink):
         elif self.array.nbytes:
             host = np.frombuffer(self.contents() if data is None else data, _BYTE)
             staging = self._library.from_host(host, self._elements.ordinal)
-            use(self._library.address_of(staging), None)
-            self._wait()
+            use(stream := self._current_stream(), self._library.address_of(staging))
+            stream.wait()
 
     # Both ways
 
-    def _transfer(
-        self,
-        kind: str,
-        device: Device,
-        block: Block,
-        enqueue: Callable[[int, CudaCard | None], None] | None = None,
-    ) -> None:
+    def _transfer(self, kind: str, device: Device, block: Block, copies: _Copies) -> None:
         """Run the copies to or from a shared block. Even after an error, none is left pending."""
         source = self.source if kind == "upload" else None
         span = device.span(kind, self.array.subject, self.array.nbytes, source)
+        stream = self._current_stream(device.cuda)
         try:
-            (enqueue or self._gather)(cuda_address(block), device.cuda)
+            copies(stream, cuda_address(block))
         finally:
-            self._wait()
+            stream.wait()
         if span:
             span.host_seconds = time.perf_counter() - span.began
 
-    def _wait(self, library: CudaLibrary | None = None) -> None:
-        library, ordinal = library or self._library, self._elements.ordinal
-        library.wait(library.stream(ordinal), ordinal)
+    def _current_stream(self, card: CudaCard | None = None) -> CudaStream:
+        return CudaStream(self._library, self._elements.ordinal, card)
 
     def _wait_for_other_libraries(self) -> None:
         """Each has its own current stream, and views of one memory may come from both."""
         for view in (*self.views, *self.written.values()):
             if (library := library_for(view.array)) is not self._library:
-                self._wait(library)
+                CudaStream(library, self._elements.ordinal).wait()
 
     def _seen_at(self, address: int, view: View) -> Elements:
         """The view's elements in a copy of the device's bytes."""
@@ -232,51 +228,6 @@ class CudaLink(NumpyLink):
                 f"{self.array.subject} was resized, so the memory that it had is gone: "
                 "join its jobs first, or bind it again"
             )
-
-
-def _copy(library: CudaLibrary, card: CudaCard | None, target: Elements, source: Elements) -> None:
-    """Enqueue a copy between elements of one shape, which lie apart."""
-    if 0 in target.place.shape:
-        return
-    is_alike = target.dtype == source.dtype and target.place[1:] == source.place[1:]
-    if not (is_alike and target.place.is_dense()):
-        target, source = _in_order_of_memory(target, source)
-        is_alike = target.dtype == source.dtype and target.place[1:] == source.place[1:]
-    if not (is_alike and target.place.is_dense()):
-        library.assign(target, source)
-        return
-    low, high = target.place.bounds()
-    if card is not None:
-        stream = library.handle_of(library.stream(target.ordinal))
-        card.copy(low, source.place.first, high - low, stream)
-    else:
-        first, second = (
-            Elements(Strided.dense(each.place.first, (high - low,), 1), _BYTE, each.ordinal)
-            for each in (target, source)
-        )
-        library.assign(first, second)
-
-
-def _in_order_of_memory(target: Elements, source: Elements) -> tuple[Elements, Elements]:
-    """The same copy with its axes sorted, and without those along which nothing moves.
-
-    An axis that runs backward on both sides is turned round. So a transposed or reversed array
-    becomes one run of bytes, and PyTorch meets no stride that it would refuse.
-    """
-    to, start, axes = target.place.first, source.place.first, []
-    steps = zip(target.place.shape, target.place.strides, source.place.strides, strict=True)
-    for length, out, into in steps:
-        if out < 0 and into < 0:
-            to, start = to + out * (length - 1), start + into * (length - 1)
-            out, into = -out, -into
-        if length > 1 and (out or into):
-            axes.append((out, into, length))
-    axes = sorted(axes, reverse=True) or [(target.place.itemsize, source.place.itemsize, 1)]
-    target_strides, source_strides, shape = zip(*axes, strict=True)
-    return (
-        target._replace(place=Strided(to, shape, target_strides, target.place.itemsize)),
-        source._replace(place=Strided(start, shape, source_strides, source.place.itemsize)),
-    )
 
 
 def copies_like(

@@ -12,7 +12,7 @@ from cthreads.gpu import GpuWarning, device_info, shutdown, trim_memory
 from cthreads.gpu.arrays import cuda_link
 from cthreads.gpu.arrays.device_array import live_arrays
 from cthreads.gpu.launch.devices import current_device
-from tests.cuda import stand_ins
+from tests.tensors import stand_ins
 
 
 class CuPy:

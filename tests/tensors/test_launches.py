@@ -27,7 +27,7 @@ from cthreads.gpu import (
     shutdown,
     simulate,
 )
-from tests.cuda.stand_ins import Status
+from tests.tensors.stand_ins import Status
 
 T = TypeVar("T")
 

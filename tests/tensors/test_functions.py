@@ -7,7 +7,7 @@ from benchmarks import sharing
 from benchmarks.timing import Plan
 from cthreads import algorithms, jit
 from cthreads.gpu import GpuArena, GpuCompileError, gpu, profile, simulate
-from tests.cuda.test_launches import holds, numbers
+from tests.tensors.test_launches import holds, numbers
 
 
 @jit
