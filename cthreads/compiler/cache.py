@@ -18,6 +18,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 
+from cthreads.compiler.collector import no_collection
 from cthreads.disk_cache import Shelf, cache_root, open_private
 from cthreads.lang.reads import Reader
 
@@ -72,7 +73,8 @@ def obtain(
         key, found = _search(key, reader)
         if found is not None and not force:
             return found, False
-        result = make()
+        with no_collection():
+            result = make()
         if reader.is_serializable:
             _shelf().save(key.encode(), json.dumps(reader.steps).encode() + b"\n" + result)
     return result, True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +12,7 @@ from xdsl.dialects.builtin import IntAttr, ModuleOp
 from xdsl.passes import ModulePass
 
 from cthreads import abi, codegen
+from cthreads.compiler.collector import no_collection
 from cthreads.compiler.kernel import HasGridBarrier
 from cthreads.errors import Frame
 from cthreads.frontend import Lowered, lower_kernel, lower_result
@@ -39,16 +39,9 @@ from cthreads.passes.promote_locals import PromoteLocalsPass
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """IR is a mass of cycles that all live to the end, so collecting meanwhile only costs time."""
-    was_collecting = gc.isenabled()
-    if was_collecting:  # if another thread has turned it off, that one turns it on again
-        gc.disable()
-    try:
-        with deep_stack():
-            yield
-    finally:
-        if was_collecting:
-            gc.enable()
+    """The conditions under which all of the compiler runs."""
+    with no_collection(), deep_stack():
+        yield
 
 
 def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
