@@ -119,7 +119,8 @@ class Target:
     """The driver takes an acquire or a release for a workgroup barrier, as old llvmpipe does."""
     ends_subgroups_at_rows: bool = False
     """A subgroup never spans two rows of a workgroup, though `SubgroupId` and `NumSubgroups` say
-    that it does, as in old llvmpipe. There is no cure, only a warning."""
+    that it does, and `NumSubgroups` leaves out one that is partly filled, as in old llvmpipe. The
+    count is computed instead. For rows that do not fill their subgroups there is only a warning."""
     narrows_comparisons: bool = False
     """The driver misjudges a widened signed integer against a constant, as old llvmpipe does."""
     folds_zeros: bool = False

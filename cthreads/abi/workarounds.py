@@ -24,6 +24,8 @@ _CONVERT_U_TO_F, _F_CONVERT = 112, 115
 _ATOMIC_LOAD, _ATOMIC_STORE, _LOOP_MERGE = 227, 228, 246
 _FLOOR, _CEIL, _SQRT, _INVERSE_SQRT = 8, 9, 31, 32
 """Among the extended instructions."""
+_LLVMPIPE_LANES = 16
+"""The most that its subgroups have."""
 _FLOAT_FEATURES = (
     "preserves_specials",
     "rounds_to_nearest",
@@ -128,7 +130,7 @@ WORKAROUNDS = {
     ),
     "ends_subgroups_at_rows": Workaround(
         "it misnumbers the subgroups of a block whose rows do not fill them",
-        lambda program: False,  # the code is the same either way
+        lambda program: program.uses_subgroups and prod(program.workgroup) % _LLVMPIPE_LANES != 0,
     ),
     "narrows_comparisons": Workaround(
         "it misjudges comparisons of widened integers", _needs("shaderInt64")

@@ -15,13 +15,14 @@ Each option is the field of that name in `abi.Target`, which describes the fault
     forgets_loop_results        a loop that can break gets exits_at_header
     cuts_loops                  a loop gets may_be_cut
     loads_for_idle_lanes        an array argument gets a vary_addresses
+    ends_subgroups_at_rows      subgroup_count  ->  invocations / subgroup_size, rounded up
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from math import copysign
+from math import copysign, prod
 from typing import Self
 
 from xdsl.dialects.builtin import UnitAttr
@@ -30,7 +31,7 @@ from xdsl.ir import Block, SSAValue
 from cthreads.abi import Target
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
-from cthreads.ir.kinds import AtomicOrdering, AtomicOrderingAttr, SubgroupKind
+from cthreads.ir.kinds import AtomicOrdering, AtomicOrderingAttr, IdKind, SubgroupKind
 from cthreads.ir.locations import error_at
 from cthreads.ir.loops import exit_branch, never_breaks
 from cthreads.ir.primitives import PRIMITIVE_OPS, PrimitiveOp, constant_of
@@ -61,6 +62,7 @@ class WorkAroundDriverPass(FunctionPass):
     forgets_loop_results: bool = False
     cuts_loops: bool = False
     loads_for_idle_lanes: bool = False
+    ends_subgroups_at_rows: bool = False
 
     @classmethod
     def for_target(cls, target: Target) -> Self:
@@ -84,6 +86,15 @@ class WorkAroundDriverPass(FunctionPass):
             elif type(op) is ops.BufferOp and self.loads_for_idle_lanes:
                 assert op.next_op is not None
                 b.before(op.next_op).add(ops.VaryAddressesOp, [op.result])
+            elif type(op) is ops.IdOp and op.kind.data is IdKind.SUBGROUP_COUNT:
+                self._count_subgroups(b, op, function)
+
+    def _count_subgroups(self, b: Builder, count: ops.IdOp, function: KernelOp) -> None:
+        """The driver's own count leaves out a last subgroup that is partly filled."""
+        if self.ends_subgroups_at_rows and isinstance(function, ops.EntryOp):
+            size = b.before(count).convert(b.id(IdKind.SUBGROUP_SIZE, 0), U32)
+            others = b("quot", prod(function.workgroup_size) - 1, size)
+            replace(count, [b.convert(b("add", others, 1), I32)])
 
     def _primitive(self, b: Builder, op: PrimitiveOp) -> None:
         match op.PRIMITIVE.name:

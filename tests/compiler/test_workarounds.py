@@ -24,8 +24,8 @@ CHANGING_CODE = [
 ]
 
 
-def test_only_one_fault_has_no_cure_in_a_pass():
-    assert set(WORKAROUNDS) - set(CHANGING_CODE) == {"ends_subgroups_at_rows"}
+def test_every_fault_has_a_cure_in_a_pass():
+    assert list(WORKAROUNDS) == CHANGING_CODE
 
 
 @pytest.mark.parametrize("fault", CHANGING_CODE)

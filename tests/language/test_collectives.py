@@ -223,6 +223,20 @@ def test_subgroups_have_the_size_that_the_device_reports(block):
     assert sorted(out.flat) == [rest] * rest + [size] * (out.size - rest)
 
 
+@pytest.mark.needs("subgroupBasic")
+@pytest.mark.parametrize("block", [1, 50, 64])
+def test_a_subgroup_that_is_partly_filled_is_counted(block):
+    @Gpu(block=block)
+    def number(out: Ints) -> None:
+        out[ThreadIdx.x, 0], out[ThreadIdx.x, 1] = subgroup.index, subgroup.count
+        out[ThreadIdx.x, 2] = subgroup.size
+
+    out = np.zeros((block, 3), np.int32)
+    gpu(number, out, grid=block).join()
+    count = -(-block // out[0, 2])
+    assert set(out[:, 0]) == set(range(count)) and set(out[:, 1]) == {count}
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
 def test_one_subgroup_reduces_integers_after_its_lanes_have_polled(sized_run, dtype):
     """NVIDIA's driver tests here whether the lanes have met again, and could skip the reduction."""

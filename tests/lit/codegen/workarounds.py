@@ -30,6 +30,11 @@
 # RUN:   --check-prefixes loads_for_idle_lanes
 # RUN: cthreads-opt %s -p default --kernel times_zero --target amd | filecheck %s \
 # RUN:   --check-prefixes no_loads_for_idle_lanes
+#
+# RUN: cthreads-opt %s -p default --kernel count --target old-lavapipe | filecheck %s \
+# RUN:   --check-prefixes ends_subgroups_at_rows
+# RUN: cthreads-opt %s -p default --kernel count --target amd | filecheck %s \
+# RUN:   --check-prefixes no_ends_subgroups_at_rows
 import numpy as np
 from numpy.typing import NDArray
 
@@ -180,3 +185,11 @@ def doubling(n: int, x: list[int]) -> None:
     while size < n:
         size *= 2
     x[0] = size
+
+
+# ends_subgroups_at_rows-NOT: "subgroup_count"
+# ends_subgroups_at_rows:     kernel.quot
+# no_ends_subgroups_at_rows:  "subgroup_count"
+@kernel
+def count(x: list[int]) -> None:
+    x[0] = subgroup.count
