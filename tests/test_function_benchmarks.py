@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.functions.__main__ import CASES
 from benchmarks.npbench.programs import Program
+from benchmarks.npbench.timing import is_chaotic, run_numpy
 from benchmarks.timing import Plan
 
 pytestmark = pytest.mark.needs("float64", "int64")
@@ -48,12 +49,22 @@ def test_a_checkouts_program_is_checked_and_timed(checkout):
     subprocess.run([sys.executable, "-m", "benchmarks.npbench", *options], cwd=ROOT, check=True)
     row = json.loads(record.read_text())["rows"]["double"]
     assert {side: set(figures) for side, figures in row.items()} == {
-        "numpy": {"seconds"},
+        "numpy": {"seconds", "chaotic"},
         "cthreads": {"first", "seconds"},
     }
 
 
 @pytest.mark.parametrize("got", [np.ones(3) * 1.001, np.ones(3, np.float32), np.ones((1, 3))])
 def test_another_value_dtype_or_shape_is_wrong(checkout, got):
-    with pytest.raises(AssertionError, match="value 0"):
-        Program(checkout, "double").check([got], [np.ones(3)])
+    assert "value 0" in Program(checkout, "double").difference([got], [np.ones(3)])
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(2.5, False), (4.0, True)])
+def test_chaos_is_told_from_a_wrong_result(checkout, rate, expected):
+    source = f"""def kernel(x):
+    x /= 9
+    for _ in range(200):
+        x[:] = {rate} * x * (1 - x)
+"""
+    (checkout / "npbench" / "benchmarks" / "double" / "double_numpy.py").write_text(source)
+    assert is_chaotic(run_numpy(Program(checkout, "double"), "S")) is expected

@@ -1,24 +1,23 @@
 """Checks and times the programs of a checkout of spcl/npbench, with each side in its own process.
 
-It runs the checkout's code. It fails if any program is refused by cthreads or gives a wrong result.
+It runs the checkout's code. A star marks a result that differs from NumPy's. It fails if cthreads
+refuses a program or differs on it, unless that is chaotic: the last digits of its inputs decide it.
 """
 
 import argparse
 import importlib.util
 import json
-import multiprocessing
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
 
 from benchmarks.catalog import OURS
 from benchmarks.npbench.programs import PRESETS, Program, names_in
-from benchmarks.npbench.timing import Figures, measure, run_numpy
+from benchmarks.npbench.timing import DeviceLock, Figures, is_chaotic, measure, run_numpy
 from benchmarks.scripts import show
 from benchmarks.sides.vulkan_probe import Probe
 
@@ -30,16 +29,17 @@ Row = dict[str, Figures]
 """By side."""
 
 
-def run_program(options: argparse.Namespace, device: AbstractContextManager[Any], name: str) -> Row:
+def run_program(options: argparse.Namespace, device: DeviceLock, name: str) -> Row:
     case = run_numpy(Program(options.checkout, name), options.preset)
     row = {side: measure(case, side, options.limit, device) for side in (OURS, *options.peers)}
-    return {"numpy": {"seconds": case.numpy_seconds}, **row}
+    chaotic = "differs" in row[OURS] and is_chaotic(case)
+    return {"numpy": {"seconds": case.numpy_seconds, "chaotic": chaotic}, **row}
 
 
 def run_programs(options: argparse.Namespace) -> Iterator[tuple[str, Row]]:
     """Each program's row, as it ends. This process starts no device, so that it can fork."""
-    with multiprocessing.Manager() as manager, ProcessPoolExecutor(options.jobs) as pool:
-        device = manager.Lock()
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs) as pool:
+        device = DeviceLock(Path(folder))
         names = {pool.submit(run_program, options, device, name): name for name in options.only}
         for done in as_completed(names):
             yield names[done], done.result()
@@ -52,12 +52,19 @@ def _describe_device() -> str:
 def _cell(figures: Figures) -> str:
     if "error" in figures:
         return "fails"
-    return "too slow" if "timed_out" in figures else f"{1e3 * figures['seconds']:.4g}"
+    time = f"{1e3 * figures['seconds']:.4g}{'*' if 'differs' in figures else ''}"
+    return "too slow" if "timed_out" in figures else time
+
+
+def _has_failed(row: Row) -> bool:
+    return "error" in row[OURS] or ("differs" in row[OURS] and not row["numpy"]["chaotic"])
 
 
 def summarize(rows: dict[str, Row]) -> None:
-    valid = [row for row in rows.values() if "error" not in row[OURS]]
-    show(f"programs that validate, of {len(rows)}", len(valid))
+    valid = [row for row in rows.values() if not _has_failed(row)]
+    chaotic = sum(row["numpy"]["chaotic"] for row in valid)
+    show(f"programs that validate, of {len(rows)}", len(valid) - chaotic)
+    show("others, which differ as NumPy does from itself", chaotic)
     if not valid:
         return
     show("faster than NumPy", sum(row[OURS]["seconds"] < row["numpy"]["seconds"] for row in valid))
@@ -99,11 +106,13 @@ def main() -> int:
         rows[name] = row
         print(f"{name:26}", *(f"{_cell(figures):>10}" for figures in row.values()), flush=True)
         print(row[OURS].get("error", ""), end="", file=sys.stderr)
+        if "differs" in row[OURS]:
+            print(f"* {row[OURS]['differs']}", file=sys.stderr)
         if options.json:
             record = {"format": FORMAT, "device": device, "preset": options.preset, "rows": rows}
             options.json.write_text(json.dumps(record, indent=1))
     summarize(rows)
-    return any("error" in row[OURS] for row in rows.values())
+    return any(map(_has_failed, rows.values()))
 
 
 if __name__ == "__main__":

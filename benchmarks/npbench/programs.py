@@ -47,21 +47,22 @@ class Program:
             values.update(zip(names, made if len(names) > 1 else [made], strict=True))
         return [values[name] for name in self._info["input_args"]]
 
-    def check(self, got: list[Any], expected: list[Any]) -> None:
-        """Hold results to NumPy's: shapes and types exactly, and numbers by NPBench's own rule."""
+    def difference(self, got: list[Any], expected: list[Any]) -> str | None:
+        """How results differ from NumPy's: in shape or type, or in number by NPBench's own rule."""
         limit = self._info.get("norm_error", 1e-5)
         tolerances = self._info.get("rtol", 1e-5), self._info.get("atol", 1e-8)
         for k, pair in enumerate(zip(got, expected, strict=True)):
             ours, theirs = map(np.asarray, pair)
             if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
                 kinds = f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
-                raise AssertionError(f"value {k} is {kinds}")
+                return f"value {k} is {kinds}"
             if np.array_equal(ours, theirs):
                 continue
             if not np.allclose(theirs, ours, *tolerances, equal_nan=True):
                 error = np.linalg.norm(theirs - 1.0 * ours) / np.linalg.norm(theirs)
                 if not error < limit:
-                    raise AssertionError(f"value {k} has a relative error of {error:.1e}")
+                    return f"value {k} has a relative error of {error:.1e}"
+        return None
 
 
 def values_of(result: Any, arguments: list[Any]) -> list[Any]:

@@ -1,17 +1,21 @@
 """Checks and times one program: NumPy in this process, and each other side in a fork of it.
 
 A fork shares the arguments, which at preset L take up to 7 GB. Several programs may be under way
-at once, but a side is timed only while it holds the device's lock.
+at once, but a side is timed only while no other is using the device.
 """
 
 import copy
+import fcntl
+import math
 import multiprocessing
 import os
 import tempfile
 import traceback
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -22,11 +26,11 @@ from benchmarks.npbench.programs import Program, values_of
 from benchmarks.npbench.sides import SIDES
 
 MOST_CALLS, LEAST_CALLS, ENOUGH_SECONDS = 30, 2, 0.3
-COMPILING_SECONDS = 60.0
+COMPILING_SECONDS = 30.0
 """A peer that takes longer to compile a program has no figure for it."""
 
 Figures = dict[str, Any]
-"""A side's best `seconds` and `first` call; or that it `timed_out`; or its `error`."""
+"""A side's best `seconds` and `first` call, or `timed_out`, or `error`; and how it `differs`."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,35 @@ class Case:
     expected: list[Any]
     written: list[int]
     numpy_seconds: float
+
+
+@dataclass(frozen=True)
+class DeviceLock:
+    """A readers-writer lock between processes, made of two files in a folder."""
+
+    folder: Path
+
+    @contextmanager
+    def _held(self, name: str, mode: int) -> Iterator[None]:
+        with (self.folder / name).open("w") as file:
+            fcntl.flock(file, mode)
+            try:
+                yield
+            finally:
+                fcntl.flock(file, fcntl.LOCK_UN)  # a fork keeps the file open
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """All who are waiting to be alone go first."""
+        with self._held("waiting", fcntl.LOCK_EX):
+            pass
+        with self._held("device", fcntl.LOCK_SH):
+            yield
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with self._held("waiting", fcntl.LOCK_SH), self._held("device", fcntl.LOCK_EX):
+            yield
 
 
 def run_numpy(program: Program, preset: str) -> Case:
@@ -60,9 +93,9 @@ def _serve(case: Case, name: str, parent: Connection) -> None:
                 start = perf_counter()
                 side.call()
                 parent.send({"seconds": perf_counter() - start})
-            if (values := side.values()) is not None:
-                case.program.check(values, case.expected)
-        parent.send({})
+            values = side.values()
+        difference = None if values is None else case.program.difference(values, case.expected)
+        parent.send({"differs": difference} if difference else {})
     except Exception:
         parent.send({"error": traceback.format_exc()})
 
@@ -92,27 +125,47 @@ def _best_time(side: Connection, limit: float | None) -> float:
     return min(times)
 
 
-def measure(case: Case, name: str, limit: float, device: AbstractContextManager[Any]) -> Figures:
+def measure(case: Case, name: str, limit: float, device: DeviceLock) -> Figures:
     """A peer is stopped if one call takes more than `limit` seconds."""
     forking, is_peer = multiprocessing.get_context("fork"), name != OURS
     side, parent = forking.Pipe()
     process = forking.Process(target=_serve, args=(case, name, parent))
-    process.start()
-    parent.close()
+
+    @contextmanager
+    def stopping_it_if_ended() -> Iterator[None]:
+        """So that it leaves the device before the lock is released."""
+        try:
+            yield
+        except BaseException:
+            process.kill()
+            process.join()
+            raise
+
     try:
-        too_long = {"error": f"it did not compile in {COMPILING_SECONDS:g} s"}
-        figures = _answer(side, COMPILING_SECONDS if is_peer else None, too_long)
-        with device:
-            try:
-                figures["seconds"] = _best_time(side, limit if is_peer else None)
-            except _Ended:
-                process.kill()  # before the next side has the device
-                process.join()
-                raise
-        side.send(False)
-        return figures | _answer(side, None, {})
+        with device.shared(), stopping_it_if_ended():
+            process.start()
+            parent.close()
+            too_long = {"error": f"it did not compile in {COMPILING_SECONDS:g} s"}
+            figures = _answer(side, COMPILING_SECONDS if is_peer else None, too_long)
+        with device.alone(), stopping_it_if_ended():
+            figures["seconds"] = _best_time(side, limit if is_peer else None)
+            side.send(False)
+        figures |= _answer(side, None, {})
     except _Ended as end:
-        return dict(end.args[0])
-    finally:
-        process.kill()
-        process.join()
+        figures = end.args[0]
+    process.join()
+    return figures
+
+
+def is_chaotic(case: Case) -> bool:
+    """Whether NumPy fails the check against itself when the floats move by their last digit."""
+    arguments = [_nudged(copy.deepcopy(each)) for each in case.arguments]
+    values = values_of(case.program.function()(*arguments), arguments)
+    return case.program.difference(values, case.expected) is not None
+
+
+def _nudged(value: Any) -> Any:
+    if isinstance(value, float):
+        return math.nextafter(value, math.inf)
+    is_real = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return np.nextafter(value, np.inf, dtype=value.dtype) if is_real else value

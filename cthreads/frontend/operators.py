@@ -245,8 +245,9 @@ def _on_complex(cx: Context, name: str, left: Value, right: Value, type_: Scalar
     if name != "mul":
         return Num(type_, tuple(b(name, p, q) for p, q in zip(x.parts, y.parts, strict=True)))
     (p, q), (r, s) = x.parts, y.parts
-    real = b("sub", b("mul", p, r), b("mul", q, s))
-    return Num(type_, (real, b("add", b("mul", p, s), b("mul", q, r))))
+    # A sum's second product is the one that is fused, so these round as NumPy's loops do.
+    real = b("add", b("mul", b("neg", q), s), b("mul", p, r))
+    return Num(type_, (real, b("add", b("mul", q, r), b("mul", p, s))))
 
 
 def _power(cx: Context, base: Value, exponent: Value, type_: Scalar) -> Value:

@@ -8,6 +8,7 @@ holds stay with the array core.
 from __future__ import annotations
 
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,18 @@ def large_product(cx: Context, a: View, b: View) -> Value | None:
         return None
     least = MIN_SIDE_IN_LOOP if cx.open_loops else MIN_SIDE
     are_long = {reaches(cx, length, least) for length in (*a.shape[-2:], b.shape[-1])}
-    return _call(cx, "matmul", a, b) if are_long - {None} == {True} else None
+    if are_long - {None} == {True}:
+        return _call(cx, "matmul", a, b)
+    is_large = len(b.shape) == 2 and all(reaches(cx, length, least) for length in b.shape)
+    if is_large and any(reaches(cx, length, least) for length in a.shape[:-2]):
+        return cx.call(Const(_stack_times_matrix), a, b)
+    return None
+
+
+def _stack_times_matrix(a: Any, b: Any) -> Any:
+    """The rows of all the stack's matrices make one tall matrix."""
+    rows = a.reshape(prod(a.shape[:-1]), a.shape[-1])
+    return (rows @ b).reshape(a.shape[:-1] + b.shape[-1:])
 
 
 def _inexact(a: Any) -> Any:

@@ -32,6 +32,7 @@ R = TypeVar("R")
 
 MAX_KEPT_SHARE = 1 / 32
 """Of a device's memory, for the scratch arrays that its recorded calls have made."""
+_Start = Callable[[LoadedGraph], object]
 _PLAIN = frozenset([type(None), bool, int, str])
 
 
@@ -96,17 +97,25 @@ def replayed(function: Callable[P, R]) -> Callable[P, R]:
                 return function(*args, **options)
         context, key = current_context(), (*parts, *addresses)
         device, call = context.device or current_device(), context.cache.by_key.get(key)
-        if device.timeline or (innermost.get() and current_recorder()):
+        outer = innermost.get() and current_recorder()
+        start = outer.start_graph if outer else _start_once
+        if device.timeline or start is None:
             pass  # a profile or a graph is given the launches themselves
         elif call is None:
             result = function(*args, **options)  # which may be the first to upload its arrays
             _note_first_call(context, key, values)
             return result
-        elif _replay(call) or (_record(call, partial(function, *args, **options), values)):
+        elif _replay(call, start) or _record(
+            call, partial(function, *args, **options), values, start
+        ):
             return None if call.result_index is None else values[call.result_index]  # type: ignore[return-value]
         return function(*args, **options)
 
     return wrapper
+
+
+def _start_once(graph: LoadedGraph) -> None:
+    graph.launch(1)
 
 
 def _note_first_call(context: Context, key: Hashable, values: Sequence[Any]) -> None:
@@ -119,7 +128,7 @@ def _note_first_call(context: Context, key: Hashable, values: Sequence[Any]) -> 
             context.cache.add(RepeatedCall(context, key, arrays))
 
 
-def _replay(call: RepeatedCall) -> bool:
+def _replay(call: RepeatedCall, start: _Start) -> bool:
     """Launch a call's graph, unless it has none that still holds."""
     if call.graph is None or not call.has_same_variables():
         return False
@@ -132,15 +141,18 @@ def _replay(call: RepeatedCall) -> bool:
             context.clean_up()
         if call.graph is None or not call.graph.is_cached:
             return False
-        call.graph.launch(1)
+        start(call.graph)
     return True
 
 
-def _record(call: RepeatedCall, function: partial[Any], values: Sequence[Any]) -> bool:
+def _record(
+    call: RepeatedCall, function: partial[Any], values: Sequence[Any], start: _Start
+) -> bool:
     """Record a call and launch its graph, unless the call turns out not to suit that."""
     if not call.may_record:
         return False
     recorder, context = Recorder(allows_transfers=False), call.context
+    recorder.arena = recorder.outer and recorder.outer.arena
     own_scratch, has_same_variables = recorder.made, variables_watcher(function.func)
 
     def recorded() -> Any:
@@ -170,7 +182,7 @@ def _record(call: RepeatedCall, function: partial[Any], values: Sequence[Any]) -
         call.versions = [*call.versions, *recorder.versions]
         call.has_same_variables = has_same_variables
         call.graph = graph
-        graph.launch(1)
+        start(graph)
         _keep_scratch_within_limit(call)
     return True
 

@@ -33,15 +33,16 @@ class LoadedGraph(Cached):
         }
         executables = [step.variant.executable for step in launches]
         self.arrays = list(owners)
-        self._footprint = Footprint(
+        self.footprint = Footprint(
             (f"graph of {title}", context, device),
             list(owners),
             [link for link in owners.values() if link],
             list(written.values()),
             any(each.can_fault or each.can_print for each in executables),
         )
+        self.executables = set(executables)
         self._own = [step.array for step in works if isinstance(step, ScratchStep)]
-        self._has_structs = any(link.members for link in self._footprint.links)
+        self._has_structs = any(link.members for link in self.footprint.links)
         kernels = dict.fromkeys(each.program.name for each in executables)
         self._name = f"{title} of {', '.join(kernels)}" if kernels else title
         self.device, self.runner = device, device.pass_runner([works[step] for step in steps])
@@ -51,7 +52,7 @@ class LoadedGraph(Cached):
 
     def start(self, times: int) -> Run:
         """Start at least one pass. Once a fault has been seen, no more are started."""
-        footprint, device = self._footprint, self.device
+        footprint, device = self.footprint, self.device
         for link in footprint.links:
             if not link.has_same_shape():
                 link.check_host()

@@ -6,7 +6,7 @@ they do when they are bound again or the device is restarted.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from threading import get_ident
@@ -118,6 +118,8 @@ class Recorder:
 
     arena: Any = None
     """If set, the `GpuArena` in which all scratch counts as resident meanwhile."""
+    start_graph: Callable[[Any], object] | None = None
+    """If set, it takes a `LoadedGraph` in place of that graph's launches."""
 
     def __init__(self, allows_transfers: bool = True) -> None:
         self.allows_transfers = allows_transfers

@@ -165,6 +165,8 @@ class Call:
         self._trace.give_up()
         launches = self._launches
         forwarder = Forwarder(launches.start, self._arena(), lambda: launches.log or launches.outer)
+        if launches.log is None and launches.outer is None:
+            forwarder.start_graph = launches.start_graph
         try:
             call_library(step, operands, self._schedule.objects, forwarder)
         except (GpuInvalidArgument, TypeError, ValueError) as error:  # it has refused its arguments

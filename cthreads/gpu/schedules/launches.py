@@ -20,7 +20,7 @@ from cthreads.errors import GpuInvalidArgument
 from cthreads.gpu.arrays.placement import Placement
 from cthreads.gpu.context import Context
 from cthreads.gpu.launch.bind import BoundLaunch, bind
-from cthreads.gpu.launch.job import Run
+from cthreads.gpu.launch.job import Footprint, Run
 from cthreads.gpu.launch.loaded_graph import LoadedGraph
 from cthreads.gpu.launch.recording import LaunchStep, Recorder, Step, current_recorder
 from cthreads.gpu.launch.specialize import Launcher
@@ -100,9 +100,7 @@ class Launches:
         if launch.ready is None:
             self._check_arguments(launch, variant.writes)
         work, footprint = launch.ready or launch.load(context)
-        for placement in footprint.written:
-            if placement.lender is not None:
-                self.written[placement.lender] = None
+        self._note_writes(footprint)
         run = Run(work, launch.layout.pack(*launch.numbers), footprint)
         if footprint.reports:
             self.can_fault |= variant.executable.can_fault
@@ -116,6 +114,20 @@ class Launches:
             self.log = None
         self._add_to_log([step], 1)
         return step, work
+
+    def start_graph(self, graph: LoadedGraph) -> None:
+        """Start a library's launches as the graph that they were in an earlier call."""
+        self._note_writes(graph.footprint)
+        self.can_fault |= any(each.can_fault for each in graph.executables)
+        self.can_print |= any(each.can_print for each in graph.executables)
+        run = graph.start(1)
+        if graph.footprint.reports:
+            self.watched.append(run)
+
+    def _note_writes(self, footprint: Footprint) -> None:
+        for placement in footprint.written:
+            if placement.lender is not None:
+                self.written[placement.lender] = None
 
     def _check_arguments(self, launch: BoundLaunch, writes: Sequence[int]) -> None:
         """Raise in the function's terms if a launch cannot use or write the call's arguments."""

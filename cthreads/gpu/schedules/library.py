@@ -1,7 +1,8 @@
 """A `call` step: runs `gpu()` or an algorithm as part of a whole function's call.
 
 The callee is ordinary Python, and is given arrays of the device. It sees a graph being recorded,
-so it cannot wait. Its launches become the call's own, and so do their faults.
+so it cannot wait. Its launches become the call's own, and so do their faults. A `@replayed` callee
+that meets the same arrays again starts them as one graph.
 """
 
 from __future__ import annotations

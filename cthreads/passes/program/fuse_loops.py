@@ -19,7 +19,7 @@ from xdsl.ir import Block
 
 from cthreads.ir import ops
 from cthreads.ir.analysis.dependences import Dependences, accesses_in
-from cthreads.ir.analysis.nests import is_parallel, steps_in
+from cthreads.ir.analysis.nests import contiguous_uses, is_parallel, steps_in
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.loops import never_breaks
 from cthreads.ir.rewrite import move_before, replace, require, retyped
@@ -56,6 +56,8 @@ class FuseLoopsPass(AssumingProgramPass):
         arrays = [{access.array for access in accesses_in(loop)} for loop in (first, second)]
         if first.bounds != second.bounds or arrays[0].isdisjoint(arrays[1]):
             return False
+        if _cross(first, second):
+            return False
         users = (use.operation for result in first.results for use in result.uses)
         if any(user is second or second in ancestors(user) for user in users):
             return False
@@ -66,6 +68,15 @@ class FuseLoopsPass(AssumingProgramPass):
             return False
         require(function, dependences.preconditions)
         return True
+
+
+def _cross(first: ops.ForOp, second: ops.ForOp) -> bool:
+    """Whether one loop reduces rows and the other columns, so that no schedule suits both."""
+    grains = [
+        sum(contiguous_uses(loop, step) for step in steps_in(loop.body.block) if step.results)
+        for loop in (first, second)
+    ]
+    return min(grains) < 0 < max(grains)
 
 
 def _can_fault(loop: KernelOp) -> bool:

@@ -35,6 +35,18 @@ program.function "f" block=[1, 1, 1] parameters=("n": int32, "a": array<int32, 1
     kernel.store(%y, %c0, %new)
     kernel.loop_condition(%true)
   }
+  // y[0] = max(y[0], y[j]) for j from 1 does not read it.
+  // CHECK:      (%greatest: si32,
+  // CHECK:        kernel.max(
+  // CHECK-NEXT:   kernel.loop_condition
+  // CHECK:      kernel.store(%y
+  kernel.for(%c1, %n, %c1) (%greatest: si32) {
+    %v = kernel.load(%y, %greatest) : si32
+    %old = kernel.load(%y, %c0) : si32
+    %new = kernel.max(%old, %v) : si32
+    kernel.store(%y, %c0, %new)
+    kernel.loop_condition(%true)
+  }
   // found = found or 0 < a[j]
   // CHECK:      %found: i1) {
   // CHECK-NOT:    kernel.if

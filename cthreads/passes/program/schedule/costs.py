@@ -13,7 +13,7 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads.abi import Limit
 from cthreads.ir import ops
-from cthreads.ir.analysis.nests import Nest, is_parallel, nest_of, steps_in
+from cthreads.ir.analysis.nests import Nest, contiguous_uses, is_parallel, nest_of, steps_in
 from cthreads.ir.builder import Operand
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.kinds import LoopOrder
@@ -24,11 +24,14 @@ from cthreads.ir.traversal import defining_op, ops_in, walk
 from cthreads.ir.types import F64, type_of
 from cthreads.passes.program.schedule.host import Host
 from cthreads.passes.program.schedule.sharing import can_share
+from cthreads.passes.program.schedule.spreading import axes_of
 from cthreads.passes.program.schedule.staging import host_can_compute
 
 UNKNOWN_TRIPS = 16.0
 """What a loop is taken to run whose bounds come from the device."""
 BARRIER_COST = 2.0
+SCATTERED_COST = 4.0
+"""A workgroup takes so much longer if its invocations' elements are not neighbours."""
 ROW_WORKGROUP = 128
 REPLAY_GAIN = 4.0
 """How much less a launch costs when it is replayed."""
@@ -124,7 +127,10 @@ class Costs:
         if not (is_parallel(loop) if machine.is_device else can_share(loop)):
             return b("mul", self.rounds([loop]), self.of_round(loop, machine))
         nest = nest_of(loop, self._host.aliasing.may_overlap)
-        turns = b("ceil", b("div", self.rounds(nest), machine.invocations))
+        at_once = machine.invocations
+        if contiguous_uses(nest[axes_of(nest)[-1]], loop) < 0:
+            at_once = max(at_once / SCATTERED_COST, 1.0)
+        turns = b("ceil", b("div", self.rounds(nest), at_once))
         cost = b("mul", turns, self.of_nest_round(nest, ONE_INVOCATION))
         if machine.is_device and steps_in(nest[-1].body.block):
             cost = self.least([cost, self.by_rows(nest)])

@@ -17,10 +17,11 @@ from cthreads.abi import Limit, Scalar, stored_as
 from cthreads.ir import ops
 from cthreads.ir.analysis.aliasing import Aliasing
 from cthreads.ir.builder import Builder, Index, name_value
+from cthreads.ir.primitives import definition
 from cthreads.ir.rewrite import ValueMap, clone
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import defining_op, walk
-from cthreads.ir.types import F64, INDEX, ir_type, type_of
+from cthreads.ir.traversal import defining_op, reachable, walk
+from cthreads.ir.types import F64, I32, INDEX, U32, ir_type, type_of
 from cthreads.passes.program.schedule.short_rows import ShortRows
 from cthreads.passes.program.schedule.staging import Staging, host_can_compute, is_pure
 
@@ -41,6 +42,8 @@ class Places:
 
     on_host: ValueMap = field(default_factory=dict)
     cells: dict[SSAValue, Cell] = field(default_factory=dict)
+    varying: tuple[SSAValue, ...] = ()
+    """The counters and carried numbers of the host's loops around this point."""
     guesses: ValueMap = field(default_factory=dict)
     """For estimates: a typical value of each counter that the device keeps."""
 
@@ -63,7 +66,8 @@ class Host:
     def inside(self, block: Block) -> Iterator[Block]:
         """Append to a nested block, and forget afterwards what was found there."""
         outer = self.places
-        self.places = Places(dict(outer.on_host), dict(outer.cells), dict(outer.guesses))
+        varying = (*outer.varying, *block.args)
+        self.places = Places(dict(outer.on_host), dict(outer.cells), varying, dict(outer.guesses))
         with self.b.inside(block):
             yield block
         self.places = outer
@@ -174,6 +178,19 @@ class Host:
             ops.ViewOp, [cell.array, self.b.index(cell.index)], [INDEX], rank=0
         ).result
 
+    def rounded_if_varying(self, extent: SSAValue) -> SSAValue:
+        """A grid's extent, rounded up to three binary digits if it changes in a loop of the host's.
+
+        The launches then recur, and so need not be encoded anew in every round.
+        """
+        b = self.b
+        if reachable([extent], _operands).isdisjoint(self.places.varying):
+            return extent
+        digits = b("top_bit", b.convert(b("max", extent, 4), U32))
+        spare = b("sub", b("shl", b.index(1), b("sub", b.convert(digits, I32), 2)), 1)
+        rounded = b("and", b("add", extent, spare), b("not", spare))
+        return b("select", b("lt", extent, 1 << 30), rounded, extent)
+
     def limit(self, limit: Limit) -> SSAValue:
         if limit not in self.b.known:
             self.b.known[limit] = self.b.add(ops.LimitOp, (), [ir_type(F64)], limit=limit).result
@@ -183,3 +200,7 @@ class Host:
     def fetch_bounds(self, loop: ops.ForOp) -> tuple[SSAValue, SSAValue, SSAValue]:
         start, stop, step = map(self.value, loop.bounds)
         return start, stop, step
+
+
+def _operands(value: SSAValue) -> Sequence[SSAValue]:
+    return definition(value)[1]

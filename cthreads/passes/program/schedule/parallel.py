@@ -166,7 +166,7 @@ class ParallelLoop:
         needed = self._at_least_one(b("mul", kernel.workspace_bytes(), float(unit)))
         for bound in (most, b("div", b.constant(WORKSPACE_BYTES, F64), needed)):
             wanted = b("select", b("lt", bound, wanted), bound, wanted)
-        return b.convert(self._at_least_one(b("ceil", wanted)), I32)
+        return self._host.rounded_if_varying(b.convert(self._at_least_one(b("ceil", wanted)), I32))
 
     def _strided(self, copies: Privatization | None = None) -> None:
         """A bounded number of invocations, each of which takes several rounds."""
@@ -203,7 +203,7 @@ class ParallelLoop:
             reason += ", which stays in registers"
         most = self._b("div", host.limit(Limit.FULL_GRID), size / ROW_WAVES)
         is_bounded = bool(self._cells) or any(isinstance(op, ops.AllocateOp) for op in walk(loop))
-        cap = most if is_bounded else self._b.constant(_MOST // size, F64)
+        cap = most if is_bounded else self._b.constant((1 << 30) // size, F64)
         groups = self._workers(kernel, self._rounds, cap, 1)
         b, nest, reductions = kernel.b, nest_of(loop, kernel.may_overlap), Reductions(loop)
         worker = b.before(loop).id(IdKind.GROUP, 0)
@@ -278,7 +278,7 @@ def on_grid(
 
         inner.branch(inner.all(tests), run)
         extents[0] = b("add", extents[0], shift)
-        kernel.launch(GRID_BLOCK, extents, reason, work)
+        kernel.launch(GRID_BLOCK, [*map(host.rounded_if_varying, extents)], reason, work)
 
     if len(nest) == 1:
         launch([axes])

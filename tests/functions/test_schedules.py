@@ -1,0 +1,149 @@
+"""Programs that need one particular schedule: each gets it, and gives what NumPy gives."""
+
+import numpy as np
+import pytest
+
+from cthreads import jit, prange
+from cthreads.gpu import GpuArena, inspect
+from cthreads.gpu.launch.loaded_graph import LoadedGraph
+from cthreads.gpu.schedules.limits import overridden
+from tests.functions.agreement import agrees, assert_same, raises_alike
+
+pytestmark = pytest.mark.needs("float64", "int64")
+rng = np.random.default_rng(0)
+CASES = []
+
+
+def scheduled_as(words, *args, **limits):
+    def register(function):
+        CASES.append(pytest.param(function, words, args, limits, id=function.__name__))
+        return function
+
+    return register
+
+
+@scheduled_as("wavefront", rng.integers(0, 4, 40), rng.integers(0, 4, 33))
+def edit_distance(a, b):
+    table = np.zeros((len(a) + 1, len(b) + 1), np.int32)
+    table[0] = np.arange(len(b) + 1)
+    for i in range(1, len(a) + 1):
+        table[i, 0] = i
+        for j in range(1, len(b) + 1):
+            change = table[i - 1, j - 1] + (a[i - 1] != b[j - 1])
+            table[i, j] = min(table[i - 1, j] + 1, table[i, j - 1] + 1, change)
+    return table
+
+
+@scheduled_as("a workgroup for each row", rng.random((70, 70)) + 70 * np.eye(70))
+def factor_by_scalars(a):
+    for i in range(len(a)):
+        for j in range(i):
+            for k in range(j):
+                a[i, j] -= a[i, k] * a[j, k]
+            a[i, j] /= a[j, j]
+        a[i, i] = np.sqrt(a[i, i] - np.sum(a[i, :i] ** 2))
+
+
+@scheduled_as("for each column", rng.integers(0, 9, (301, 70)) / 1, full_grid=1024)
+def statistics_of_columns(a):
+    found = np.empty((3, a.shape[1]))
+    for j in range(a.shape[1]):
+        mean = a[:, j].mean()
+        found[:, j] = mean, np.sum((a[:, j] - mean) ** 2), a[:, j].argmax()
+    return found
+
+
+@scheduled_as("several short loops", rng.random((40, 50)))
+def boundaries(p):
+    p[:, -1] = p[:, -2]
+    p[0] = p[1]
+    p[:, 0] = p[:, 1] + p[0, 0]
+
+
+@scheduled_as("each invocation of which", rng.random((30, 9, 11)), rng.random((30, 9, 11)))
+def chain_of_planes(a, b):
+    for k in range(1, len(a)):
+        a[k] += a[k - 1] * 0.5
+        b[k] = b[k - 1] - a[k]
+        a[k] *= np.tanh(b[k])
+
+
+@scheduled_as(
+    "a workgroup for each row", rng.integers(0, 5, 30), rng.random((30, 60)) - 2, np.full(5, -9.0)
+)
+def extremes_in_elements(labels, a, best):
+    a[3, 7] = np.nan
+    worst = np.zeros(5)
+    for i in prange(len(a)):
+        for j in range(a.shape[1]):
+            best[labels[i]] = max(best[labels[i]], a[i, j])
+            worst[labels[i]] = np.minimum(worst[labels[i]], a[i, j])
+    return worst
+
+
+@scheduled_as("host waits: 0", rng.random(64), 2)
+def powers_on_the_host(x, radix):
+    for level in range(1, 6):
+        x[:] = x.reshape(radix**level, -1)[::-1].flatten()
+
+
+@scheduled_as("library calls: 1", rng.random((33, 2, 1, 40)), rng.random((40, 35)))
+def stack_of_rows_times_a_matrix(a, b):
+    return a @ b
+
+
+@scheduled_as("a grid", rng.random((45, 45)) + 45 * np.eye(45), launch_cost=0)
+def shrinking_grids(a):
+    for k in range(len(a)):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+        a[k, k] += np.sum(a[k:, k:] ** 2) * 1e-6
+
+
+@pytest.mark.parametrize(("function", "words", "args", "limits"), CASES)
+def test_a_program_gets_its_schedule_and_gives_what_python_gives(function, words, args, limits):
+    with overridden(**limits):
+        assert words in str(inspect(jit(function), *args))
+        agrees(function, *args)
+
+
+def alignment_scores(a, b, scores):
+    table = np.zeros((len(a), len(b)), np.int32)
+    for i in range(1, len(a)):
+        for j in range(1, len(b)):
+            table[i, j] = max(table[i - 1, j - 1] + scores[a[i], b[j]], table[i, j - 1] - 1)
+    return table
+
+
+def test_a_wavefront_raises_for_a_bad_index():
+    a, b, scores = rng.integers(0, 4, 30), rng.integers(0, 4, 30), np.eye(4, dtype=np.int32)
+    assert "wavefront" in str(inspect(jit(alignment_scores), a, b, scores))
+    a[20] = 10**9
+    assert isinstance(raises_alike(alignment_scores, a, b, scores), IndexError)
+
+
+def factor_in_place(a, factor):
+    factor[:] = np.linalg.cholesky(a)
+    a += 1
+
+
+def test_a_librarys_launches_become_a_graph_which_keeps_its_writes_and_faults(monkeypatch):
+    started, start = [], LoadedGraph.start
+    monkeypatch.setattr(LoadedGraph, "start", lambda *args: started.append(args) or start(*args))
+    compiled, ours = jit(factor_in_place), (np.eye(70) * 3, np.zeros((70, 70)))
+    expected = tuple(each.copy() for each in ours)
+    with GpuArena() as arena:
+        arena.bind(a=ours[0], factor=ours[1])
+        for _ in range(3):
+            compiled(*ours)
+            factor_in_place(*expected)
+            arena.sync()
+            assert_same(ours, expected)
+        assert len(started) == 2
+        ours[0][69, 69] = -1
+        arena.push()
+        with pytest.raises(np.linalg.LinAlgError):
+            compiled(*ours)
+            arena.sync()
+        assert len(started) == 3
+        arena.push()
