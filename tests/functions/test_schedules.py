@@ -75,9 +75,10 @@ def extremes_in_elements(labels, a, best):
     a[3, 7] = np.nan
     worst = np.zeros(5)
     for i in prange(len(a)):
+        k = labels[i]
         for j in range(a.shape[1]):
-            best[labels[i]] = max(best[labels[i]], a[i, j])
-            worst[labels[i]] = np.minimum(worst[labels[i]], a[i, j])
+            best[k] = max(best[k], a[i, j])
+            worst[k] = np.minimum(worst[k], a[i, j])
     return worst
 
 

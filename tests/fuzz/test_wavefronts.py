@@ -66,9 +66,10 @@ def check_tables(seeds):
         FUNCTIONS.check(*FUNCTIONS.of_text(table_source(seed), checks.machine), checks)
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 400), marks=pytest.mark.thorough)]
-)
+MANY = [pytest.param(range(k, k + 80), marks=pytest.mark.thorough) for k in range(12, 412, 80)]
+
+
+@pytest.mark.parametrize("seeds", [range(12), *MANY])
 def test_a_table_is_filled_as_python_fills_it(seeds, skews):
     check_tables(seeds)
     assert skews[1] and skews[2]

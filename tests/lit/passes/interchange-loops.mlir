@@ -1,4 +1,4 @@
-// RUN: cthreads-opt %s -p parallelize,interchange-loops | filecheck %s
+// RUN: cthreads-opt %s -p interchange-loops | filecheck %s
 
 program.function "f" block=[1, 1, 1] parameters=("m": array<int32, 2>) {
   %m = kernel.buffer "m" "rw" parameter=0 group=0 : !kernel.array<?x?xsi32>
@@ -8,22 +8,22 @@ program.function "f" block=[1, 1, 1] parameters=("m": array<int32, 2>) {
   %true = kernel.constant true : i1
 
   // m[i, j] = m[i - 1, j] keeps to its columns, and m[i, j] = m[i - 1, j + 1] does not.
-  // CHECK: "interchangeable" depth=1 reason={{.*}} (%down: si32)
+  // CHECK: "interchangeable" depth=1 (%down: si32)
   // CHECK:   "parallel"
-  // CHECK: "sequential" reason={{.*}} (%skewed: si32)
+  // CHECK: "sequential" (%skewed: si32)
   // CHECK:   "parallel"
-  kernel.for(%c1, %n, %c1) (%down: si32) {
+  program.for(%c1, %n, %c1) "sequential" (%down: si32) {
     %above = kernel.sub(%down, %c1) : si32
-    kernel.for(%c0, %n, %c1) (%j: si32) {
+    program.for(%c0, %n, %c1) "parallel" (%j: si32) {
       %v = kernel.load(%m, %above, %j) : si32
       kernel.store(%m, %down, %j, %v)
       kernel.loop_condition(%true)
     }
     kernel.loop_condition(%true)
   }
-  kernel.for(%c1, %n, %c1) (%skewed: si32) {
+  program.for(%c1, %n, %c1) "sequential" (%skewed: si32) {
     %above = kernel.sub(%skewed, %c1) : si32
-    kernel.for(%c0, %n, %c1) (%j: si32) {
+    program.for(%c0, %n, %c1) "parallel" (%j: si32) {
       %right = kernel.add(%j, %c1) : si32
       %v = kernel.load(%m, %above, %right) : si32
       kernel.store(%m, %skewed, %j, %v)

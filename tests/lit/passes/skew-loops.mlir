@@ -1,5 +1,5 @@
-// RUN: cthreads-opt %s -p parallelize,skew-loops | filecheck %s
-// RUN: cthreads-opt %s -p 'parallelize,skew-loops{least_rounds=200}' | filecheck %s --check-prefix SHORT
+// RUN: cthreads-opt %s -p skew-loops | filecheck %s
+// RUN: cthreads-opt %s -p 'skew-loops{least_rounds=200}' | filecheck %s --check-prefix SHORT
 
 // SHORT-NOT: wavefront
 program.function "f" block=[1, 1, 1] parameters=("m": array<int32, 2>) {
@@ -17,9 +17,9 @@ program.function "f" block=[1, 1, 1] parameters=("m": array<int32, 2>) {
   // CHECK:           kernel.if
   // CHECK:             kernel.store
   kernel.print "above"
-  kernel.for(%c1, %n, %c1) (%i: si32) {
+  program.for(%c1, %n, %c1) "sequential" (%i: si32) {
     %above = kernel.sub(%i, %c1) : si32
-    kernel.for(%c1, %n, %c1) (%j: si32) {
+    program.for(%c1, %n, %c1) "sequential" (%j: si32) {
       %left = kernel.sub(%j, %c1) : si32
       %offset = kernel.constant 0 : si32
       %beside = kernel.add(%j, %offset) : si32
@@ -36,9 +36,9 @@ program.function "f" block=[1, 1, 1] parameters=("m": array<int32, 2>) {
   // CHECK-NEXT:  "sequential" reason="{{.*}} wavefront
   // CHECK:         "parallel"
   kernel.print "above and to the right"
-  kernel.for(%c1, %n, %c1) (%i: si32) {
+  program.for(%c1, %n, %c1) "sequential" (%i: si32) {
     %above = kernel.sub(%i, %c1) : si32
-    kernel.for(%c1, %n, %c1) (%j: si32) {
+    program.for(%c1, %n, %c1) "sequential" (%j: si32) {
       %left = kernel.sub(%j, %c1) : si32
       %offset = kernel.constant 1 : si32
       %beside = kernel.add(%j, %offset) : si32
@@ -54,9 +54,9 @@ program.function "f" block=[1, 1, 1] parameters=("m": array<int32, 2>) {
   // CHECK-LABEL: "far to the right"
   // CHECK-NOT:   "parallel"
   kernel.print "far to the right"
-  kernel.for(%c1, %n, %c1) (%i: si32) {
+  program.for(%c1, %n, %c1) "sequential" (%i: si32) {
     %above = kernel.sub(%i, %c1) : si32
-    kernel.for(%c1, %n, %c1) (%j: si32) {
+    program.for(%c1, %n, %c1) "sequential" (%j: si32) {
       %left = kernel.sub(%j, %c1) : si32
       %offset = kernel.constant 5 : si32
       %beside = kernel.add(%j, %offset) : si32
