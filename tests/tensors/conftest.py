@@ -30,16 +30,18 @@ class CuPy:
         return array.view(dtype)
 
     @contextmanager
-    def busy_stream(self):
-        """A current stream that no other waits for, on which new work starts only after a while."""
+    def side_stream(self):
+        """A current stream that no other waits for."""
         self.module.cuda.get_current_stream().synchronize()
         with self.module.cuda.Stream(non_blocking=True) as stream:
-            if self.driver is None:
-                slow = self.module.ones(1 << 26, np.float32)
-                for _ in range(200):
-                    slow += 1
-            yield
-            stream.synchronize()
+            yield stream
+
+    def delay(self):
+        """Make the current stream's next work start late. A stand-in's always does."""
+        if self.driver is None:
+            slow = self.module.ones(1 << 26, np.float32)
+            for _ in range(200):
+                slow += 1
 
 
 class PyTorch:
@@ -62,14 +64,15 @@ class PyTorch:
         return array.view(getattr(self.module, np.dtype(dtype).name))
 
     @contextmanager
-    def busy_stream(self):
+    def side_stream(self):
         cuda = self.module.cuda
         cuda.current_stream(0).synchronize()
         with cuda.stream(stream := cuda.Stream()):
-            if self.driver is None:
-                cuda._sleep(100_000_000)
-            yield
-            stream.synchronize()
+            yield stream
+
+    def delay(self):
+        if self.driver is None:
+            self.module.cuda._sleep(100_000_000)
 
 
 def _on_a_card(name):

@@ -189,27 +189,25 @@ def test_a_list_parameter_converts_and_checks_the_range(lib, route):
 def test_a_launch_follows_the_work_on_the_current_stream(lib, route):
     x, y, sevens = (lib.array(np.full(1000, value, np.float32)) for value in (0, 1, 7))
     gpu(add, x, y).join()  # so that compiling gives the stream no time
-    with lib.busy_stream():
+    with lib.side_stream():
+        lib.delay()
         x[...] = sevens
         gpu(add, x, y).join()
     holds(lib, y, np.full(1000, 8, np.float32))
 
 
-@pytest.mark.parametrize("is_current", [True, False])
-def test_a_join_follows_the_work_on_both_streams(lib, is_current):
-    """The stream that reads the old values is that of the join, or that of the launch."""
+@pytest.mark.parametrize("whose", ["the launch's", "the join's"])
+def test_a_join_follows_a_stream_that_reads_the_old_values(lib, whose):
     y, old = lib.array(numbers(9)), lib.array(np.zeros(9, np.float32))
-    gpu(add, np.zeros(9, np.float32), y).join()
-    if is_current:
-        job = gpu(add, numbers(9), y)
-        with lib.busy_stream():
-            old[...] = y
-            job.join()
-    else:
-        job = gpu(add, numbers(9), y)
+    job = gpu(add, numbers(9), y) if whose == "the join's" else None
+    with lib.side_stream() as stream:
+        job = job or gpu(add, numbers(9), y)
+        lib.delay()
         old[...] = y
-        with lib.busy_stream():
+        if whose == "the join's":
             job.join()
+    job.join()
+    stream.synchronize()
     holds(lib, old, numbers(9))
     holds(lib, y, 2 * numbers(9))
 
