@@ -138,12 +138,12 @@ program.function "rows" block=[1, 1, 1] parameters=("m": array<int32, 2>, "sums"
 // CHECK:       program.limit "piece_cost"
 // CHECK:       kernel.loop
 // CHECK:         program.launch{{.*}} reason="one workgroup
-// CHECK:       program.for({{.*}}) "repeated" ([[ROUND:%\S+]]: si32)
+// CHECK:       program.for({{.*}}) "repeated" {{.*}} ([[ROUND:%\S+]]: si32, [[NOW:%\S+]]: si32, [[NEXT:%\S+]]: si32)
 // CHECK-NOT:     {{program.fetch|kernel.store}}
 // CHECK-NOT:     [[ROUND]]{{[,)]}}
 // CHECK:         program.launch{{.*}} reason="a grid"
 // CHECK-NOT:     [[ROUND]]{{[,)]}}
-// CHECK:         kernel.loop_condition
+// CHECK:         kernel.loop_condition({{%\S+}}, [[NEXT]], [[NOW]])
 program.function "steps" block=[1, 1, 1] parameters=("steps": int32, "a": array<int32, 1>, "b": array<int32, 1>) {
   %steps = kernel.parameter position=0 : si32
   %a = kernel.buffer "a" "rw" parameter=1 group=1 : !kernel.array<?xsi32>

@@ -14,7 +14,7 @@ from cthreads.ir.kinds import LoopOrder
 from cthreads.ir.rewrite import replace, require
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, is_inside, is_scheduled, ops_in, walk
-from cthreads.ir.types import INDEX, element_of, shape_of, type_of
+from cthreads.ir.types import I32, INDEX, element_of, shape_of, type_of
 from cthreads.passes.clean_up import clean_up
 from cthreads.passes.program.schedule.host import Cell, Host
 from cthreads.passes.program.schedule.outlining import KernelBuilder
@@ -233,30 +233,27 @@ class _Scheduler:
             v in staging.handles or (staging.is_on_host(v) and not repeats) for v in loop.carried
         ]
         cells = self._cells_for(loop.carried, stays)
-        carried, firsts, nexts = list(loop.carried), list(loop.initial), list(loop.end.values)
+        counter = None
         if isinstance(loop, ops.ForOp) and repeats and loop.counter.uses:
-            # The device counts for itself, so that every round's launches are the same.
-            # The sum goes first, as the loop's other schedules rely on what comes last in it.
-            in_old = Builder(host.function.body.block).before(ops_in(loop.body.block)[0])
-            following = in_old("add", loop.counter, loop.step)
-            cells += self._cells_for([loop.counter], [False])
-            carried, firsts, nexts = (
-                [*carried, loop.counter],
-                [*firsts, loop.start],
-                [*nexts, following],
-            )
-        initial = self._deliver(firsts, cells)
+            counter = _DeviceCounter(host, loop)
+            initial = self._deliver([*loop.initial, counter.start], [*cells, counter.first_cell])
+        else:
+            initial = self._deliver(loop.initial, cells)
+        count, initial = len(initial), [*initial, *(counter.handles if counter else ())]
         types = [value.type for value in initial]
         with host.inside(Block(arg_types=[INDEX, *types] if bounds else types)) as body:
-            self._place(carried, cells, body.args[len(body.args) - len(types) :])
-            if isinstance(loop, ops.ForOp) and not repeats:
+            carried = body.args[len(body.args) - len(types) :]
+            self._place(loop.carried, cells, carried)
+            nexts, next_cells = list(loop.end.values), list(cells)
+            if counter:
+                nexts.append(counter.following)
+                next_cells.append(counter.begin_round(carried[count:], bounds))
+            elif isinstance(loop, ops.ForOp) and not repeats:
                 host.places.on_host[loop.counter] = body.args[0]
-            elif isinstance(loop, ops.ForOp):
-                host.places.guesses[loop.counter] = b("shr", b("add", *bounds[:2]), 1)
             self.block(loop.body.block)
             b.location = loop.location
-            goes_on = host.value(loop.end.condition)
-            b.add(ops.LoopConditionOp, [goes_on, *self._deliver(nexts, cells)])
+            goes_on, swapped = host.value(loop.end.condition), reversed(carried[count:])
+            b.add(ops.LoopConditionOp, [goes_on, *self._deliver(nexts, next_cells), *swapped])
         b.location = loop.location
         if bounds:
             order = LoopOrder.REPEATED if repeats else LoopOrder.SEQUENTIAL
@@ -265,9 +262,35 @@ class _Scheduler:
             )
         else:
             copy = b.add(ops.LoopOp, initial, types, [body])
-        self._place(loop.results, cells[: len(loop.results)], copy.results)
+        self._place(loop.results, cells, copy.results)
         if results is not None:
             self._deliver(loop.results, results)
+
+
+class _DeviceCounter:
+    """A loop's counter, kept on the device so that every round's launches are the same.
+
+    It takes turns between two cells, whose `handles` the loop swaps. The launch that counts then
+    conflicts with no other of its round, and needs no barrier of its own.
+    """
+
+    def __init__(self, host: Host, loop: ops.ForOp) -> None:
+        self._host, self._counter, self.start = host, loop.counter, loop.start
+        # The sum goes first, as the loop's other schedules rely on what comes last in it.
+        in_old = Builder(host.function.body.block).before(ops_in(loop.body.block)[0])
+        self.following = in_old("add", loop.counter, loop.step)
+        cells = [host.new_cells([I32])[0] for _ in range(2)]
+        self.first_cell, whole = cells[0], [*map(host.b.index, (0, 1, 1))]
+        views = (host.b.add(ops.ViewOp, [cell.array, *whole], [INDEX], rank=1) for cell in cells)
+        self.handles = [view.result for view in views]
+
+    def begin_round(self, handles: Sequence[SSAValue], bounds: Sequence[SSAValue]) -> Cell:
+        """Place the counter in one cell, and give the other, which is for its next value."""
+        b, places, types = self._host.b, self._host.places, [self.first_cell.array.type]
+        arrays = (b.add(ops.OpenOp, [h], types, label="cells", dtype=I32.dtype) for h in handles)
+        places.cells[self._counter], other = (Cell(each.result, 0, 1, I32) for each in arrays)
+        places.guesses[self._counter] = b("shr", b("add", bounds[0], bounds[1]), 1)
+        return other
 
 
 def _operands_from_outside(op: KernelOp) -> list[SSAValue]:
