@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NoReturn
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from cthreads.abi import Expr, MatrixUnit, Notice, Scalar
@@ -396,15 +396,9 @@ class Context(ABC):
             line, column = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
             if not (text := scope.source.lines[line - 1]).isascii():  # Python counts bytes
                 column = len(text.encode()[:column].decode(errors="ignore"))
-            file, name = self._text(scope.source.file), self._text(scope.name)
+            file, name = scope.source.file, scope.name
             scope.locations[node] = locate(file, name, line, column + 1, scope.caller)
         return scope.locations[node]
-
-    def _text(self, text: str) -> StringAttr:
-        if text not in self.tables:
-            self.tables[text] = StringAttr(text)
-        attribute: StringAttr = self.tables[text]
-        return attribute
 
     def error(self, reason: str, fix: str = "", **notes: LocationAttr) -> GpuCompileError:
         related = tuple((key.replace("_", " "), frames_of(place)) for key, place in notes.items())

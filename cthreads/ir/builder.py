@@ -16,7 +16,16 @@ from cthreads.ir.kinds import IdKind
 from cthreads.ir.primitives import PRIMITIVE_OPS, PRIMITIVES, PrimitiveOp, constant_of
 from cthreads.ir.simplify import simplified
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.types import BOOL, I32, Number, VariableType, element_of, ir_type, type_of, wrapped
+from cthreads.ir.types import (
+    BOOL,
+    I32,
+    Number,
+    element_of,
+    ir_type,
+    type_of,
+    variable_type,
+    wrapped,
+)
 
 Op = TypeVar("Op", bound=KernelOp)
 Operand = SSAValue | Number
@@ -185,7 +194,7 @@ class Builder:
         return value
 
     def variable(self, scalar: Scalar, block: Block | None = None, name: str = "") -> SSAValue:
-        variable = self.at_top(ops.VariableOp, VariableType(ir_type(scalar)), block)
+        variable = self.at_top(ops.VariableOp, variable_type(scalar), block)
         name_value(variable, name)
         return variable
 

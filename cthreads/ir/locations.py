@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+from functools import lru_cache
 
 from xdsl.dialects.builtin import (
     CallSiteLoc,
@@ -18,10 +19,17 @@ from cthreads.errors import Frame, GpuCompileError
 
 
 def locate(
-    file: StringAttr, function: StringAttr, line: int, column: int, caller: LocationAttr | None
+    file: str, function: str, line: int, column: int, caller: LocationAttr | None
 ) -> LocationAttr:
-    place = NameLoc(function, FileLineColLoc(file, IntAttr(line), IntAttr(column)))
+    place = _place(file, function, line, column)
     return place if caller is None else CallSiteLoc(place, caller)
+
+
+@lru_cache(maxsize=4096)
+def _place(file: str, function: str, line: int, column: int) -> NameLoc:
+    """Cached, because xDSL verifies each attribute, and one line may be inlined many times."""
+    position = FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+    return NameLoc(StringAttr(function), position)
 
 
 def frames_of(location: Attribute, function: str = "") -> tuple[Frame, ...]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from cthreads.ir.dialect import parse_attribute, shared_context
@@ -143,5 +143,4 @@ def _attribute_of(text: str) -> Attribute:
 def _location_of(calls: tuple[_Call, ...]) -> LocationAttr | None:
     if not calls:
         return None
-    file, function, line, column = calls[-1]
-    return locate(StringAttr(file), StringAttr(function), line, column, _location_of(calls[:-1]))
+    return locate(*calls[-1], _location_of(calls[:-1]))

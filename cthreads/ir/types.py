@@ -7,7 +7,7 @@ tuples, structs and views are taken apart by the front end and never reach the I
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, Signedness, f16, f32, f64, i1
@@ -138,6 +138,11 @@ class VariableType(ParametrizedAttribute, TypeAttribute):
 
     name = "kernel.local"
     element: Attribute
+
+
+@cache
+def variable_type(element: Scalar) -> VariableType:
+    return VariableType(ir_type(element))
 
 
 def element_of(value: SSAValue) -> Scalar:

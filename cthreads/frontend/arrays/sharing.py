@@ -34,7 +34,7 @@ from cthreads.ir.loops import constant_range
 from cthreads.ir.rewrite import erase
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import alias_class, ancestors, ops_in, walk
-from cthreads.ir.types import ArrayType, VariableType, ir_type
+from cthreads.ir.types import ArrayType, variable_type
 
 Memory = Hashable
 """Equal for two arrays if they may overlap."""
@@ -105,7 +105,7 @@ def watching_writes(cx: Context) -> Iterator[set[Memory]]:
 
 
 def _marker(cx: Context) -> Operation:
-    return cx.b.add(ops.VariableOp, (), [VariableType(ir_type(BOOL))])
+    return cx.b.add(ops.VariableOp, (), [variable_type(BOOL)])
 
 
 def record(cx: Context, event: Event) -> None:

@@ -56,12 +56,13 @@ class Poly:
     The atoms of a monomial are in rising rank.
     """
 
-    __slots__ = ("_hash", "_interval", "_top", "_varying", "terms")
+    __slots__ = ("_hash", "_interval", "_split", "_top", "_varying", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
         self._hash: int | None = None
         self._interval: tuple[int, int] | None = None
+        self._split: tuple[Atom, tuple[Poly, Poly]] | None = None
         self._top: Atom | None = None
         self._varying: Poly | None = None
 
@@ -80,8 +81,11 @@ class Poly:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def _plus(self, other: Poly | int, factor: int) -> Poly:
-        terms = dict(self.terms)
-        for monomial, coefficient in Poly.of(other).terms.items():
+        addends = {(): other} if isinstance(other, int) else other.terms
+        if not other or not addends:
+            return self
+        terms = self.terms.copy()
+        for monomial, coefficient in addends.items():
             if total := terms.get(monomial, 0) + factor * coefficient:
                 terms[monomial] = total
             else:
@@ -98,7 +102,11 @@ class Poly:
         return self * -1
 
     def __mul__(self, other: Poly | int) -> Poly:
+        if not isinstance(other, int) and (number := other.constant) is not None:
+            other = number
         if isinstance(other, int):
+            if other == 1:
+                return self
             return Poly({m: c * other for m, c in self.terms.items()} if other else {})
         terms: dict[Monomial, int] = {}
         for right, b in other.terms.items():
@@ -125,12 +133,16 @@ class Poly:
 
     @property
     def constant(self) -> int | None:
-        return None if any(self.terms) else self.offset
+        return None if any(self.terms) else self.terms.get((), 0)
 
     @property
     def top(self) -> Atom | None:
         if self._top is None:
-            self._top = max([m[-1] for m in self.terms if m], key=_rank, default=None)
+            top = None
+            for monomial in self.terms:
+                if monomial and (top is None or monomial[-1].rank > top.rank):
+                    top = monomial[-1]
+            self._top = top
         return self._top
 
     @property
@@ -139,15 +151,18 @@ class Poly:
 
     def split(self, atom: Atom) -> tuple[Poly, Poly] | None:
         """(a, b) with self == a * atom + b, unless a power of the atom occurs."""
-        factor, rest = {}, {}
-        for monomial, coefficient in self.terms.items():
-            if (count := monomial.count(atom)) > 1:
-                return None
-            if count:
-                factor[tuple(a for a in monomial if a is not atom)] = coefficient
-            else:
-                rest[monomial] = coefficient
-        return Poly(factor), Poly(rest)
+        if self._split is None or self._split[0] is not atom:
+            factor, rest = {}, {}
+            for monomial, coefficient in self.terms.items():
+                if atom not in monomial:
+                    rest[monomial] = coefficient
+                elif monomial.count(atom) > 1:
+                    return None
+                else:
+                    at = monomial.index(atom)
+                    factor[monomial[:at] + monomial[at + 1 :]] = coefficient
+            self._split = atom, (Poly(factor), Poly(rest))
+        return self._split[1]
 
     def interval(self) -> tuple[int, int]:
         if self._interval is not None:
@@ -156,9 +171,15 @@ class Poly:
         for monomial, coefficient in self.terms.items():
             low = high = coefficient
             for atom in monomial:
-                corners = low * atom.low, low * atom.high, high * atom.low, high * atom.high
-                low, high = min(corners), max(corners)
-            total_low, total_high = total_low + low, total_high + high
+                if low == high:  # as for the first factor, which is most often the only one
+                    low, high = low * atom.low, low * atom.high
+                    if low > high:
+                        low, high = high, low
+                else:
+                    corners = low * atom.low, low * atom.high, high * atom.low, high * atom.high
+                    low, high = min(corners), max(corners)
+            total_low += low
+            total_high += high
         self._interval = total_low, total_high
         return self._interval
 

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from xdsl.ir import Block, BlockArgument, SSAValue
 
@@ -31,6 +31,8 @@ from cthreads.ir.analysis.polynomial import HOST, Atom, Poly
 from cthreads.ir.preconditions import normal_form
 from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.types import BOOL, is_integer, type_of
+
+T = TypeVar("T")
 
 Needs: TypeAlias = "frozenset[frozenset[Poly]] | None"
 """What a proof rests on: in every set, some polynomial is >= 0. None means there is no proof."""
@@ -68,7 +70,8 @@ def both(*parts: Callable[[], Needs]) -> Needs:
     for part in parts:
         if (needs := part()) is None:
             return None
-        total |= needs
+        if needs:
+            total |= needs
     if len(total) > MAX_CLAUSES:
         total = _simplified(total)
     return total if len(total) <= MAX_CLAUSES else None
@@ -268,8 +271,8 @@ class Prover:
         failed = [guess for guess in guesses if not self._establish(forms, loop, [guess])]
         # Some hold only together, as the two ends of a binary search do.
         if 1 < len({guess.now for guess in failed}) <= MAX_JOINT_VALUES:
-            with self._needing(False):  # or "the loop never runs" would make every guess true
-                self._establish(forms, loop, failed)
+            # With needs, "the loop never runs" would make every guess true.
+            self._needing(False, self._establish, forms, loop, failed)
 
     def _establish(self, forms: Forms, loop: ops.AnyLoopOp, guesses: list[_Invariant]) -> bool:
         """Take as facts the most guesses that hold at first and preserve each other, if any do."""
@@ -370,19 +373,17 @@ class Prover:
                 polys.append(-form + greatest)
         if not polys:
             return PROVED
-        with self._needing(self._needs_allowed):
-            return self._prove_all(polys)
+        return self._needing(self._needs_allowed, self._prove_all, polys)
 
     def unconditionally(self, poly: Poly) -> Needs:
         """Like `prove`, but the host is asked for no more than that nothing wraps."""
-        with self._needing(False):
-            return self.prove(poly)
+        return self._needing(False, self.prove, poly)
 
-    @contextmanager
-    def _needing(self, may_need: bool) -> Iterator[None]:
+    def _needing(self, may_need: bool, proof: Callable[..., T], *arguments: object) -> T:
+        """Run a proof that may, or may not, ask something of the host."""
         before, self._may_need = self._may_need, may_need
         try:
-            yield
+            return proof(*arguments)
         finally:
             self._may_need = before
 
@@ -424,8 +425,7 @@ class Prover:
         assert atom is not None
         if atom.rank[0] != HOST:
             return either(self._options(poly, atom))
-        with self._needing(False):
-            needs = either(self._options(poly, atom))
+        needs = self._needing(False, either, self._options(poly, atom))
         return frozenset({frozenset({poly})}) if needs is None and self._may_need else needs
 
     def _options(self, poly: Poly, atom: Atom) -> Iterator[Needs]:
@@ -451,20 +451,19 @@ class Prover:
             yield both(*cases)
 
     def _by_range(self, factor: Poly, rest: Poly, atom: Atom) -> Iterator[Needs]:
+        def at(end: int, sign: int) -> Needs:
+            return both(
+                lambda: self._has_sign(factor * sign), lambda: self.prove(factor * end + rest)
+            )
+
         for end, sign in ((atom.low, 1), (atom.high, -1)):
             if factor.constant is not None and factor.offset * sign < 0:
                 continue
             # A need that speaks of the far end of a type would never be met.
-            with self._needing(self._may_need and abs(end) <= SMALL_RANGE):
-                needs = both(
-                    lambda: self._has_sign(factor * sign),  # noqa: B023
-                    lambda: self.prove(factor * end + rest),  # noqa: B023
-                )
-            yield needs
+            yield self._needing(self._may_need and abs(end) <= SMALL_RANGE, at, end, sign)
 
     def _provisos(self, forms: Forms, known: Known) -> Needs:
-        with self._needing(self._needs_allowed):
-            return self.all(known.given, forms, known.exact)
+        return self._needing(self._needs_allowed, self.all, known.given, forms, known.exact)
 
     def _has_sign(self, factor: Poly) -> Needs:
         """Like `prove`, but it never asks the host for a negative stride or size."""
@@ -492,8 +491,7 @@ class Prover:
 
     def _in_case(self, factor: Poly, rest: Poly, atom: Atom, forms: Forms, case: AtomCase) -> Needs:
         if case.condition is not None:
-            with self._needing(False):
-                never = self.holds(forms, case.condition, not case.truth)
+            never = self._needing(False, self.holds, forms, case.condition, not case.truth)
         elif case.given is not None:
             if (exact := self.exact(forms, case.exact)) is None:
                 return None
