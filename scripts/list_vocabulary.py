@@ -27,20 +27,26 @@ def _row(title: str, names: Iterable[str]) -> str:
     return f"| {title} | {', '.join(f'`{name}`' for name in sorted(names, key=str.lower))} |\n"
 
 
-def table() -> str:
+def sections() -> dict[str, Iterable[str]]:
+    """The names in each row of the table, by its title."""
     ufuncs = {name for name in names_in(np) if isinstance(getattr(np, name), np.ufunc)}
-    rows = {
-        "`np`": {*names_in(np), "mgrid", "ogrid"} - ufuncs - {"flatiter"},
+    indexed = {"mgrid", "ogrid", "r_", "c_", "s_", "index_exp"}
+    return {
+        "`np`": {*names_in(np), *indexed} - ufuncs - {"flatiter"},
         "`np`'s ufuncs": ufuncs,
         "A ufunc's methods": UFUNC_METHODS,
         "An array's methods": ARRAY_METHODS,
         "An array's attributes": {*ARRAY_ATTRIBUTES, "T", "dtype", "ndim", "shape", "size"},
         "`np.linalg`": names_in(np.linalg),
         "`np.fft`": names_in(np.fft),
+        "`np.lib.stride_tricks`": names_in(np.lib.stride_tricks),
         "Builtins": {*names_in(builtins), "bool", "complex", "float", "int"},
         **{f"`{module.__name__}`": names_in(module) for module in (math, cmath, operator)},
     }
-    return HEADER + "".join(_row(title, names) for title, names in rows.items())
+
+
+def table() -> str:
+    return HEADER + "".join(_row(title, names) for title, names in sections().items())
 
 
 def updated(page: str) -> str:

@@ -86,6 +86,8 @@ def call(
     if isinstance(obj, Native):
         return _primitive(cx, obj, args)
     if isinstance(obj, type) and isinstance(element := element_of(obj), Scalar):
+        if issubclass(obj, np.generic) and len(args) == 1 and has_array(np.add, args):
+            return call(cx, Const(np.asarray), [args[0], function], keywords)
         return _intrinsic(cx, obj.__name__, construct_number(full_width(element)), args, keywords)
     if isinstance(obj, type) and isinstance(record := element_of(obj), Record):
         return _construct_struct(cx, full_record(record), args, keywords)

@@ -153,6 +153,9 @@ def _call(cx: Context, node: ast.Call) -> Value:
     return cx.call(function, *args, **keywords)
 
 
+_ARRAY_BUILDERS: tuple[Any, ...] = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_)))
+
+
 def _subscript(cx: Context, node: ast.Subscript) -> Value:
     base = cx.evaluate(node.value)
     if method := names.user_method(cx, base, "getitem"):
@@ -160,12 +163,8 @@ def _subscript(cx: Context, node: ast.Subscript) -> Value:
     if isinstance(base, Const) and type(base.obj) is type(np.s_):  # or `np.index_exp`
         key, makes_tuple = cx.evaluate(node.slice), cx.reads.attribute(base.obj, "maketuple")
         return Tup((key,)) if makes_tuple and not isinstance(key, Tup) else key
-    if (
-        isinstance(base, Const)
-        and type(base.obj) in (type(np.mgrid), type(np.ogrid))
-        and cx.is_whole
-    ):
-        return cx.call(Const(type(np.mgrid).__getitem__), base, cx.evaluate(node.slice))
+    if cx.is_whole and isinstance(base, Const) and type(base.obj) in _ARRAY_BUILDERS:
+        return cx.call(Const(type(base.obj).__getitem__), base, cx.evaluate(node.slice))
     keys = targets.keys_of(cx, base, node.slice)
     if isinstance(base, View) and selection.is_advanced(keys):
         return selection.read(cx, base, keys)

@@ -30,8 +30,12 @@ class Assignable:
 
 
 def keys_of(cx: Context, base: Value, node: ast.expr) -> list[Key]:
-    parts = node.elts if isinstance(node, ast.Tuple) else [node]
-    keys = [storage.loaded(cx, cx.evaluate(part)) for part in parts]
+    keys: list[Key] = []
+    for part in node.elts if isinstance(node, ast.Tuple) else [node]:
+        if isinstance(part, ast.Starred):
+            keys += indexing.unpack(cx, cx.evaluate(part.value))
+        else:
+            keys.append(storage.loaded(cx, cx.evaluate(part)))
     first = keys[0] if len(keys) == 1 else None
     is_tuple = isinstance(first, Tup) and not first.is_list and not isinstance(node, ast.Tuple)
     if isinstance(base, View) and isinstance(first, Tup) and is_tuple:

@@ -79,7 +79,7 @@ def test_writing_a_read_only_argument_is_a_value_error():
     ("function", "named", "fix"),
     [
         (lambda x: sorted(x), "sorted", "np.sort()"),
-        (lambda x: np.nansum(x), "np.nansum", "np.sum()"),
+        (lambda x: np.sort_complex(x), "np.sort_complex", "nearest by name"),
         (lambda x: np.random.rand(3), "np.random.rand", "random.uniform(seed, i)"),
         (lambda x: [].append(x), "append", "comprehension"),
         (lambda x: {0: x}, "a dict", "np.zeros(size, dtype)"),

@@ -18,6 +18,7 @@ from cthreads.frontend.numbers import (
     expect_dtype,
     expect_number,
     number_type,
+    static_integer,
 )
 from cthreads.frontend.promotion import rules, strong
 from cthreads.frontend.registry import ARRAY_METHODS, intrinsic, on_arrays
@@ -27,6 +28,7 @@ from cthreads.frontend.values import (
     Index,
     Indices,
     Num,
+    Range,
     Tup,
     Value,
     View,
@@ -89,8 +91,8 @@ def _copy(cx: Context, a: Value) -> Value:
 
 
 @on_arrays(np.generic.astype)
-def _astype(cx: Context, array: Value, dtype: Value) -> Value:
-    return _array(cx, array, dtype)
+def _astype(cx: Context, array: Value, dtype: Value, *, copy: Value = _ONE) -> Value:
+    return (_array if static_integer(cx, copy, "`copy`") else _asarray)(cx, array, dtype)
 
 
 @intrinsic(np.full)
@@ -155,7 +157,7 @@ def _identity(cx: Context, n: Value, dtype: Value = NONE) -> Value:
 @intrinsic(np.arange)
 def _arange(cx: Context, /, *bounds: Value, dtype: Value = NONE) -> Value:
     """Lower `np.arange` of integers, which has the width of `int` unless it is given a dtype."""
-    span = cx.call(Const(range), *bounds)
+    span = bounds[0] if bounds and isinstance(bounds[0], Range) else cx.call(Const(range), *bounds)
     items, element = indexing.iterate(cx, span), _given(cx, dtype) or rules().index
     shape = shape_argument(cx, integer(items.count))
 

@@ -12,7 +12,7 @@ from cthreads.frontend.arrays import masks, results, shapes
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import convert, expect_number, number_type, static_number
 from cthreads.frontend.promotion import promote, strong
-from cthreads.frontend.values import Const, Indices, Tup, Value, View
+from cthreads.frontend.values import Const, Indices, Range, Tup, Value, View
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -25,7 +25,7 @@ def apply(cx: Context, function: Callable[..., Value], what: str, *operands: Val
     arrays = {
         k: results.as_array(cx, operand, what)
         for k, operand in enumerate(operands)
-        if isinstance(operand, View | Tup)
+        if isinstance(operand, View | Tup | Range)
     }
     if not arrays:
         return function(*operands)
@@ -60,7 +60,7 @@ def operator(cx: Context, name: str, *operands: Value) -> Value:
     """An operator, by the name of its special method, of which an operand is an array."""
     what = f"`{operators.SYMBOLS[name]}`"
     for operand in operands:
-        if not isinstance(operand, View | Tup):
+        if not isinstance(operand, View | Tup | Range):
             expect_number(cx, operand, what)
     if name == "pow" and cx.is_whole and _is_square_of_bools(*operands):
         return cx.call(Const(np.square), operands[0])

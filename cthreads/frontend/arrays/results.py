@@ -9,6 +9,7 @@ from functools import partial, reduce
 from itertools import product
 from math import prod
 
+import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from cthreads.abi import BOOL, Element, Scalar
@@ -18,7 +19,9 @@ from cthreads.frontend.constants import pick
 from cthreads.frontend.context import Context, Unreachable
 from cthreads.frontend.numbers import convert, expect_number, number_type
 from cthreads.frontend.promotion import complex_of, promote, rules, strong
+from cthreads.frontend.registry import INTRINSICS
 from cthreads.frontend.values import (
+    NONE,
     Const,
     Formula,
     Index,
@@ -428,7 +431,8 @@ def as_array(cx: Context, value: Value, what: str, dtype: Scalar | None = None) 
     if isinstance(value, View) and value.shape and isinstance(value.element, Scalar):
         return shapes.with_short_axes(cx, value)
     if isinstance(value, Range):
-        raise cx.error(f"{what} needs an array of numbers, not range", "use np.arange()")
+        element = NONE if dtype is None else Const(np.dtype(dtype.dtype))
+        return array_of(INTRINSICS[id(np.arange)](cx, value, dtype=element))
     if not isinstance(value, Tup):
         raise cx.error(f"{what} needs an array of numbers, not {describe(value)}")
     if not value.items:

@@ -24,6 +24,7 @@ from cthreads.frontend.values import (
     Const,
     Index,
     Indices,
+    Range,
     SliceKey,
     Tup,
     Value,
@@ -38,7 +39,7 @@ _ALL = SliceKey(None, None, None)
 
 def is_advanced(keys: Sequence[Value]) -> bool:
     """Whether a subscript is what NumPy calls advanced indexing, which gives a copy."""
-    return any(isinstance(key, View | Tup) for key in keys)
+    return any(isinstance(key, View | Tup | Range) for key in keys)
 
 
 class Selection:
@@ -53,6 +54,7 @@ class Selection:
                 f"{describe(base)} cannot be indexed by an array", "loop over the indices"
             )
         self._cx = cx
+        keys = [results.as_array(cx, k, "an index") if isinstance(k, Range) else k for k in keys]
         arrays = [key for key in keys if isinstance(key, View | Tup)]
         self._is_distinct = len(arrays) == 1 and is_mask(arrays[0])
         keys, mask_lengths = _without_masks(cx, keys)

@@ -13,6 +13,7 @@ import numpy as np
 from cthreads.frontend import names, operators
 from cthreads.frontend.arrays import assignment, elementwise, products, results
 from cthreads.frontend.context import Context
+from cthreads.frontend.numbers import expect_dtype, number_type
 from cthreads.frontend.registry import (
     ARRAY_ATTRIBUTES,
     ARRAY_METHODS,
@@ -21,9 +22,10 @@ from cthreads.frontend.registry import (
     on_arrays,
     written_as,
 )
-from cthreads.frontend.values import NONE, Const, Tup, Value, View, is_array, is_none
+from cthreads.frontend.values import NONE, Const, Range, Tup, Value, View, is_array, is_none
 
-_LIKE_UFUNCS = (np.clip, np.where, np.round, np.around, np.isclose, np.angle)
+_LIKE_UFUNCS: tuple[Any, ...] = (np.clip, np.where, np.round, np.around, np.isclose, np.angle)
+_LIKE_UFUNCS += (np.isposinf, np.isneginf)
 DIVISIONS: dict[object, str] = {np.floor_divide: "floordiv", np.remainder: "mod"}
 
 
@@ -32,7 +34,41 @@ def has_array(function: object, args: Sequence[Value]) -> bool:
     if any(map(is_array, args)):
         return True
     is_numpys = isinstance(function, np.ufunc) or function in _LIKE_UFUNCS
-    return is_numpys and any(isinstance(arg, Tup | View) for arg in args)
+    return is_numpys and any(isinstance(arg, Tup | View | Range) for arg in args)
+
+
+def _with_options(
+    cx: Context, ufunc: Any, args: Sequence[Value], out: Value, **options: Value
+) -> Value:
+    """Call a ufunc with `dtype`, in which it then computes, or with `where`."""
+    dtype, where = options.pop("dtype", NONE), options.pop("where", NONE)
+    if not is_none(dtype):
+        args = [_cast(cx, arg, expect_dtype(cx, dtype)) for arg in args]
+    result = cx.call(Const(ufunc), *args, **options)
+    if ufunc.nout > 1 or (not is_none(where) and not is_array(out)):
+        raise cx.error("`where` needs `out`, and it and `dtype` need a ufunc with one result")
+    if not is_none(dtype) and _dtype_of(cx, result) != expect_dtype(cx, dtype):
+        raise cx.error(f"{ufunc.__name__}() cannot compute in this dtype", "use .astype()")
+    if not is_none(where):
+        result = cx.call(Const(np.where), where, result, out)
+    return assignment.delivered(cx, result, out, f"{ufunc.__name__}()")
+
+
+def _dtype_of(cx: Context, value: Value) -> np.dtype[Any]:
+    element = number_type(value) or results.element_type(results.as_array(cx, value, "a ufunc"))
+    return np.dtype(element.dtype)
+
+
+def _cast(cx: Context, value: Value, dtype: np.dtype[Any]) -> Value:
+    type_, own = number_type(value), _dtype_of(cx, value)
+    is_weak_integer = type_ is not None and type_.weak and type_.kind == "i" and dtype.kind == "u"
+    if not is_weak_integer and not np.can_cast(own, dtype, "same_kind"):
+        raise cx.error(f"NumPy will not cast {own} to {dtype} here", "use .astype()")
+    return (
+        cx.call(Const(dtype.type), value)
+        if type_
+        else cx.call(Const(np.asarray), value, Const(dtype))
+    )
 
 
 def _register(function: Any) -> None:
@@ -44,6 +80,8 @@ def _register(function: Any) -> None:
             args, out = args[:-1], args[-1]
         if function is np.where and len(args) == 1:
             return cx.call(Const(np.nonzero), *args, **keywords)
+        if inputs and keywords.keys() & {"dtype", "where"}:
+            return _with_options(cx, function, args, out, **keywords)
         count = len(args)
 
         def of_numbers(*numbers: Value) -> Value:
@@ -81,8 +119,10 @@ on_arrays(divmod)(ON_ARRAYS[id(np.divmod)])
 
 
 @written_as(np.allclose)
-def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
-    close = np.isclose(a, b, rtol, atol)
+def allclose(
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    close = np.isclose(a, b, rtol, atol) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
     return bool(close.all() if isinstance(close, np.ndarray) else close)
 
 

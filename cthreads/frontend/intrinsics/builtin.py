@@ -326,6 +326,8 @@ def _class_of(cx: Context, value: Value) -> type:
         return value.cls or (list if value.is_list else tuple)
     if isinstance(value, SliceKey):
         return slice
+    if isinstance(value, Range):
+        return range
     raise cx.error(f"the class of this {describe(value)} is not known in {cx.subject}")
 
 

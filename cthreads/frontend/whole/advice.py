@@ -13,9 +13,6 @@ _COMPREHENSION = "build the list with a comprehension, or fill an array from np.
 _INSTEAD = {
     **dict.fromkeys(("append", "extend", "insert", "pop", "list"), _COMPREHENSION),
     "sorted": "use np.sort()",
-    "cumprod": "use algorithms.scan(np.multiply, a), from cthreads",
-    "accumulate": "use algorithms.scan(), from cthreads",
-    "reduce": "use a method such as .sum() or .max(), or algorithms.reduce()",
     "tolist": "return the array, and convert it afterwards",
     "fsum": "use sum()",
     "map": "write a generator expression",

@@ -8,12 +8,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from cthreads.frontend import indexing
 from cthreads.frontend.arrays import creation, results, shapes
 from cthreads.frontend.context import Context
+from cthreads.frontend.lengths import call_length
 from cthreads.frontend.numbers import static_integer
-from cthreads.frontend.registry import ARRAY_METHODS
+from cthreads.frontend.registry import ARRAY_ATTRIBUTES, ARRAY_METHODS
 from cthreads.frontend.values import NONE, Const, SliceKey, Tup, Value, integer, is_none
 from cthreads.frontend.whole import operands
 from cthreads.frontend.whole.vocabulary import in_whole_functions, written_in_numpy
@@ -132,4 +134,47 @@ def _split(
 
 in_whole_functions(np.split)(partial(_split, True))
 in_whole_functions(np.array_split)(partial(_split, False))
+
+
+@written_in_numpy(np.hsplit)
+def hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    return np.split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1))
+
+
+@written_in_numpy(np.vsplit)
+def vsplit(ary: Any, indices_or_sections: Any) -> Any:
+    if np.ndim(ary) < 2:
+        raise ValueError("vsplit() needs an array of two or more axes")
+    return np.split(ary, indices_or_sections)
+
+
+@written_in_numpy(np.matrix_transpose)
+def matrix_transpose(x: Any, /) -> Any:
+    return np.swapaxes(x, -1, -2)
+
+
+@in_whole_functions(np.broadcast_arrays)
+def _broadcast_arrays(cx: Context, /, *args: Value) -> Value:
+    arrays = [operands.array(cx, each, "np.broadcast_arrays()") for each in args]
+    shape = shapes.common_shape(cx, [array.shape for array in arrays])
+    return Tup(tuple(replace(shapes.broadcast(cx, x, shape), is_read_only=True) for x in arrays))
+
+
+@in_whole_functions(sliding_window_view)
+def _sliding_window_view(cx: Context, x: Value, window_shape: Value, axis: Value = NONE) -> Value:
+    """Each window adds an axis with the step of the axis along which it slides."""
+    array, b = operands.array(cx, x, "sliding_window_view()"), cx.b
+    windows, rank = creation.shape_argument(cx, window_shape), len(array.shape)
+    given = map(Const, range(rank)) if is_none(axis) else operands.several(axis)
+    if len(chosen := [shapes.axis_number(cx, each, rank) for each in given]) != len(windows):
+        raise cx.error(f"sliding_window_view() needs {len(chosen)} lengths, one for each axis")
+    shape, text = list(array.shape), "a window of shape {} does not fit an array of shape {}"
+    for k, window in zip(chosen, windows, strict=True):
+        shapes.require(cx, b("le", window, shape[k]), text, windows, array.shape)
+        shape[k] = call_length(cx, b.plus(b("sub", shape[k], window), 1))
+    steps = (*array.steps, *(array.steps[k] for k in chosen))
+    return replace(array, shape=(*shape, *windows), steps=steps, is_read_only=True)
+
+
+ARRAY_ATTRIBUTES["mT"] = np.matrix_transpose
 ARRAY_METHODS.update(swapaxes=np.swapaxes, squeeze=np.squeeze)

@@ -95,6 +95,19 @@ def logspace(
     return np.asarray(np.power(float(base), np.linspace(start, stop, num, endpoint)), dtype)
 
 
+@written_in_numpy(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None
+) -> Any:
+    first, last = float(start), float(stop)
+    if first == 0 or last == 0:
+        raise ValueError("a geometric sequence cannot include zero")
+    sign, places = math.copysign(1, first), np.arange(num)
+    powers = sign * np.logspace(np.log10(sign * first), np.log10(sign * last), num, endpoint)
+    exact = np.where(places == 0, first, np.where((places == num - 1) & endpoint, last, powers))
+    return np.asarray(exact, dtype)
+
+
 def _along(vector: View, axis: int, rank: int) -> View:
     """A vector as an array whose other axes have length 1."""
     return shapes.with_axes(vector, [0 if k == axis else None for k in range(rank)])
@@ -159,6 +172,8 @@ def _grid(cx: Context, grid: Const, key: Value) -> Value:
             count = cx.call(Const(int), cx.call(Const(abs), step))
             vector = _linspace(cx, start, stop, count)
         else:
+            if isinstance(key, Tup) and not cx.reads.attribute(grid.obj, "sparse"):
+                cx.call(Const(_check_extent), start, stop, step)
             vector = cx.call(Const(np.arange), start, stop, step)
         vectors.append(cx.call(Const(np.asarray), vector, element))
     if not isinstance(key, Tup):
@@ -166,6 +181,12 @@ def _grid(cx: Context, grid: Const, key: Value) -> Value:
     if cx.reads.attribute(grid.obj, "sparse"):
         return Tup(tuple(_open_grid(vectors)))
     return results.stacked(cx, _dense_grid(cx, vectors))
+
+
+def _check_extent(start: Any, stop: Any, step: Any) -> None:
+    """Where `np.arange` is empty, a dense grid of several axes is an error."""
+    if (stop - start + step <= 0) if step > 0 else (stop - start + step >= 0):
+        raise ValueError("negative dimensions are not allowed")
 
 
 @written_in_numpy(np.tri)

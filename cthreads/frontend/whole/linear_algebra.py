@@ -18,6 +18,8 @@ from cthreads.frontend.context import Context
 from cthreads.frontend.lengths import MAX_SHORT, reaches
 from cthreads.frontend.registry import INTRINSICS
 from cthreads.frontend.values import NONE, Const, Tup, Value, View
+from cthreads.frontend.whole import decompositions
+from cthreads.frontend.whole.inlined import as_floats
 from cthreads.frontend.whole.vocabulary import in_whole_functions
 
 MIN_SIDE, MIN_SIDE_IN_LOOP = 32, 128
@@ -49,22 +51,18 @@ def _stack_times_matrix(a: Any, b: Any) -> Any:
     return (rows @ b).reshape(a.shape[:-1] + b.shape[-1:])
 
 
-def _inexact(a: Any) -> Any:
-    """Integers take the function's default float type, which the library does not know."""
-    array = np.asarray(a)
-    return array if isinstance(array.dtype.type(0), np.inexact) else array.astype(float)
+def _is_short(array: View) -> bool:
+    """Whether it is one vector or matrix that the array core's linear algebra takes."""
+    shape = array.shape
+    return len(shape) <= 2 and shapes.is_constant(shape) and max(shape) <= MAX_SHORT
 
 
 def _eliminate(function: Any, cx: Context, /, *operands: Value) -> Value:
     """`np.linalg.inv` or `solve`."""
     arrays = [results.as_array(cx, each, f"np.linalg.{function.__name__}()") for each in operands]
-    are_short = all(
-        len(x.shape) <= 2 and shapes.is_constant(x.shape) and max(x.shape) <= MAX_SHORT
-        for x in arrays
-    )
-    if are_short or cx.needs_parallel:
+    if all(map(_is_short, arrays)) or cx.needs_parallel:
         return INTRINSICS[id(function)](cx, *operands)
-    return _call(cx, function.__name__, *(cx.call(Const(_inexact), x) for x in arrays))
+    return _call(cx, function.__name__, *(cx.call(Const(as_floats), x) for x in arrays))
 
 
 @in_whole_functions(np.linalg.inv)
@@ -79,7 +77,20 @@ def _solve(cx: Context, a: Value, b: Value) -> Value:
 
 @in_whole_functions(np.linalg.cholesky)
 def _cholesky(cx: Context, a: Value, /, *, upper: Value = _FALSE) -> Value:
-    return _call(cx, "cholesky", cx.call(Const(_inexact), a), upper=upper)
+    return _call(cx, "cholesky", cx.call(Const(as_floats), a), upper=upper)
+
+
+def _decompose(name: str, cx: Context, a: Value, *args: Value, **options: Value) -> Value:
+    """A small matrix is decomposed in registers, unless it is complex and that cannot be done."""
+    array = results.as_array(cx, a, f"np.linalg.{name}()")
+    is_suitable = name == "det" or results.element_type(array).kind != "c"
+    if is_suitable and (_is_short(array) or cx.needs_parallel):
+        return INTRINSICS[id(getattr(np.linalg, name))](cx, a, *args, **options)
+    return cx.call(Const(getattr(decompositions, name)), array, *args, **options)
+
+
+for _name in ("det", "eigh", "eigvalsh", "svd", "svdvals"):
+    in_whole_functions(getattr(np.linalg, _name))(partial(_decompose, _name))
 
 
 def _along_axis(
@@ -91,7 +102,7 @@ def _along_axis(
     norm: Value = NONE,
     out: Value = NONE,
 ) -> Value:
-    return _call(cx, name, cx.call(Const(_inexact), a), n=n, axis=axis, norm=norm, out=out)
+    return _call(cx, name, cx.call(Const(as_floats), a), n=n, axis=axis, norm=norm, out=out)
 
 
 def _along_axes(
@@ -105,7 +116,7 @@ def _along_axes(
 ) -> Value:
     if axes is None:
         axes = Tup((Const(-2), Const(-1))) if name.endswith("2") else NONE
-    return _call(cx, name, cx.call(Const(_inexact), a), s=s, axes=axes, norm=norm, out=out)
+    return _call(cx, name, cx.call(Const(as_floats), a), s=s, axes=axes, norm=norm, out=out)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):

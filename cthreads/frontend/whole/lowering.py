@@ -21,6 +21,7 @@ from cthreads.frontend.promotion import NUMPY_RULES, SINGLE_RULES, following
 from cthreads.frontend.values import Index, Items, Num, Range, Value, View, is_none
 from cthreads.frontend.whole import (
     advice,
+    cases,
     libraries,
     linear_algebra,
     lists,
@@ -105,7 +106,10 @@ class _FunctionLowering(Lowering):
 
     def own_handler(self, callable_: object) -> Callable[..., Value] | None:
         return next(
-            filter(None, (m.handler_of(callable_) for m in (vocabulary, scalars, libraries))), None
+            filter(
+                None, (m.handler_of(callable_) for m in (vocabulary, scalars, libraries, cases))
+            ),
+            None,
         )
 
     def read_unassigned(self, scope: Scope, name: str) -> NoReturn:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cthreads.frontend import indexing
 from cthreads.frontend.arrays import results, shapes
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import number_type, static_integer
-from cthreads.frontend.values import Const, Tup, Value, View, describe
+from cthreads.frontend.values import Const, Range, Tup, Value, View, describe
 
 
 def array(cx: Context, value: Value, what: str) -> View:
@@ -39,7 +40,8 @@ def choice(cx: Context, value: Value, name: str, supported: Sequence[str]) -> st
 
 def axes(cx: Context, value: Value, rank: int) -> list[int]:
     """One axis or several different ones, counted from the front."""
-    numbers = [shapes.axis_number(cx, axis, rank) for axis in several(value)]
+    given = indexing.unpack(cx, value) if isinstance(value, Range) else several(value)
+    numbers = [shapes.axis_number(cx, axis, rank) for axis in given]
     if len(set(numbers)) < len(numbers):
         raise cx.error(f"an axis is repeated in {tuple(numbers)}")
     return numbers

@@ -16,9 +16,8 @@ from cthreads.frontend.registry import ARRAY_METHODS
 from cthreads.frontend.values import NONE, Const, Indices, Value, View, is_none
 from cthreads.frontend.whole import operands
 from cthreads.frontend.whole.inlined import (
-    along,
     checked_axis,
-    delivered,
+    has_kind,
     is_set,
 )
 from cthreads.frontend.whole.vocabulary import in_whole_functions, written_in_numpy
@@ -122,47 +121,32 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     return np.where(rises, places, len(edges) - places)
 
 
-@written_in_numpy(np.median)
-def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
-) -> Any:
-    ordered = np.sort(a, axis)
-    chosen = 0 if axis is None else checked_axis(axis, ordered.ndim)
-    n = ordered.shape[chosen]
-    middle = ordered[along(chosen, slice((n - 1) // 2, n // 2 + 1))].mean(chosen, keepdims=True)
-    greatest = ordered[along(chosen, slice(-1, None))].mean(chosen, keepdims=True)
-    found = np.where(greatest != greatest, greatest, middle)
-    if not is_set(keepdims):
-        return delivered(found[along(chosen, 0)], out)
-    return delivered(found[(None,) * (np.asarray(a).ndim - found.ndim) + (...,)], out)
+def _partitioned(order: Any, a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Any:
+    """`np.partition` or `np.argpartition`. Sorted order is one of those that they may give."""
+    found, ranks = order(a, axis), np.atleast_1d(kth)
+    length = found.shape[0 if axis is None else checked_axis(axis, found.ndim)]
+    if not has_kind(ranks, np.integer):
+        raise TypeError("a partition's index must be an integer")
+    if found.size and ((ranks < -length) | (ranks >= length)).any():
+        raise ValueError(f"kth is out of bounds for an axis of {length}")
+    return found
 
 
-@written_in_numpy(np.unique)
-def unique(
-    ar: Any,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    *,
-    equal_nan: bool = True,
-) -> Any:
-    flat = np.asarray(ar).flatten()
-    order: Any = np.argsort(flat) if is_set(return_index) or is_set(return_inverse) else None
-    ordered = np.sort(flat) if order is None else flat[order]
-    is_first = np.ones(len(flat), np.bool_)
-    before, after = ordered[:-1], ordered[1:]
-    is_first[1:] = (before != after) & ((before == before) | (not equal_nan))
-    starts = np.flatnonzero(is_first)
-    found: Any = (ordered[starts],)
-    if is_set(return_index):
-        found += (order[starts],)
-    if is_set(return_inverse):
-        inverse = np.empty(np.asarray(ar).shape, starts.dtype)
-        inverse.flat[order] = np.cumsum(is_first) - 1
-        found += (inverse,)
-    if is_set(return_counts):
-        found += (np.diff(starts, append=starts.dtype.type(len(flat))),)
-    return found[0] if len(found) == 1 else found
+written_in_numpy(np.partition)(partial(_partitioned, np.sort))
+written_in_numpy(np.argpartition)(partial(_partitioned, np.argsort))
+
+
+@written_in_numpy(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Any:
+    """Sort by each key in turn. The sort is stable, so the last key matters most."""
+    order = np.argsort(keys[0], axis)
+    for key in keys[1:]:
+        if np.shape(key) != order.shape:
+            raise ValueError("all keys need to be the same shape")
+        among = np.argsort(np.take_along_axis(np.asarray(key), order, axis), axis)
+        order[...] = np.take_along_axis(order, among, axis)
+    return order
 
 
 ARRAY_METHODS.update(sort=np.ndarray.sort, argsort=np.argsort, searchsorted=np.searchsorted)
+ARRAY_METHODS["argpartition"] = np.argpartition

@@ -62,24 +62,23 @@ def extract(condition: Any, arr: Any) -> Any:
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array = np.asarray(a).flatten() if axis is None else np.asarray(a)
     chosen = checked_axis(0 if axis is None else axis, array.ndim)
-    taken = array[along(chosen, _in_mode(indices, array.shape[chosen], mode))]
+    taken = array[along(chosen, in_mode(indices, array.shape[chosen], mode))]
     return delivered(taken.copy() if isinstance(taken, np.ndarray) else taken, out)
 
 
 @written_in_numpy(np.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    indices, values = _as_vector(_in_mode(ind, a.size, mode)), _as_vector(v)
+    indices, values = (
+        np.atleast_1d(in_mode(ind, a.size, mode)).flatten(),
+        np.atleast_1d(v).flatten(),
+    )
     if len(values):
         a.flat[indices] = values[np.arange(len(indices)) % len(values)]
 
 
-def _as_vector(x: Any) -> Any:
-    return np.asarray(x).flatten() if is_sequence(x) else np.array([x])
-
-
-def _in_mode(indices: Any, length: int, mode: str) -> Any:
+def in_mode(indices: Any, length: int, mode: str) -> Any:
     """Indices as `take` and `put` read them. Bools count as numbers there."""
-    given = (np.asarray(indices) if isinstance(indices, (list, tuple)) else indices) + 0
+    given = (np.asarray(indices) if is_sequence(indices) else indices) + 0
     if mode == "raise":
         return given
     if mode == "wrap":

@@ -17,7 +17,9 @@ from cthreads.frontend.registry import INTRINSICS
 from cthreads.frontend.values import NONE, Const, Value, is_none
 from cthreads.frontend.whole.inlined import (
     along,
+    constant,
     delivered,
+    dtype_of_total,
     has_kind,
     is_one,
     is_sequence,
@@ -42,16 +44,12 @@ def _cumsum(
         length = array.shape[chosen := shapes.axis_number(cx, axis, len(array.shape))]
         axis = Const(chosen)
     if is_none(dtype) and not is_none(out):
-        dtype = cx.call(Const(_widest), array, out)
+        dtype = cx.call(Const(dtype_of_total), array, out)
     if isinstance(length, int) and length <= MAX_SHORT:
         sums = INTRINSICS[id(np.cumsum)](cx, array, axis, dtype)
     else:
         sums = cx.call(Const(_long_cumsum), Const(cx.reads.algorithm("cumsum")), array, axis, dtype)
     return cx.call(Const(delivered), sums, out)
-
-
-def _widest(a: Any, out: Any) -> Any:
-    return (np.ones(1, a.dtype) * np.ones(1, out.dtype)).sum().dtype
 
 
 def _long_cumsum(library: Any, a: Any, axis: Any, dtype: Any) -> Any:
@@ -196,6 +194,60 @@ def _accumulator(weights: Any) -> Any:
     """The dtype in which to add weights up. NumPy's has 64 bits, too."""
     one = np.ones(1, weights.dtype)
     return (one * np.ones(1) if has_kind(weights, np.inexact) else one.sum()).dtype
+
+
+@written_in_numpy(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    given = np.asarray(sample)
+    columns = (
+        given[None] if given.ndim == 1 else given.T if isinstance(sample, np.ndarray) else given
+    )
+    rank = constant(len(columns))
+    each_bins = bins if is_sequence(bins) else (bins,) * rank
+    spans = (None,) * rank if range is None else range
+    if len(each_bins) != rank or len(spans) != rank:
+        raise ValueError("`bins` and `range` need one entry for each dimension of the sample")
+    edges = [_edges_of(columns[k], each_bins[k], spans[k]) for k, _ in enumerate((None,) * rank)]
+    totals = _totals_in_cells(columns, edges, weights)
+    if density is None or not is_set(density):
+        return totals, edges
+    densities = totals / totals.sum()
+    for k, ends in enumerate(edges):
+        densities = densities / np.diff(ends)[(...,) + (None,) * (rank - 1 - k)]
+    return densities, edges
+
+
+def _edges_of(samples: Any, bins: Any, span: Any) -> Any:
+    """Unlike those of `np.histogram`, edges from a range do not take the samples' dtype."""
+    return np.histogram_bin_edges(samples if span is None else np.ones(1), bins, span)
+
+
+def _totals_in_cells(columns: Any, edges: Any, weights: Any) -> Any:
+    terms = np.ones(columns.shape[1]) if weights is None else np.asarray(weights, float)
+    if terms.shape != columns.shape[1:]:
+        raise ValueError("there must be one weight for each sample")
+    totals = np.zeros(tuple(len(ends) - 1 for ends in edges))
+    for k in range(len(terms)):
+        cell = tuple(_bin_of(columns[axis, k], ends) for axis, ends in enumerate(edges))
+        if all(0 <= place < length for place, length in zip(cell, totals.shape, strict=True)):
+            totals[cell] += terms[k]
+    return totals
+
+
+def _bin_of(x: Any, edges: Any) -> int:
+    return int(np.searchsorted(edges, x, "right")) - 1 - int(x == edges[-1])
+
+
+@written_in_numpy(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    is_for_both = is_sequence(bins) and not is_one(len(bins) - 1)
+    each_bins: Any = (bins, bins) if is_for_both else bins
+    totals, edges = np.histogramdd((x, y), each_bins, range, density, weights)
+    return totals, edges[0], edges[1]
 
 
 # Covariances

@@ -13,7 +13,6 @@ import numpy as np
 
 from cthreads.abi import Scalar
 from cthreads.frontend import operators
-from cthreads.frontend.arrays import creation, handles, results
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import as_index, dtype_or_double, expect_number
 from cthreads.frontend.promotion import rules
@@ -113,26 +112,6 @@ def _rounds(start: int, stop: int, step: int) -> int:
 
 in_whole_functions(min)(partial(lists.extreme, min))
 in_whole_functions(max)(partial(lists.extreme, max))
-
-
-@in_whole_functions(np.zeros)
-def _zeros(cx: Context, shape: Value, dtype: Value = NONE) -> Value:
-    element = Const(np.dtype(dtype_or_double(cx, dtype).dtype))
-    return cx.call(Const(np.full), shape, Const(0), element)
-
-
-@in_whole_functions(np.empty, np.ndarray)
-def _empty(cx: Context, shape: Value, dtype: Value = NONE) -> Value:
-    if not (lengths := creation.shape_argument(cx, shape)):
-        raise cx.error("an array with no axes is not supported", "use a number")
-    return handles.allocate(cx, results.new_key(cx), dtype_or_double(cx, dtype), lengths)
-
-
-@in_whole_functions(np.empty_like)
-def _empty_like(cx: Context, prototype: Value, dtype: Value = NONE) -> Value:
-    like = results.as_array(cx, prototype, "np.empty_like()")
-    element = results.element_type(like) if is_none(dtype) else dtype_or_double(cx, dtype)
-    return handles.allocate(cx, results.new_key(cx), element, like.shape)
 
 
 @in_whole_functions(np.arange)

@@ -1,0 +1,296 @@
+"""Determinants, QR, singular values and eigenvalues of matrices of any size, and what needs them.
+
+They are plain Python, which is inlined: a loop in order around steps that each run in parallel.
+`linear_algebra` chooses between these and the array core's, which keep a small matrix in registers.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cthreads.frontend.arrays.linalg.calls import EighResult, SVDResult
+from cthreads.frontend.whole.inlined import (
+    as_floats,
+    has_kind,
+    is_less,
+    is_set,
+    one_of,
+    refuse,
+)
+from cthreads.frontend.whole.vocabulary import written_in_numpy
+
+MAX_SWEEPS = 60
+"""Of Jacobi's method, which takes about ten."""
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+def _matrices(a: Any, *, is_square: bool = False) -> Any:
+    array = as_floats(a)
+    if has_kind(array, np.float16):
+        raise TypeError("np.linalg takes no float16: convert it to float32")
+    if array.ndim < 2:
+        raise np.linalg.LinAlgError("the array must have at least two axes")
+    if is_square and array.shape[-1] != array.shape[-2]:
+        raise np.linalg.LinAlgError("the last two axes of the array must have one length")
+    return array
+
+
+def _matrix(a: Any, *, is_square: bool = False) -> Any:
+    if np.ndim(a) > 2:
+        refuse("this function of np.linalg takes one matrix, not a stack", "loop over the matrices")
+    return _matrices(a, is_square=is_square)
+
+
+def _phase(z: Any) -> Any:
+    """`z / abs(z)`, and 1 for zero."""
+    return np.where(z == 0, 1, z / np.abs(z))
+
+
+# Determinants
+
+
+def _signed_pivots(a: Any) -> Any:
+    """For each matrix, the pivots of Gaussian elimination, negated where rows were exchanged."""
+    array = _matrices(a, is_square=True)
+    count, n = prod(array.shape[:-2]), array.shape[-1]
+    work, pivots = array.reshape(count, n, n, copy=True), np.empty((count, n), array.dtype)
+    pivot_rows = np.empty((count, n), array.dtype)
+    for k in range(n):
+        rows = k + np.abs(work[:, k:, k]).argmax(1)
+        for s, j in np.ndindex(count, n):
+            pivot_rows[s, j] = work[s, rows[s], j]
+        moved = np.where(
+            np.arange(k + 1, n)[:, None] == rows[:, None, None],
+            work[:, None, k, k:],
+            work[:, k + 1 :, k:],
+        )
+        pivot = pivot_rows[:, k]
+        pivots[:, k] = np.where(rows == k, pivot, -pivot)
+        factors = np.where(pivot[:, None] == 0, 0, moved[:, :, 0] / pivot[:, None])
+        work[:, k + 1 :, k + 1 :] = (
+            moved[:, :, 1:] - factors[:, :, None] * pivot_rows[:, None, k + 1 :]
+        )
+    return pivots.reshape(array.shape[:-1])
+
+
+@written_in_numpy(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    pivots = _signed_pivots(a)
+    return SlogdetResult(np.sign(pivots).prod(-1), np.log(np.abs(pivots)).sum(-1))
+
+
+def det(a: Any) -> Any:
+    """Through logarithms, as NumPy's, so that no partial product overflows."""
+    sign, logarithm = slogdet(a)
+    return sign * np.exp(logarithm)
+
+
+# QR
+
+
+def _reflected(a: Any) -> Any:
+    """Householder's reduction, with LAPACK's signs: R, each step's vector, and its weight."""
+    r, count = a.copy(), min(a.shape)
+    vectors, weights = np.zeros((count, len(a)), a.dtype), np.zeros(count, a.dtype)
+    for k in range(count):
+        column, head, v = r[k:, k], r[k, k], vectors[k, k:]
+        scale = np.abs(column).max()
+        size = scale * np.linalg.norm(column / scale)
+        is_done = (head.imag == 0) & (column[1:] == 0).all()
+        diagonal = np.where(is_done, head, -np.copysign(size, head.real))
+        weights[k] = weight = np.where(is_done, 0, (diagonal - head) / diagonal)
+        v[:] = np.where(np.arange(len(v)) == 0, 1, np.where(is_done, 0, column / (head - diagonal)))
+        r[k:, k:] -= np.conj(weight) * v[:, None] * (v.conj() @ r[k:, k:])
+    return np.triu(r), vectors, weights
+
+
+def _orthonormal(vectors: Any, weights: Any, columns: int) -> Any:
+    """The first columns of the product of the reflections."""
+    q = np.eye(vectors.shape[1], columns, dtype=vectors.dtype)
+    for k in range(len(weights) - 1, -1, -1):
+        v = vectors[k, k:]
+        q[k:, k:] -= weights[k] * v[:, None] * (v.conj() @ q[k:, k:])
+    return q
+
+
+@written_in_numpy(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    r, vectors, weights = _reflected(_matrix(a))
+    kept = (
+        len(r) if one_of(mode, "mode", ("reduced", "complete", "r")) == "complete" else min(r.shape)
+    )
+    if mode == "r":
+        return r[:kept].copy()
+    return QRResult(_orthonormal(vectors, weights, kept), r[:kept].copy())
+
+
+# Singular values and eigenvalues
+
+
+def _orthogonalized(rows: Any) -> Any:
+    """One-sided Jacobi: a unitary `turn` such that the rows of `turn @ rows` are orthogonal.
+
+    A sweep is a round-robin tournament, in each round of which all pairs of rows turn at once.
+    """
+    n, width = rows.shape
+    seats, limits = n + n % 2, np.finfo(rows.dtype)
+    work = np.zeros((seats, width + n), rows.dtype)
+    work[:n, :width] = rows / np.abs(rows).max(initial=limits.tiny)
+    work[:n, width:] = np.eye(n, dtype=rows.dtype)
+    tolerance, places = limits.eps * (width + 4) ** 0.5, np.arange(seats)
+    for _ in range(MAX_SWEEPS):
+        has_turned = np.zeros(seats, np.bool_)
+        for round_ in range(seats - 1):
+            mirrored = (2 * round_ - places) % (seats - 1)
+            partners = np.where(places == round_, seats - 1, mirrored)
+            partners = np.where(places == seats - 1, round_, partners)
+            others = work[partners]
+            squares = (work[:, :width] * work[:, :width].conj()).real.sum(1)
+            dots = (work[:, :width] * others[:, :width].conj()).sum(1)
+            # Both rows of a pair must see the same number, however the sums were rounded.
+            overlap = np.where(places < partners, dots, dots[partners].conj())
+            size, gap = np.abs(overlap), squares[partners] - squares
+            least = np.minimum(squares, squares[partners])
+            turns = size > tolerance * np.sqrt(squares) * np.sqrt(squares[partners])
+            turns &= least > limits.tiny / limits.eps
+            is_rising = (gap > 0) | ((gap == 0) & (places < partners))
+            tangent = np.where(turns, 2 * overlap / (np.abs(gap) + np.hypot(gap, 2 * size)), 0)
+            cosine = 1 / np.hypot(1, np.abs(tangent))
+            sine = np.where(is_rising, tangent, -tangent) * cosine
+            work[:] = cosine[:, None] * work - sine[:, None] * others
+            has_turned |= turns
+        if not has_turned.any():
+            return work[:n, width:]
+    raise np.linalg.LinAlgError("Jacobi's method did not converge")
+
+
+def _tall_svd(a: Any, columns: Any) -> Any:
+    """For a matrix with no more columns than rows: so many columns of U, or None, then S and Vh."""
+    if not np.isfinite(a).all():
+        raise np.linalg.LinAlgError("SVD did not converge")
+    turn = _orthogonalized(a.T)
+    images = a @ turn.T
+    scale = np.abs(images).max(initial=np.finfo(a.dtype).tiny)
+    values = scale * np.linalg.norm(images / scale, axis=0)
+    order = np.argsort(-values)
+    if columns is None:
+        return None, values[order], None
+    # Dividing by the values would leave U undefined where one of them is zero.
+    r, vectors, weights = _reflected(images[:, order])
+    vh = _phase(np.diagonal(r))[:, None] * turn[order].conj()
+    return _orthonormal(vectors, weights, columns), values[order], vh
+
+
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    matrix = _matrix(a)
+    is_wide = is_less(len(matrix), matrix.shape[1])
+    tall = matrix.T if is_wide else matrix
+    if not is_set(compute_uv):
+        return _tall_svd(tall, None)[1]
+    u, values, vh = _tall_svd(tall, len(tall) if is_set(full_matrices) else tall.shape[1])
+    return SVDResult(vh.T, values, u.T) if is_wide else SVDResult(u, values, vh)
+
+
+def svdvals(x: Any, /) -> Any:
+    return svd(x, compute_uv=False)
+
+
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    """A shift leaves no eigenvalue below zero, so that singular vectors are eigenvectors."""
+    given = _matrix(a, is_square=True)
+    lower = given if one_of(UPLO, "UPLO", ("L", "U")) == "L" else given.T.conj()
+    matrix = np.tril(lower, -1) + np.tril(lower, -1).T.conj() + np.diag(np.diagonal(lower).real)
+    shift = np.abs(matrix).sum(1).max(initial=0)
+    if not np.isfinite(shift):
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+    vectors = _orthogonalized(matrix + 1.5 * shift * np.eye(len(matrix), dtype=matrix.dtype)).conj()
+    values = (vectors.conj() * (vectors @ matrix.T)).real.sum(1)
+    order = np.argsort(values)
+    return EighResult(values[order], vectors[order].T)
+
+
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return eigh(a, UPLO).eigenvalues
+
+
+def _inverse_values(values: Any, cutoff: Any) -> Any:
+    """The reciprocals of singular values, with zeros for those that are small beside the first."""
+    return np.where(values > cutoff * values.max(initial=0), 1 / values, 0)
+
+
+@written_in_numpy(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = 1e-15) -> Any:
+    u, values, vh = np.linalg.svd(a, full_matrices=False)
+    inverses = _inverse_values(values, 1e-15 if rcond is None else rcond)
+    return vh.T.conj() @ (inverses[:, None] * u.T.conj())
+
+
+@written_in_numpy(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    dtype = np.result_type(as_floats(a), as_floats(b))
+    matrix, sides = _matrix(np.asarray(a, dtype)), np.asarray(b, dtype)
+    if sides.ndim > 2 or len(sides) != len(matrix):
+        raise np.linalg.LinAlgError("Incompatible dimensions")
+    (m, n), eps = matrix.shape, np.finfo(dtype).eps
+    u, values, vh = np.linalg.svd(matrix, full_matrices=False)
+    cutoff = eps * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
+    inverses, columns = (
+        _inverse_values(values, cutoff),
+        sides[:, None] if sides.ndim == 1 else sides,
+    )
+    x = vh.T.conj() @ (inverses[:, None] * (u.T.conj() @ columns))
+    rank, residuals = np.int32((inverses != 0).sum()), (np.abs(columns - matrix @ x) ** 2).sum(0)
+    reported = residuals[: len(residuals) if rank == n and m > n else 0].copy()
+    return x[:, 0].copy() if sides.ndim == 1 else x, reported, rank, values
+
+
+@written_in_numpy(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None) -> Any:
+    if np.ndim(A) < 2:
+        return int(np.any(np.atleast_1d(A) != 0))
+    values = np.linalg.svdvals(A)
+    noise = values.max(initial=0) * max(np.shape(A)) * np.finfo(values.dtype).eps
+    return (values > (noise if tol is None else tol)).sum()
+
+
+# Products
+
+
+@written_in_numpy(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    array = np.asarray(a)
+    if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
+        raise np.linalg.LinAlgError("the last two axes of the array must have one length")
+    square = np.linalg.inv(array) if is_less(n, 0) else array.copy()
+    found = np.broadcast_to(np.eye(array.shape[-1], dtype=square.dtype), array.shape).copy()
+    left, has_factor = abs(n), False
+    while left:
+        if left & 1:
+            found[...] = found @ square if has_factor else square  # an infinity times 0 is NaN
+            has_factor = True
+        left >>= 1
+        if left:
+            square[...] = square @ square
+    return found
+
+
+@written_in_numpy(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("multi_dot() needs at least two arrays")
+    found = arrays[0]
+    for array in tuple(arrays)[1:]:
+        found = np.dot(found, array)
+    return found
