@@ -18,10 +18,11 @@ def workgroup() -> Workgroup:
 
 
 def largest_workgroup() -> int:
-    """The most invocations in a workgroup that still leave each 64 registers."""
+    """A power of two that leaves each invocation 64 registers, and a few words of shared memory."""
     info = device_info()
     most = min(info.max_workgroup_invocations, info.max_workgroup_size[0], 1024)
-    return workgroup().size if has_few_registers() else most
+    is_cramped = has_few_registers() or shared_bytes() < 32 << 10
+    return workgroup().size if is_cramped else 1 << most.bit_length() - 1
 
 
 def shared_bytes() -> int:

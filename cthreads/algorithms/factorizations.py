@@ -19,6 +19,7 @@ from cthreads.gpu import replayed
 
 PANEL = 32
 """Columns in a panel, or half as many if its square would fill the shared memory."""
+BLOCK = 8 * PANEL
 
 
 @replayed
@@ -106,14 +107,17 @@ class _Systems:
         self._call, self._order, self._method = call, order, Method(panel, is_hermitian)
 
     def eliminate(self) -> None:
-        work, method = self.work, self._method
-        for first in range(0, self._order, method.panel):
-            end = min(first + method.panel, self._order)
-            self._factor(first)
-            self._substitute(first, end, is_forward=True)
-            upper, lower = work[:, end:, first:end], work[:, first:end, end:]
-            rest = work[:, end:, end:]
-            subtract_product(self._call, upper, lower, rest, is_lower=method.is_hermitian)
+        """Without pivoting, the rows below a block wait for one product with all its panels."""
+        order, method = self._order, self._method
+        block = BLOCK if method.is_hermitian else order
+        for top in range(0, order, block):
+            bottom = min(top + block, order)
+            for first in range(top, bottom, method.panel):
+                end = min(first + method.panel, order)
+                self._factor(first)
+                self._substitute(first, end, is_forward=True)
+                self._update(slice(first, end), slice(end, bottom))
+            self._update(slice(top, bottom), slice(bottom, order))
 
     def solve(self) -> None:
         """Eliminate, substitute backward, and write the call's target."""
@@ -138,6 +142,12 @@ class _Systems:
             block = largest_workgroup()
         kernel = elimination.panel_factorer(panel, block)
         self._call.launch(kernel, first, work, self._pivots, grid=(block, len(work)))
+
+    def _update(self, done: slice, rows: slice) -> None:
+        """Subtract from some rows what the columns that are done contribute to them."""
+        work, later = self.work, slice(done.stop, None)
+        upper, lower, rest = work[:, later, done], work[:, done, rows], work[:, later, rows]
+        subtract_product(self._call, upper, lower, rest, is_lower=self._method.is_hermitian)
 
     def _substitute(self, first: int, start: int, *, is_forward: bool) -> None:
         block, (count, columns, _) = workgroup().size, self.work.shape

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.axes import fold_lines, teams_for
+from cthreads.algorithms.axes import fold_axis, fold_lines, teams_for
 from cthreads.algorithms.call import Call, run_reduction
 from cthreads.algorithms.device import (
     has_few_registers,
@@ -18,7 +18,15 @@ from cthreads.algorithms.device import (
 from cthreads.algorithms.kernels import folds, products
 from cthreads.algorithms.kernels.lines import Products, Teams
 from cthreads.algorithms.kernels.products import Tiling
-from cthreads.algorithms.operands import Array, accumulator, dtype_of, is_contiguous, operand, tiles
+from cthreads.algorithms.operands import (
+    Array,
+    accumulator,
+    dtype_of,
+    flattened,
+    is_contiguous,
+    operand,
+    tiles,
+)
 from cthreads.algorithms.reductions import fold
 from cthreads.gpu import replayed
 
@@ -26,6 +34,10 @@ MIN_LARGE_TILES = 128
 """With fewer, a big card would have idle cores, so smaller tiles do better."""
 MIN_REPACKED = 512
 """From this length of every side, copying ragged or strided operands costs less than it saves."""
+SPLIT_TILES, MIN_PARTS, MIN_PART = 512, 4, 256
+"""A product of few tiles is split along its inner axis, into parts that have about so many."""
+FLAT_ROWS = 16
+"""Up to so many rows, a product is as fast as its second operand can be read."""
 MAX_UNTILED = 256
 """A result of so few elements would leave most of a tile empty."""
 MIN_UNSHARED = 1 << 17
@@ -95,6 +107,11 @@ def subtract_product(call: Call, a: Array, b: Array, out: Array, *, is_lower: bo
 def _multiply_tiles(call: Call, dtype: type, a: Array, b: Array) -> None:
     rows, columns = call.target.shape[-2:]
     tiling = _tiling(dtype, a, b, call.target)
+    count = tiles(rows, tiling.rows) * tiles(columns, tiling.columns)
+    parts = min(SPLIT_TILES // count, a.shape[-1] // MIN_PART)
+    if call.target.ndim == 2 and rows <= products.BAND * tiling.rows and parts >= MIN_PARTS:
+        _multiply_in_parts(call, dtype, tiling, a, b, parts)
+        return
     a_tile, b_tile = (tiling.rows, tiling.depth), (tiling.depth, tiling.columns)
     if min(rows, columns, a.shape[-1]) >= MIN_REPACKED:
         a, b = _repacked(call, a, a_tile), _repacked(call, b, b_tile)
@@ -104,6 +121,15 @@ def _multiply_tiles(call: Call, dtype: type, a: Array, b: Array) -> None:
         has_whole_result=_is_whole(call.target, (tiling.rows, tiling.columns)),
     )
     _launch(call, tiling, a, b, call.target)
+
+
+def _multiply_in_parts(
+    call: Call, dtype: type, tiling: Tiling, a: Array, b: Array, parts: int
+) -> None:
+    """Share a long inner axis among workgroups, and then add up their products."""
+    partials = call.scratch((parts, *call.target.shape), dtype)
+    _launch(call, replace(tiling, is_split=True), a, b, partials)
+    fold_axis(call, np.add, dtype, partials, 0, flattened(call.target))
 
 
 def _launch(call: Call, tiling: Tiling, a: Array, b: Array, out: Array) -> None:
@@ -125,6 +151,8 @@ def _tiling(dtype: type, a: Array, b: Array, out: Array) -> Tiling:
             return Tiling(np.float16, 32, 64, 32, 256)
         side = 128 if large_tiles >= MIN_LARGE_TILES else 64
         return Tiling(np.float16, side, side, 4096 // side, 128)
+    if rows <= FLAT_ROWS and columns >= 128:
+        return Tiling(dtype, FLAT_ROWS, 128, 16 if itemsize <= 4 else 8, 128, seats=4)
     if itemsize <= 4 and large_tiles >= MIN_LARGE_TILES // 4:
         side = 128 if large_tiles >= MIN_LARGE_TILES and not has_few_registers() else 64
         return Tiling(dtype, side, side, 16, 2 * side)

@@ -38,7 +38,7 @@ class _HostArena:
     def __exit__(self, *error):
         pass
 
-    def empty(self, label, shape, dtype):
+    def empty(self, label, shape, dtype, like=None):
         return np.zeros(shape, dtype)
 
     def scratch(self, shape, dtype, zeroed=True):

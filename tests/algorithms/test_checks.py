@@ -96,8 +96,18 @@ def test_calls_on_a_small_device(name):
         pytest.param("large", np.float64, (), [(2048, 32, 2048)], marks=pytest.mark.thorough),
         ("large", np.float16, (), [(128, 64, 64), (513, 515, 520)]),
         ("small", np.float32, (), [(100, 77, 130)]),
+        ("large", np.float32, (), [(9, 1283, 130)]),
     ],
-    ids=["whole", "whole result", "stack", "repacked", "doubles", "matrix units", "small device"],
+    ids=[
+        "whole",
+        "whole result",
+        "stack",
+        "repacked",
+        "doubles",
+        "matrix units",
+        "small device",
+        "split",
+    ],
 )
 def test_matrix_products(device, dtype, stack, shapes):
     assert_all_is_proved(lambda: [multiply(*shape, dtype, stack) for shape in shapes], device)

@@ -5,6 +5,7 @@ import pytest
 from numpy.linalg import LinAlgError
 
 from cthreads import algorithms
+from cthreads.algorithms import factorizations
 from cthreads.gpu import GpuGraph
 
 from .samples import sample
@@ -54,6 +55,14 @@ def test_rows_are_exchanged_across_panels():
     permutation = np.eye(100)[np.random.default_rng(0).permutation(100)]
     np.testing.assert_array_equal(algorithms.inv(permutation), permutation.T)
     agrees("solve", np.array([[1e-30, 1], [1, 1]]), np.array([1.0, 2.0]))
+
+
+def test_several_blocks_and_the_largest_workgroup(monkeypatch):
+    monkeypatch.setattr(factorizations, "BLOCK", 2 * factorizations.PANEL)
+    a = np.random.default_rng(0).standard_normal((530, 530))
+    square = a[:150] @ a[:150].T
+    np.testing.assert_allclose(algorithms.cholesky(square), np.linalg.cholesky(square), atol=1e-10)
+    np.testing.assert_allclose(algorithms.solve(a, a[0]), np.linalg.solve(a, a[0]), atol=1e-8)
 
 
 def test_cholesky_reads_one_triangle():

@@ -56,6 +56,14 @@ def test_ragged_halves_in_matrix_units(monkeypatch):
     agrees((2, 67, 35), (35, 70), np.float16)
 
 
+@pytest.mark.parametrize(
+    "dtype", [np.float32, *(pytest.param(x, marks=pytest.mark.thorough) for x in "?bdD")]
+)
+def test_a_long_inner_axis_is_split_and_a_few_rows_take_flat_tiles(dtype, needs):
+    needs(np.dtype(dtype))
+    agrees((9, 1283), (1283, 130), dtype)
+
+
 def test_more_rows_than_one_band():
     agrees((2, 64 * 9 + 5, 3), (3, 70))
 

@@ -14,11 +14,20 @@ import numpy as np
 from cthreads.algorithms.kernels.elements import broadcast, coordinates, put
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.products import multiply_add
-from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local, shared, workgroup
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local, shared
 from cthreads.sync import __sync_threads
 
 RUN = 8
 """Columns whose elements an invocation asks for at once."""
+
+
+def _levels(count: int) -> tuple[tuple[int, tuple[int, ...]], ...]:
+    """For each level of a tree: the values that it leaves, and how far each is from its others."""
+    width = max(count // RUN, 1)
+    return ((width, tuple(range(width, count, width))), *_levels(width)) if count > 1 else ()
+
+
+_LEVELS = {1 << k: _levels(1 << k) for k in range(11)}
 
 
 @dataclass(frozen=True)
@@ -149,6 +158,19 @@ def square_factorer(panel: int, block: int) -> Kernel:
     return factor_square
 
 
+def place_of_greatest(size: Any, place: int, block: int) -> int:
+    """Of the workgroup's greatest sizes, the least place. Each level of the tree folds a run."""
+    t, sizes, places = ThreadIdx.x, shared(type(size), block), shared(np.int32, block)
+    sizes[t], places[t] = size, place
+    for width, distances in _LEVELS[block]:
+        if t < width:
+            for other, its_place in tuple((sizes[t + k], places[t + k]) for k in distances):
+                wins = (other > size) | ((other == size) & (its_place < place))
+                size, place = other if wins else size, int(its_place) if wins else place
+            sizes[t], places[t] = size, place
+    return int(places[0])
+
+
 def update_column(columns: Any, first: int, j: int, above: Any, block: int) -> int:
     """Apply a panel's earlier columns to column `j`, whose elements of U are `above`.
 
@@ -165,8 +187,7 @@ def update_column(columns: Any, first: int, j: int, above: Any, block: int) -> i
         columns[j, row] = value
         if (size := abs(value.real) + abs(value.imag)) > best:
             best, place = size, row
-    is_best = best == workgroup.max(best)
-    return max(min(workgroup.min(place if is_best else order), order - 1), 0)
+    return max(min(place_of_greatest(best, place, block), order - 1), 0)
 
 
 @cache

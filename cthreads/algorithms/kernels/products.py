@@ -9,12 +9,10 @@ import numpy as np
 
 from cthreads.algorithms.kernels.elements import VECTOR, broadcast, coordinates
 from cthreads.algorithms.kernels.folds import Kernel
-from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local, matrix, shared
+from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, GridDim, ThreadIdx, local, matrix, shared
 
 BAND = 8
 """Rows of tiles that run side by side, so that they find each other's operands in the cache."""
-SEATS = 16
-"""Invocations down a tile that is summed in registers."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,14 @@ class Tiling:
     """Whether the product is taken from the result's elements, and does not replace them."""
     is_lower: bool = False
     """Whether tiles that lie wholly above the diagonal are left out."""
-    seats: int = SEATS
+    is_split: bool = False
+    """Whether each matrix of the result's stack gets a part of the terms of one product.
+
+    That product has only one band.
+    """
+    seats: int = 16
+    """Invocations down a tile that is summed in registers."""
+    order: int = 0
     is_buffered: bool = False
     """Whether two pairs of slabs take turns, which halves the barriers."""
     is_unrolled: bool = True
@@ -83,15 +88,22 @@ def each_slab(
     (top, left), inner = corner, min(a.shape[1], b.shape[0])
     last = inner // tiling.depth - 1 if tiling.has_whole_operands else (inner - 1) // tiling.depth
 
-    def fetch_both(k: int) -> tuple[Any, Any]:
+    first, stop = 0, last + 1
+    if tiling.is_split:
+        each = last // max(GridDim.z, 1) + 1
+        first = min(max(BlockIdx.z * each, 0), stop)
+        stop = first + min(each, stop - first)
+
+    def fetch_both(number: int) -> tuple[Any, Any]:
+        k = max(min(number, last), 0) * tiling.depth  # a branch would hold the loads back
         return fetch(tiling, a, top, k, pairs[0][0]), fetch(tiling, b, k, left, pairs[0][1])
 
     def advance(number: int, pair: Any, shares: tuple[Any, Any]) -> tuple[Any, Any]:
         for slab, values in zip(pair, shares, strict=True):
             stage(tiling, slab, values)
-        return fetch_both(min(number, last) * tiling.depth)  # a branch would hold the loads back
+        return fetch_both(number)
 
-    following = advance(1, pairs[0], fetch_both(0))
+    following = advance(first + 1, pairs[0], fetch_both(first))
     if tiling.is_buffered:
         for done in range(0, last, 2):
             multiply(*pairs[0])
@@ -101,7 +113,7 @@ def each_slab(
         if last % 2 == 0:
             multiply(*pairs[0])
     else:
-        for done in range(last + 1):
+        for done in range(first, stop):
             multiply(*pairs[0])
             following = advance(done + 2, pairs[0], following)
 
@@ -149,9 +161,14 @@ def in_registers(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) 
                 tuple(a_slab[i, k] for i in rows),
                 tuple(b_slab[k, j] for j in columns),
             )
-            for i, factor in enumerate(factors):
+            if tiling.order == 2:
                 for j, other in enumerate(others):
-                    sums[i, j] = multiply_add(sums[i, j], factor, other)
+                    for i, factor in tuple(enumerate(factors))[:: -1 if j % 2 else 1]:
+                        sums[i, j] = multiply_add(sums[i, j], factor, other)
+            else:
+                for i, factor in enumerate(factors):
+                    for j, other in tuple(enumerate(others))[:: -1 if i % 2 * tiling.order else 1]:
+                        sums[i, j] = multiply_add(sums[i, j], factor, other)
 
     each_slab(tiling, a, b, (top, left), pairs, multiply)
 
