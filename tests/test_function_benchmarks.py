@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.functions.__main__ import CASES
+from benchmarks.npbench import chart
 from benchmarks.npbench.programs import Program
 from benchmarks.npbench.timing import is_chaotic, run_numpy
 from benchmarks.timing import Plan
@@ -52,6 +53,9 @@ def test_a_checkouts_program_is_checked_and_timed(checkout):
         "numpy": {"seconds", "chaotic"},
         "cthreads": {"first", "seconds"},
     }
+    (axes,) = chart.draw(json.loads(record.read_text())).axes
+    speed_up = row["numpy"]["seconds"] / row["cthreads"]["seconds"]
+    assert axes.collections[0].get_offsets().tolist() == [[speed_up, 0]]
 
 
 @pytest.mark.parametrize("got", [np.ones(3) * 1.001, np.ones(3, np.float32), np.ones((1, 3))])

@@ -32,16 +32,17 @@ def draw(record: dict[str, Any]) -> Figure:
     names = sorted(names_with(OURS, "seconds"), key=lambda name: speed_up(name, OURS))
     figure = Figure(figsize=(8, 1.4 + ROW_INCHES * len(names)), layout="constrained")
     axes = figure.subplots()
+
+    def mark(side: str, chosen: list[str], colour: str, marker: str, label: str = "") -> None:
+        if chosen:
+            across, down = [speed_up(name, side) for name in chosen], [*map(names.index, chosen)]
+            axes.scatter(across, down, s=22, color=colour, marker=marker, label=label, zorder=2)
+
     for side, (label, colour, marker) in reversed(STYLES.items()):
-        stopped = {*names_with(side, "timed_out")} & {*names}
-        finished = {*names_with(side, "seconds")} & {*names} - stopped
-        for chosen, style in (
-            (finished, {"marker": marker, "label": label}),
-            (stopped, {"marker": "<"}),
-        ):
-            points = [(speed_up(name, side), names.index(name)) for name in chosen]
-            if points:
-                axes.scatter(*zip(*points, strict=True), s=22, color=colour, zorder=2, **style)
+        timed = [name for name in names_with(side, "seconds") if name in names]
+        stopped = names_with(side, "timed_out")
+        mark(side, [name for name in timed if name not in stopped], colour, marker, label)
+        mark(side, [name for name in timed if name in stopped], colour, "<")
     axes.scatter([], [], s=22, color="grey", marker="<", label="stopped at the time limit")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel="times as fast as NumPy", ylim=(-1, len(names)))

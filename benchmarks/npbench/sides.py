@@ -40,11 +40,12 @@ class Side(ABC):
 class Cthreads(Side):
     def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None:
         from cthreads import jit
-        from cthreads.gpu import GpuArena
+        from cthreads.gpu import GpuArena, GpuJob
 
         self.function, self.arguments = jit(program.function()), arguments
         self._originals = {k: arguments[k].copy() for k in written}
         self._arena = GpuArena()
+        self._job: GpuJob | None = None
         self._arena.bind(**{f"a{k}": a for k, a in enumerate(arguments) if type(a) is np.ndarray})
         self._arena.sync()
         start = perf_counter()
@@ -60,9 +61,9 @@ class Cthreads(Side):
         self._arena.sync()
 
     def call(self) -> None:
-        from cthreads.gpu import GpuJob, gpu
+        from cthreads.gpu import gpu
 
-        self._job: GpuJob | None = gpu(self.function, *self.arguments)
+        self._job = gpu(self.function, *self.arguments)
         self._job.wait()
 
     def values(self) -> list[Any]:
@@ -106,7 +107,7 @@ class Jax(Side):
     def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None:
         jax = self._jax = importlib.import_module("jax")
         jax.config.update("jax_enable_x64", True)
-        self._function = program.function("jax")
+        self._function: Any = program.function("jax")
         self._arguments = [jax.numpy.array(v) if type(v) is np.ndarray else v for v in arguments]
         with contextlib.suppress(AttributeError):  # one that is not jitted compiles as it runs
             self._function.lower(*self._arguments).compile()
