@@ -107,10 +107,11 @@ class Jax(Side):
     def __init__(self, program: Program, arguments: list[Any], written: Sequence[int]) -> None:
         jax = self._jax = importlib.import_module("jax")
         jax.config.update("jax_enable_x64", True)
-        self._function: Any = program.function("jax")
+        function: Any = program.function("jax")
+        self._function = function
         self._arguments = [jax.numpy.array(v) if type(v) is np.ndarray else v for v in arguments]
         with contextlib.suppress(AttributeError):  # one that is not jitted compiles as it runs
-            self._function.lower(*self._arguments).compile()
+            function.lower(*self._arguments).compile()
 
     def restore(self) -> None:
         self._jax.block_until_ready(self._arguments)
