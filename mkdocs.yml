@@ -42,6 +42,7 @@ nav:
   - Guides:
       - functions.md
       - vocabulary.md
+      - gradients.md
       - kernels.md
       - arrays.md
       - numbers.md

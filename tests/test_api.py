@@ -14,7 +14,9 @@ SECTIONS = dict(re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## )", PAGE, re.MULTILINE 
     "module",
     [
         f"cthreads{part}"
-        for part in ("", ".gpu", ".sync", ".files", ".algorithms", ".algorithms.random", ".lattice")
+        for part in ",.gpu,.sync,.files,.autodiff,.algorithms,.algorithms.random,.lattice".split(
+            ","
+        )
     ],
 )
 def test_the_reference_lists_every_public_name(module):

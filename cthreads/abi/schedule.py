@@ -32,6 +32,8 @@ class Limit(StrEnum):
     """The fewest elements in a row that a workgroup shares."""
     FULL_GRID = auto()
     """How many invocations keep the device busy."""
+    TAPE_BYTES = auto()
+    """How much a derivative may save for one loop before it would rather run rounds again."""
 
 
 HOST_PRIMITIVES: dict[str, str] = {

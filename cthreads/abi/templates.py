@@ -7,6 +7,7 @@ A template is JSON, and the operands of its step fill the holes in order:
     ["array"]                       one operand, a handle
     ["object", n]                   the schedule's n-th Python object
     ["tuple", n or null, items...]  with the class of a named tuple as an object
+    ["struct", n, [name, item]...]  a new instance of the class that is the n-th object
     ["list", items...]
     ["dict", [key, item]...]
 """
@@ -42,6 +43,11 @@ def filled(
         case ["tuple", cls, *items]:
             values = map(fill, items)
             return tuple(values) if cls is None else tuple.__new__(objects[cls], values)
+        case ["struct", cls, *fields]:
+            struct = object.__new__(objects[cls])
+            for name, item in fields:
+                object.__setattr__(struct, name, fill(item))
+            return struct
         case ["list", *items]:
             return list(map(fill, items))
     return {key: fill(item) for key, item in template[1:]}

@@ -29,6 +29,7 @@ from cthreads.passes.printers import (
     PrintSlicesPass,
 )
 from cthreads.passes.program import program_pipeline
+from cthreads.passes.program.lower_updates import LowerUpdatesPass
 from cthreads.passes.program.phases import splitting_pipeline
 from cthreads.passes.program.printers import FUNCTION_PRINTERS
 
@@ -41,6 +42,7 @@ _LOWERINGS: tuple[type[ModulePass], ...] = (LowerArraysPass, ExpandMathPass, Low
 """The passes that a command line may leave out, in the pipeline's order."""
 _FOR_FUNCTIONS = (
     *map(type, program_pipeline()),
+    LowerUpdatesPass,
     *FUNCTION_PRINTERS,
     *(PrintFormsPass, PrintProofsPass, PrintSlicesPass),
     *_XDSL_PASSES.values(),

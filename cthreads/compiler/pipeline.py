@@ -31,6 +31,7 @@ from cthreads.lang.definition import Definition
 from cthreads.lang.reads import Reader
 from cthreads.passes import checking_pipeline, default_pipeline
 from cthreads.passes.program import program_pipeline
+from cthreads.passes.program.differentiate import DifferentiatePass
 from cthreads.passes.program.parallelize import ParallelizePass, loop_reports
 from cthreads.passes.program.phases import splitting_pipeline
 from cthreads.passes.program.skew_loops import WAVEFRONT, SkewLoopsPass
@@ -142,9 +143,10 @@ def compile_schedule(
         promised = {
             frames_of(op.location) for op in counted if ops.order_of(op) is LoopOrder.PROMISED
         }
+        has_derivative = any(isinstance(op, ops.BeginDerivativeOp) for op in walk(lowered.module))
         for step in function_passes(reader, target):
             run_passes(lowered.module, [step])
-            if isinstance(step, ParallelizePass):
+            if isinstance(step, DifferentiatePass if has_derivative else ParallelizePass):
                 reports = loop_reports(lowered.module)
                 loops = [replace(each, is_promised=each.frames in promised) for each in reports]
             elif isinstance(step, SkewLoopsPass):

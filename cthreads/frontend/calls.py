@@ -368,7 +368,10 @@ def inline(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> Value:
         return variables.read(cx, scope, RESULT)
 
 
-def enter(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> None:
+def enter(
+    cx: Context, scope: Scope, arguments: Mapping[str, Value], *, is_passed_on: bool = False
+) -> None:
+    """`is_passed_on` says that the arguments are only read, and the body is not lowered here."""
     cx.scopes.append(scope)
     cx.node, cx.rounds = scope.node, ()
     if (node := syntax.first_unsupported(scope.node)) is not None:
@@ -376,7 +379,7 @@ def enter(cx: Context, scope: Scope, arguments: Mapping[str, Value]) -> None:
         what, fix = syntax.UNSUPPORTED[type(node)]
         raise cx.error(f"{what} is not supported in {cx.subject}", fix.format(cx.new_array))
     unbound.clear_flags(cx, scope)
-    reassigned = syntax.assigned_in(scope.node)
+    reassigned = () if is_passed_on else syntax.assigned_in(scope.node)
     for name, value in arguments.items():
         if (
             name in reassigned

@@ -34,7 +34,7 @@ from cthreads.frontend.values import (
 from cthreads.frontend.webs import Webs
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
-from cthreads.ir.kinds import LoopOrder
+from cthreads.ir.kinds import LoopOrder, Mode
 from cthreads.ir.limits import MAX_NODES
 from cthreads.ir.locations import frames_of, locate
 from cthreads.ir.math_kinds import Accuracy, MathKind
@@ -78,6 +78,16 @@ class Total:
     shape: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class OpaqueLaunch:
+    """A launch in a differentiated function that is made as usual: see `derivatives.launches`."""
+
+    subject: str
+    """Names it in the error, should it need a derivative."""
+    written: tuple[int, ...] | None
+    """The positions of the arrays that it writes, or None if that is not known."""
+
+
 @dataclass
 class Inference:
     """What earlier rounds of type inference have learnt. It only ever grows."""
@@ -113,6 +123,9 @@ class Inference:
     """Names that may be read before they are assigned: see `unbound`."""
     carried: dict[Hashable, list[Hashable]] = field(default_factory=dict)
     """For a loop and such a name, the families that earlier iterations were found to leave it."""
+    overwritten: set[Hashable] = field(default_factory=set)
+    """The arguments that a differentiated function writes: see `derivatives.arguments`."""
+    launches: dict[Hashable, OpaqueLaunch] = field(default_factory=dict)
     deferred_error: GpuCompileError | None = None
     """An error that stands only if this round turns out to be the last."""
     _has_new_facts: bool = False
@@ -128,6 +141,9 @@ class Inference:
     def note(self, facts: set[Hashable], fact: Hashable) -> None:
         self._has_new_facts |= fact not in facts
         facts.add(fact)
+
+    def launch(self, site: Hashable, launch: OpaqueLaunch) -> None:
+        self.launches[site], self._has_new_facts = launch, True
 
     def pool(self, keys: Sequence[Hashable]) -> None:
         """Have the next round make these arrays, and any pooled with them, rows of one."""
@@ -276,6 +292,12 @@ class Context(ABC):
         self.open_loops: list[Loop] = []
         self.needs_parallel = False
         """Whether this is inside a `prange`, or a comprehension that fills an array."""
+        self.derivatives: list[Mode] = []
+        """Those that are being taken of this code, the outermost first."""
+        self.is_in_rule = False
+        """Whether this code has a rule for its derivative, or is such a rule."""
+        self.is_launched = False
+        """Whether this is a kernel that has become a whole function's loops."""
         self.counters: dict[SSAValue, Counter] = {}
         self.tables: dict[Hashable, Any] = {}
         self.axes: dict[SSAValue, str] = {}

@@ -195,10 +195,8 @@ class Lowering(Context):
     def call(self, function: Value, /, *args: Value, **keywords: Value) -> Value:
         return calls.call(self, function, args, keywords)
 
-    def call_library(
-        self, function: Any, numbers: Sequence[Num], kind: MathKind, accuracy: Accuracy
-    ) -> Value:
-        types = tuple(strong(number.type) for number in numbers)
+    def compiled(self, function: Any, types: tuple[abi.Scalar, ...]) -> _Compiled:
+        """A function of the math library, which is lowered once for each set of types."""
         if (function, types) not in self._library:
             options = replace(self.options, checks=False)
 
@@ -208,7 +206,13 @@ class Lowering(Context):
 
             with following(KERNEL_RULES):
                 self._library[function, types] = lower_to_fixpoint(attempt, function)
-        compiled = self._library[function, types]
+        return self._library[function, types]
+
+    def call_library(
+        self, function: Any, numbers: Sequence[Num], kind: MathKind, accuracy: Accuracy
+    ) -> Value:
+        types = tuple(strong(number.type) for number in numbers)
+        compiled = self.compiled(function, types)
         outputs = [value.type for value in ops.terminator(compiled.op.body.block).args]
         parts = [part for number in numbers for part in number.parts]
         op = self.b.add(
@@ -311,7 +315,7 @@ class Lowering(Context):
             collected = [name for name in arguments if name not in nodes]
             arguments[rest.arg] = Tup(tuple(arguments.pop(name) for name in collected))
         self.scopes = []
-        calls.enter(self, scope, arguments)
+        calls.enter(self, scope, arguments, is_passed_on=bool(self.options.derivatives))
         self.run_body(scope.source.node)
         self.b.home.add_op(ops.YieldOp.make())
         sharing.check(self)

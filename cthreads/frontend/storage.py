@@ -7,8 +7,10 @@ absent part needs no arithmetic, and no variable to hold it.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from math import prod
 from typing import Any
 
@@ -36,8 +38,18 @@ from cthreads.ir import ops
 from cthreads.ir.builder import name_value, rounded
 from cthreads.ir.kinds import Access
 from cthreads.ir.primitives import constant_of
-from cthreads.ir.traversal import memory_of
-from cthreads.ir.types import U32, Number, Shape, array_type, element_of, shape_of
+from cthreads.ir.rewrite import erase, move_before
+from cthreads.ir.traversal import memory_of, ops_in
+from cthreads.ir.types import (
+    INDEX,
+    U32,
+    Number,
+    Shape,
+    VariableType,
+    array_type,
+    element_of,
+    shape_of,
+)
 from cthreads.lang.reads import MAX_CONSTANT_ITEMS
 
 SHARING_FIX = "make a new struct from the fields, instead of changing this one"
@@ -49,6 +61,18 @@ def _declare(
     memory = cx.b.at_top(op, array_type(held, shape), **properties)
     name_value(memory, properties["label"])
     return memory
+
+
+@contextmanager
+def declaring_here(cx: Context) -> Iterator[None]:
+    """Declare the private arrays of a block's code before it, and not at the function's top."""
+    first, marker = cx.b.home.first_op, cx.b.add(ops.VariableOp, (), [VariableType(INDEX)])
+    try:
+        yield
+    finally:
+        new = takewhile(lambda op: op is not first, ops_in(cx.b.home))
+        move_before([op for op in new if isinstance(op, ops.PrivateOp)], marker)
+        erase(marker)
 
 
 def dense_strides(cx: Context, shape: Sequence[Index]) -> tuple[Index, ...]:

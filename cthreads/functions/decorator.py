@@ -53,6 +53,8 @@ class JitFunction(WholeFunction, Generic[P, R]):
         self.py_func: Callable[P, R] = function
         self._function, self._options = function, options
         self._signature = inspect.signature(function, follow_wrapped=False)
+        self._names = tuple(self._signature.parameters)
+        """Those of the arguments that the compiled code takes."""
         kinds = {parameter.kind for parameter in self._signature.parameters.values()}
         is_plain = kinds <= {
             inspect.Parameter.POSITIONAL_ONLY,
@@ -110,6 +112,14 @@ class JitFunction(WholeFunction, Generic[P, R]):
         """The launcher for a call's kinds of argument, and the values to pass it."""
         if keywords or len(args) != self._plain_count:
             args = self._by_position(args, keywords)
+        return self._launcher_by_position(args)
+
+    def with_options(self, options: Options) -> JitFunction[P, R]:
+        return JitFunction(self._function, options)
+
+    def _launcher_by_position(
+        self, args: tuple[Any, ...]
+    ) -> tuple[FunctionLauncher, tuple[Any, ...]]:
         classes = tuple(map(type, args))
         if (known := self._by_classes.get(classes)) is not None:
             for position in known[1]:
@@ -125,7 +135,7 @@ class JitFunction(WholeFunction, Generic[P, R]):
             if len(self._launchers) >= MAX_LAUNCHERS:
                 self._launchers.pop(next(iter(self._launchers)), None)
                 self._by_classes.clear()
-            launcher = FunctionLauncher(define(self._function, self._options, kinds))
+            launcher = FunctionLauncher(define(self._function, self._options, self._names, kinds))
             launcher = self._launchers.setdefault(kinds, launcher)
         if follow_from(classes, kinds):
             checked = [k for k, cls in enumerate(classes) if cls is int or cls is np.ndarray]
@@ -186,7 +196,9 @@ def jit(
     options = Options((1, 1, 1), bool(checks), bool(fast_math), precision)
 
     def make(function: Any) -> JitFunction[..., Any]:
-        function = getattr(function, "py_func", function)  # ours, or Numba's
+        if isinstance(function, JitFunction):
+            return function.with_options(options)
+        function = getattr(function, "py_func", function)  # Numba's
         if not isinstance(function, FunctionType):
             raise TypeError(f"@jit decorates a Python function, not {type(function).__name__}")
         if function.__code__.co_flags & _NOT_PLAIN:

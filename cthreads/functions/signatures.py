@@ -6,7 +6,6 @@ shape of a tuple, and for a function, a string or None, the object itself.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -124,8 +123,10 @@ def _element_of_list(items: list[Any], precision: int) -> Element | None:
     return element if precision == 32 or element is None else with_64_bits(element)
 
 
-def define(function: FunctionType, options: Options, kinds: Sequence[Hashable]) -> Definition:
-    """`kinds` has one for each of the function's parameters."""
+def define(
+    function: FunctionType, options: Options, names: Sequence[str], kinds: Sequence[Hashable]
+) -> Definition:
+    """`names` and `kinds` have one for each argument."""
     parameters: dict[str, Declared] = {}
     constants: dict[str, object] = {}
     strided: list[str] = []
@@ -146,9 +147,7 @@ def define(function: FunctionType, options: Options, kinds: Sequence[Hashable]) 
             strided.append(name)
         return name
 
-    arguments = tuple(
-        map(declare, inspect.signature(function, follow_wrapped=False).parameters, kinds)
-    )
+    arguments = tuple(map(declare, names, kinds))
     return Definition(
         function, parameters, options, {}, arguments, constants, strided=tuple(strided)
     )

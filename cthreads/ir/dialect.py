@@ -22,7 +22,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 
 from cthreads.ir import ops
 from cthreads.ir.attributes import NumberAttr, NumbersAttr
-from cthreads.ir.kinds import KIND_ATTRS, LimitAttr, LoopOrderAttr
+from cthreads.ir.kinds import KIND_ATTRS, LimitAttr, LoopOrderAttr, ModeAttr
 from cthreads.ir.math_kinds import AccuracyAttr, MathKindAttr
 from cthreads.ir.parameters import ParametersAttr
 from cthreads.ir.preconditions import PreconditionAttr
@@ -52,7 +52,9 @@ Kernel = Dialect(
     ],
 )
 Program = Dialect(
-    "program", [op for op in _OPS if op.name.startswith("program.")], [LimitAttr, LoopOrderAttr]
+    "program",
+    [op for op in _OPS if op.name.startswith("program.")],
+    [LimitAttr, LoopOrderAttr, ModeAttr],
 )
 
 _EARLIER_NAMES = {

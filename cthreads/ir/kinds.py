@@ -180,6 +180,15 @@ class LoopOrder(StrEnum):
     """In order, on the host. Its launches depend on nothing but the handles that it carries."""
 
 
+class Mode(StrEnum):
+    """Which way a derivative is computed."""
+
+    FORWARD = auto()
+    """From the tangents of the inputs to those of the outputs."""
+    REVERSE = auto()
+    """From the cotangents of the outputs to those of the inputs."""
+
+
 @irdl_attr_definition
 class IdKindAttr(KindAttr[IdKind]):
     """An `IdKind` as an attribute."""
@@ -250,6 +259,14 @@ class LimitAttr(KindAttr[Limit]):
 
     name = "program.limit"
     KINDS = Limit
+
+
+@irdl_attr_definition
+class ModeAttr(KindAttr[Mode]):
+    """A `Mode` as an attribute."""
+
+    name = "program.mode"
+    KINDS = Mode
 
 
 KIND_ATTRS = (

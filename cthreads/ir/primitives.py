@@ -1,7 +1,8 @@
 """Arithmetic: each row of `PRIMITIVES` becomes an operation `kernel.<name>`.
 
-A row holds the type rule, the meaning (on NumPy arrays, for the interpreter and for folding)
-and the SPIR-V. Integers wrap. Operands have one type, apart from the condition of `select`.
+A row holds the type rule, the meaning (on NumPy arrays, for the interpreter and for folding),
+the SPIR-V and the derivatives. Integers wrap. Operands have one type, apart from the condition of
+`select`.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from xdsl.traits import Commutative, ConditionallySpeculatable, NoMemoryEffect, 
 
 from cthreads.abi import Scalar
 from cthreads.ir.collectives import instruction_for
+from cthreads.ir.formulas import RESULT, Partial, X, Y, sign
 from cthreads.ir.ops import ConstantOp
 from cthreads.ir.syntax import KernelOp, Result
 from cthreads.ir.types import BOOL, Number, is_number, type_of
@@ -40,6 +42,8 @@ class Primitive:
     overflows: Callable[..., Any] | None = None
     """Given signed operands and the wrapped result, where the true result did not fit."""
     sizes: tuple[int, ...] = (1, 2, 4, 8)
+    partials: Sequence[Partial] | None = None
+    """For floats, the derivative with respect to each operand. That of `select` is a `select`."""
 
     def instruction(self, operand: Scalar) -> str | None:
         """How to emit it for operands of this type, or None if it takes no such operands."""
@@ -99,16 +103,18 @@ def _native(name: str, meaning: Callable[..., Any], instruction: str, arity: int
 _P = Primitive
 # fmt: off
 _ROWS = (
-    _P("add", 2, np.add, {"iu": "IAdd", "f": "FAdd"}, commutes=True,
+    _P("add", 2, np.add, {"iu": "IAdd", "f": "FAdd"}, commutes=True, partials=(1, 1),
        overflows=lambda a, b, r: (a ^ r) & (b ^ r) < 0),
-    _P("sub", 2, np.subtract, {"iu": "ISub", "f": "FSub"},
+    _P("sub", 2, np.subtract, {"iu": "ISub", "f": "FSub"}, partials=(1, -1),
        overflows=lambda a, b, r: (a ^ b) & (a ^ r) < 0),
-    _P("mul", 2, np.multiply, {"iu": "IMul", "f": "FMul"}, commutes=True,
+    _P("mul", 2, np.multiply, {"iu": "IMul", "f": "FMul"}, commutes=True, partials=(Y, X),
        overflows=_product_overflows),
-    _P("neg", 1, np.negative, {"iu": "SNegate", "f": "FNegate"}, overflows=_is_least),
-    _P("abs", 1, np.abs, {"i": "GLSL.SAbs", "f": "GLSL.FAbs"}, overflows=_is_least),
-    _P("fma", 3, _fma, {"f": "GLSL.Fma"}),
-    _P("div", 2, np.divide, {"f": ""}),
+    _P("neg", 1, np.negative, {"iu": "SNegate", "f": "FNegate"}, overflows=_is_least,
+       partials=[-1]),
+    _P("abs", 1, np.abs, {"i": "GLSL.SAbs", "f": "GLSL.FAbs"}, overflows=_is_least,
+       partials=[sign(X)]),
+    _P("fma", 3, _fma, {"f": "GLSL.Fma"}, partials=(Y, X, 1)),
+    _P("div", 2, np.divide, {"f": ""}, partials=(1 / Y, -RESULT * (1 / Y))),
     # The driver's own division, which may be a few ULP off, and is undefined for a huge divisor.
     _P("native_div", 2, np.divide, {"f": "FDiv"}, sizes=(4, 8)),
     _P("floordiv", 2, np.floor_divide, {"i": ""}, divides=True,
@@ -145,7 +151,7 @@ _ROWS = (
     _P("below", 2, lambda i, length: _unsigned(i) < _unsigned(length), {"i": "ULessThan"}, "bool"),
 
     # A float that does not fit an integer converts to an undefined value.
-    _P("convert", 1, lambda x, dtype: x.astype(dtype), {"iuf": "*"}, "given"),
+    _P("convert", 1, lambda x, dtype: x.astype(dtype), {"iuf": "*"}, "given", partials=[1]),
     _P("bitcast", 1, lambda x, dtype: np.asarray(x).view(dtype), {"iuf": "*"}, "given"),
     # A number's 64 bits as two uint32, since a device that has float64 may lack int64.
     _P("low_word", 1, _word(0), {"iuf": "*"}, "given", sizes=(8,)),
@@ -154,12 +160,12 @@ _ROWS = (
     # Its operand, by a way that neither a pass nor a driver can see through.
     _P("opaque", 1, lambda x: x, {"iuf": "*"}, sizes=(2, 4)),
 
-    _P("sqrt", 1, np.sqrt, {"f": "GLSL.Sqrt"}, sizes=(4, 8)),
+    _P("sqrt", 1, np.sqrt, {"f": "GLSL.Sqrt"}, sizes=(4, 8), partials=[0.5 * (1 / RESULT)]),
     _P("rsqrt", 1, lambda x: 1 / np.sqrt(x), {"f": "GLSL.InverseSqrt"}, sizes=(4, 8)),
-    _P("floor", 1, np.floor, {"f": "GLSL.Floor"}),
-    _P("ceil", 1, np.ceil, {"f": "GLSL.Ceil"}),
-    _P("trunc", 1, np.trunc, {"f": "GLSL.Trunc"}),
-    _P("rint", 1, np.rint, {"f": "GLSL.RoundEven"}),
+    _P("floor", 1, np.floor, {"f": "GLSL.Floor"}, partials=[0]),
+    _P("ceil", 1, np.ceil, {"f": "GLSL.Ceil"}, partials=[0]),
+    _P("trunc", 1, np.trunc, {"f": "GLSL.Trunc"}, partials=[0]),
+    _P("rint", 1, np.rint, {"f": "GLSL.RoundEven"}, partials=[0]),
     _P("isnan", 1, np.isnan, {"f": "IsNan"}, "bool"),
     _P("isinf", 1, np.isinf, {"f": "IsInf"}, "bool"),
 

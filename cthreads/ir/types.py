@@ -60,6 +60,11 @@ def is_integer(value: SSAValue) -> bool:
     return type(value._type) is IntegerType and type_of(value).kind != "b"
 
 
+def shadow_type(scalar: Scalar) -> Scalar:
+    """The type of a float's tangent or cotangent. Halves cannot be added atomically."""
+    return F32 if scalar.dtype == F16.dtype else Scalar(scalar.dtype)
+
+
 def unsigned(scalar: Scalar) -> Scalar:
     """The unsigned integer type of the same width."""
     return Scalar(f"uint{scalar.size * 8}")

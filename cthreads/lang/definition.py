@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from cthreads.abi import Array, Extent, Signature, TupleParameter, classes_of
+from cthreads.lang.derivatives import Request
 from cthreads.lang.tuples import tuple_annotation
 from cthreads.lang.types import Declared, declared_by, resolve
 
@@ -27,6 +28,8 @@ class Options:
     fast_math: bool = False
     precision: int | None = None
     """For a whole function, the width of Python's numbers and of NumPy's default types."""
+    derivatives: tuple[Request, ...] = ()
+    """What `cthreads.autodiff` has made of a whole function, the first transform first."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -226,6 +226,11 @@ def _kernel_function(obj: object) -> object:
     return definition.function if isinstance(definition, Definition) else None
 
 
+def _kernel_declaration(obj: object) -> str:
+    definition = inspect.getattr_static(obj, DEFINITION_ATTRIBUTE)
+    return repr((definition.options, definition.parameters, definition.arguments))
+
+
 def _watch_kernel_function(answer: object, obj: object) -> Iterator[Condition]:
     if answer is not None:
         yield f"{{0}}.{DEFINITION_ATTRIBUTE}.function is {{1}}", (obj, answer)
@@ -268,6 +273,7 @@ QUESTIONS = {
     "variable": Question(value_of, _watch_variable),
     "parameters": Question(_parameters, _watch_parameters, is_plural=True),
     "kernel function": Question(_kernel_function, _watch_kernel_function),
+    "kernel declaration": Question(_kernel_declaration),
     "attribute": Question(lambda owner, name: getattr(owner, name, MISSING), _watch_attribute),
     "member": Question(member_of_class, _watch_member),
     "subclass": Question(issubclass, _watch_subclass),

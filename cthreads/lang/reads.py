@@ -35,6 +35,7 @@ from typing import Any
 
 from cthreads.abi import Expr
 from cthreads.lang import summaries
+from cthreads.lang.definition import DEFINITION_ATTRIBUTE, Definition
 from cthreads.lang.lengths import LengthQuestion, Lengths
 from cthreads.lang.questions import QUESTIONS, copies_in
 from cthreads.lang.source import MISSING, Source, home_of, is_library
@@ -106,6 +107,12 @@ class Reader:
         """The function behind what `@Gpu` returns."""
         function: FunctionType | None = self._ask("kernel function", obj)
         return function
+
+    def kernel_definition(self, kernel: object) -> Definition:
+        """What `@Gpu` has made of a function's annotations and options. It never changes."""
+        self._ask("kernel declaration", kernel)
+        definition: Definition = inspect.getattr_static(kernel, DEFINITION_ATTRIBUTE)
+        return definition
 
     def library_module(self, name: str) -> object:
         """Import a library that kernels can use. Any other module gives `MISSING`."""

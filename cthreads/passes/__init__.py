@@ -32,6 +32,7 @@ from cthreads.passes.pack_narrow_arrays import PackNarrowArraysPass
 from cthreads.passes.place_barriers import PlaceBarriersPass
 from cthreads.passes.printers import PRINTERS
 from cthreads.passes.program import program_pipeline
+from cthreads.passes.program.lower_updates import LowerUpdatesPass
 from cthreads.passes.program.phases import SplitPhasesPass
 from cthreads.passes.program.printers import FUNCTION_PRINTERS
 from cthreads.passes.promote_locals import PromoteLocalsPass
@@ -111,6 +112,7 @@ def default_pipeline(
 PASSES: dict[str, type[ModulePass]] = {
     **{step.name: type(step) for step in (*default_pipeline(), *program_pipeline())},
     SplitPhasesPass.name: SplitPhasesPass,
+    LowerUpdatesPass.name: LowerUpdatesPass,
     **{kind.name: kind for kind in (*PRINTERS, *FUNCTION_PRINTERS)},
 }
 """All that `cthreads-opt` can run, by name."""

@@ -57,6 +57,10 @@ def mark_escaping_arguments(cx: Context, arguments: list[View]) -> None:
                 memory_of(place.memory).properties["escapes"] = UnitAttr()
 
 
+def escapes(cx: Context, array: View) -> bool:
+    return array.storage.opened is not None or _memory_key(array) in cx.inference.escaping
+
+
 def _memory_key(array: View) -> Hashable:
     """Names an array's memory in `Inference.escaping`. Arguments that overlap have one."""
     group = array.storage.group

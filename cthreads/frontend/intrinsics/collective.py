@@ -34,10 +34,11 @@ def _atomic(kind: AtomicKind, name: str) -> Callable[..., Value]:
     def handler(cx: Context, array: Value, index: Value, /, *values: Value) -> Value:
         if len(values) != row.operands:
             raise cx.error(f"atomic.{name}() takes an array, an index and {row.operands} more")
+        kinds = ops.BufferOp, ops.SharedOp, *([ops.DeviceArrayOp] if cx.is_launched else [])
         is_reachable = (
             isinstance(array, View)
             and array.places
-            and isinstance(memory_of(array.places[0].memory), ops.BufferOp | ops.SharedOp)
+            and isinstance(memory_of(array.places[0].memory), kinds)
         )
         if not isinstance(array, View) or not is_reachable:
             raise cx.error(f"atomic.{name}() needs an array argument or a shared array")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from cthreads.abi import Element, Scalar
-from cthreads.frontend.arrays import assignment, pools
+from cthreads.frontend.arrays import assignment, pools, results
 from cthreads.frontend.context import Context
 from cthreads.frontend.lengths import fixed_length
 from cthreads.frontend.numbers import materialize, static_integer
@@ -67,14 +67,16 @@ def _array(
         raise cx.error(f"a {label} array cannot have the shape {extents}")
     element = _element(cx, dtype)
     element = strong(element) if isinstance(element, Scalar) else element
+    if op is ops.PrivateOp and cx.is_whole and (cx.is_launched or cx.scope.is_hidden):
+        return results.temporary(cx, results.new_key(cx), element, extents, "it is local")
     return pools.allocate(cx, op, cx.site, label, element, extents)
 
 
 @intrinsic(local)
 def _local(cx: Context, dtype: Value, shape: Value) -> Value:
     view = _array(cx, ops.PrivateOp, "local", dtype, shape)
-    if pools.is_pooled(view):  # the other rows keep their contents
-        assignment.store(cx, view, Const(0))
+    if pools.is_pooled(view) or not isinstance(view.places[0].memory.owner, ops.PrivateOp):
+        assignment.store(cx, view, Const(0))  # a pool's other rows keep their contents
         return view
     for memory in dict.fromkeys(place.memory for place in view.places):
         cx.b.add(ops.ClearOp, (memory,))

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,8 +18,8 @@ import numpy as np
 
 from cthreads.abi import COMPLEX, FLOAT, INT
 from cthreads.frontend import storage
-from cthreads.frontend.arrays import assignment, elementwise, results
-from cthreads.frontend.context import Context
+from cthreads.frontend.arrays import assignment, elementwise, handles, results
+from cthreads.frontend.context import Context, OpaqueLaunch
 from cthreads.frontend.numbers import convert, expect_number, number_type
 from cthreads.frontend.promotion import KERNEL_RULES, following, strong
 from cthreads.frontend.values import (
@@ -32,6 +33,8 @@ from cthreads.frontend.values import (
     is_array,
     is_none,
 )
+from cthreads.frontend.whole.derivatives import launches, library_rules
+from cthreads.frontend.whole.derivatives.shadows import mapped
 from cthreads.frontend.whole.templates import Template
 from cthreads.ir import ops
 from cthreads.lang.source import home_of
@@ -51,14 +54,43 @@ def handler_of(callable_: Any) -> Callable[..., Value] | None:
 
 
 def _emit(
-    cx: Context, function: object, args: Sequence[Value], keywords: Mapping[str, Value]
+    cx: Context,
+    function: object,
+    args: Sequence[Value],
+    keywords: Mapping[str, Value],
+    known: OpaqueLaunch | None = None,
 ) -> None:
+    """Only the callee knows which arrays it writes, unless a derivative has had to find out."""
     template = Template(cx, f"passed to {name_of(function)}()")
-    text = template.text_of_call(function, args, keywords)
-    for array in template.arrays:  # only the callee knows which it writes
-        array.storage.is_read = array.storage.is_written = True
-    memories = dict.fromkeys(place.memory for array in template.arrays for place in array.places)
-    cx.b.add(ops.LibraryCallOp, [*template.operands, *memories], call=text)
+    if known:  # a pool's row needs a view with its lengths, and no flat view can be made of one
+        args = [mapped(arg, partial(_as_view, cx)) for arg in args]
+        keywords = {key: mapped(arg, partial(_as_view, cx)) for key, arg in keywords.items()}
+    text, arrays = template.text_of_call(function, args, keywords), template.arrays
+    written = [arrays[k] for k in known.written] if known and known.written is not None else arrays
+    for array in arrays:
+        array.storage.is_read = True
+        array.storage.is_written |= array in written
+    changed, memories = (
+        dict.fromkeys(p.memory for a in each for p in a.places) for each in (written, arrays)
+    )
+    cx.b.add(
+        ops.LibraryCallOp,
+        [*template.operands, *changed | memories],
+        call=text,
+        read_only=len(memories) - len(changed) or None,
+        lacks_rule=known and known.subject,
+    )
+
+
+def _as_view(cx: Context, value: Value) -> Value:
+    if not is_array(value):
+        return value
+    if value.flattens and handles.escapes(cx, value):
+        raise cx.error(
+            "in a derivative, the library cannot be given a reshaped view of this array",
+            "pass a .copy() of it",
+        )
+    return replace(value)
 
 
 # Kernels
@@ -96,7 +128,9 @@ def _launch(gpu: object, cx: Context, kernel: Value, /, *args: Value, grid: Valu
                 "a list has 64-bit numbers in a @jit function, and 32-bit ones in a kernel",
                 "pass the function a NumPy array",
             )
-    _emit(cx, gpu, (kernel, *args), {"grid": grid})
+    known = launches.inline(cx, kernel.obj, args, grid) if cx.derivatives else None
+    if known or not cx.derivatives:
+        _emit(cx, gpu, (kernel, *args), {"grid": grid}, known)
     return Const(_JOB)
 
 
@@ -137,6 +171,9 @@ def _algorithm(function: Any, cx: Context, /, *args: Value, **keywords: Value) -
     if is_none(out) and (name in _REDUCTIONS or (name in ("dot", "matmul") and are_vectors)):
         options = {key: value for key, value in given.items() if key not in _ARRAY_PARAMETERS}
         return cx.call(Const(getattr(np, name)), *operands.values(), **options)  # it can be fused
+    is_differentiated = cx.derivatives and not cx.is_in_rule
+    if is_differentiated and (result := library_rules.algorithm(cx, function, given, out)):
+        return result
     if is_none(out):
         named = (Const(name),) if "fft" in name else ()  # the transforms share their functions
         target = cx.call(Const(_RESULTS[name]), *named, **given)
@@ -144,7 +181,8 @@ def _algorithm(function: Any, cx: Context, /, *args: Value, **keywords: Value) -
         storage.note_write(cx, target := out)
     else:
         raise cx.error(f"the `out` of {name}() must be an array, not {describe(out)}")
-    _emit(cx, function, (), {**given, "out": target})
+    known = OpaqueLaunch(f"{name}()", (-1,)) if cx.derivatives else None
+    _emit(cx, function, (), {**given, "out": target}, known)
     if is_none(out) and name == "reduce":
         return results.element_at(cx, results.array_of(target), (0,))
     return target

@@ -12,12 +12,13 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads import abi
 from cthreads.errors import Frame
-from cthreads.frontend import flow, indexing, unbound
+from cthreads.frontend import flow, indexing, unbound, variables
 from cthreads.frontend.arrays import handles, shapes
 from cthreads.frontend.context import Inference, Scope
 from cthreads.frontend.lengths import fixed_length, is_zero_in_call, record_lengths
 from cthreads.frontend.lowering import Library, Lowered, Lowering, lower_to_fixpoint
-from cthreads.frontend.promotion import NUMPY_RULES, SINGLE_RULES, following
+from cthreads.frontend.mathlib.implementations import IMPLEMENTATIONS
+from cthreads.frontend.promotion import NUMPY_RULES, SINGLE_RULES, following, strong
 from cthreads.frontend.values import Index, Items, Num, Range, Value, View, is_none
 from cthreads.frontend.whole import (
     advice,
@@ -29,10 +30,13 @@ from cthreads.frontend.whole import (
     shape_assignment,
     vocabulary,
 )
+from cthreads.frontend.whole.derivatives import library_rules, transforms
 from cthreads.frontend.whole.templates import Template
 from cthreads.ir import ops
 from cthreads.ir.kinds import LoopOrder
 from cthreads.ir.locations import error_at, frames_of
+from cthreads.ir.math_kinds import Accuracy, AccuracyAttr, MathKind, MathKindAttr
+from cthreads.ir.partials import math_in_partials
 from cthreads.ir.rewrite import erase
 from cthreads.ir.traversal import walk
 from cthreads.ir.types import BOOL, I32, INDEX, VariableType, type_of
@@ -105,12 +109,29 @@ class _FunctionLowering(Lowering):
         return advice.instead_of(name)
 
     def own_handler(self, callable_: object) -> Callable[..., Value] | None:
-        return next(
-            filter(
-                None, (m.handler_of(callable_) for m in (vocabulary, scalars, libraries, cases))
-            ),
-            None,
+        found = (
+            m.handler_of(callable_) for m in (vocabulary, scalars, libraries, cases, transforms)
         )
+        return library_rules.handler_of(self, callable_) or next(filter(None, found), None)
+
+    def call_library(
+        self, function: Any, numbers: Sequence[Num], kind: MathKind, accuracy: Accuracy
+    ) -> Value:
+        result = super().call_library(function, numbers, kind, accuracy)
+        if self.derivatives and numbers[0].type.kind == "f":
+            self._provide_partials(kind, numbers, len(self.derivatives))
+        return result
+
+    def _provide_partials(self, kind: MathKind, numbers: Sequence[Num], order: int) -> None:
+        """Compile the functions that a function's derivatives call, since a pass could not."""
+        for needed, arity in sorted(math_in_partials(kind, len(numbers))) if order else ():
+            given = [*numbers, *numbers][:arity]
+            function, accuracy = IMPLEMENTATIONS[needed].choose(
+                given[0].type, self.options.fast_math
+            )
+            callee = self.compiled(function, tuple(strong(number.type) for number in given)).op
+            callee.properties |= {"kind": MathKindAttr(needed), "accuracy": AccuracyAttr(accuracy)}
+            self._provide_partials(needed, given, order - 1)
 
     def read_unassigned(self, scope: Scope, name: str) -> NoReturn:
         unbound.fail(self, scope, name)
@@ -156,7 +177,10 @@ class _FunctionLowering(Lowering):
         """The body is a scope, so that a `return` in a loop can leave its value to what follows."""
 
         def run() -> None:
-            if isinstance(node, ast.Lambda):
+            if self.options.derivatives:
+                given = {name: variables.read(self, self.scope, name) for name in [*self.scope.env]}
+                self.give_result(transforms.of_outermost(self, node, given))
+            elif isinstance(node, ast.Lambda):
                 self.give_result(self.evaluate(node.body))
             else:
                 self.execute(node.body)

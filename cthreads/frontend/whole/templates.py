@@ -8,6 +8,8 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from cthreads.abi import Record
+from cthreads.frontend import storage
 from cthreads.frontend.arrays import handles, results
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import materialize, number_type
@@ -19,6 +21,7 @@ from cthreads.frontend.values import (
     View,
     describe,
     is_array,
+    is_struct,
     is_zero_dimensional,
 )
 
@@ -60,6 +63,12 @@ class Template:
             self.arrays.append(array := results.in_memory(cx, value))
             self.operands.append(handles.handle_of(cx, array))
             return ["array"]
+        if isinstance(value, View) and is_struct(value) and self._verb == "returned":
+            record = value.element
+            assert isinstance(record, Record)
+            fields = zip(record.fields, storage.fields_in(cx, value), strict=True)
+            named = ([field.name, self.of(storage.read(cx, view))] for field, view in fields)
+            return ["struct", cx.reads.number_of(record.cls), *named]
         fix = "use numbers, arrays and tuples of them"
         if isinstance(value, View) and value.shape:
             fix = "use np.array() of it"

@@ -17,11 +17,13 @@ ON_A_GPU: Limits = {
     Limit.PIECE_COST: float(1 << 17),
     Limit.WIDE_ROW: 48.0,
     Limit.FULL_GRID: float(1 << 18),
+    Limit.TAPE_BYTES: float(3 << 29),
 }
 IN_SOFTWARE: Limits = {
     **ON_A_GPU,
     Limit.PIECE_COST: float(1 << 14),
     Limit.FULL_GRID: float(1 << 14),
+    Limit.TAPE_BYTES: float(1 << 26),
 }
 """Software drivers have few threads, and some end any invocation after 65,535 rounds."""
 ROUNDS_APART: Limits = {

@@ -61,12 +61,15 @@ class Dependences:
         self.preconditions: list[Expr] = []
         self._rounds: dict[Hashable, tuple[Forms, Prover]] = {}
 
-    def within(self, loop: ops.ForOp, around: ops.ForOp | None = None) -> Iterator[Dependence]:
+    def within(
+        self, loop: ops.ForOp, around: ops.ForOp | None = None, among: type = ops.AccessOp
+    ) -> Iterator[Dependence]:
         """The dependences between different rounds of a loop.
 
         With `around`, an outer loop, the two accesses may also be in different rounds of that.
+        Only the accesses of the class `among` count.
         """
-        accesses = accesses_in(around or loop)
+        accesses = [op for op in accesses_in(around or loop) if isinstance(op, among)]
         for k, first in enumerate(accesses):
             for second in accesses[k:]:
                 if self._may_meet(first, loop, second, loop, around or loop):

@@ -86,7 +86,12 @@ def reductions_of(loop: ops.ForOp) -> list[Reduction] | SSAValue:
     return next((loop.carried[k] for k in positions if k not in taken), found)
 
 
-def _fold(loop: ops.ForOp, position: int) -> Fold | None:
+def sums_in(loop: ops.AnyLoopOp) -> list[int]:
+    """The positions of the carried values that are only added to, even if the loop can break."""
+    return [k for k in range(len(loop.results)) if _fold(loop, k) == Fold((k,), "add")]
+
+
+def _fold(loop: ops.AnyLoopOp, position: int) -> Fold | None:
     """Follow a carried value forward. Every use must hand a running total on towards the end."""
     chain: set[SSAValue] = set()
     pending, operations = [loop.carried[position]], set[str]()

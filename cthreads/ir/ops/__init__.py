@@ -31,6 +31,15 @@ from cthreads.ir.ops.control import (
     terminator,
 )
 from cthreads.ir.ops.cooperation import AtomicOp, BarrierOp, GridBarrierOp, SubgroupOp
+from cthreads.ir.ops.derivatives import (
+    AddToShadowOp,
+    BeginDerivativeOp,
+    DetachOp,
+    EndDerivativeOp,
+    RuleOp,
+    ShadowArrayOp,
+    ShadowOp,
+)
 from cthreads.ir.ops.functions import CallOp, EntryOp, FuncOp, MathOp, parameters_around
 from cthreads.ir.ops.inputs import ConstantOp, IdOp, RequireOp
 from cthreads.ir.ops.layouts import HoldVectorsOp, LayoutOp, VaryAddressesOp
@@ -81,6 +90,7 @@ from cthreads.ir.ops.reports import CheckOp, FaultOp, PrintOp, ReportAsOp, Repor
 __all__ = [
     "ONLY_IN_KERNELS",
     "AccessOp",
+    "AddToShadowOp",
     "AllocateOp",
     "AnyLoopOp",
     "ArgumentOp",
@@ -88,6 +98,7 @@ __all__ = [
     "AssertUniformOp",
     "AtomicOp",
     "BarrierOp",
+    "BeginDerivativeOp",
     "BreakOp",
     "BufferOp",
     "CallOp",
@@ -95,8 +106,10 @@ __all__ = [
     "ClearOp",
     "ConstantOp",
     "ContinueOp",
+    "DetachOp",
     "DeviceArrayOp",
     "DimOp",
+    "EndDerivativeOp",
     "EntryOp",
     "ExitOp",
     "FaultOp",
@@ -139,8 +152,11 @@ __all__ = [
     "ResultOp",
     "RetireOp",
     "ReturnOp",
+    "RuleOp",
     "ScopeOp",
     "SetOp",
+    "ShadowArrayOp",
+    "ShadowOp",
     "SharedOp",
     "SlotOp",
     "StoreOp",

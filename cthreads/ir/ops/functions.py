@@ -107,10 +107,15 @@ def parameters_around(op: KernelOp) -> Parameters:
 
 @irdl_op_definition
 class FuncOp(KernelOp):
-    """A function of numbers with no effects, compiled once however often it is called."""
+    """A function of numbers with no effects, compiled once however often it is called.
+
+    One that a derivative may need says what it computes, as a `kernel.math` that calls it would.
+    """
 
     name = "kernel.func"
     sym_name = prop_def(StringAttr)
+    kind = opt_prop_def(MathKindAttr)
+    accuracy = opt_prop_def(AccuracyAttr)
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), NoMemoryEffect())
 

@@ -100,6 +100,10 @@ class OrderedForOp(ForOp):
             raise self.malformed("needs a depth if it is interchangeable, and only then")
 
 
+LAUNCHED = StringAttr("the grid of a kernel")
+"""The reason of a loop that is parallel only on the word of a kernel's author."""
+
+
 def order_of(op: KernelOp) -> LoopOrder | None:
     """None for anything but a `program.for`."""
     return op.order.data if isinstance(op, OrderedForOp) else None
@@ -192,17 +196,24 @@ class LibraryCallOp(KernelOp):
     """Calls a Python function that launches kernels: a `@Gpu` kernel's launch, or an algorithm.
 
     `call` is a template (see `abi.templates`), which the first operands fill: numbers and handles.
-    The other operands are the arrays that the call may read and write.
+    The other operands are the arrays that the call may read and write. It only reads the last
+    `read_only` of them. `lacks_rule` names it in the error, should it need a derivative.
     """
 
     name = "program.call"
     call = prop_def(StringAttr)
+    read_only = opt_prop_def(IntAttr)
+    lacks_rule = opt_prop_def(StringAttr)
     inputs = var_operand_def()
-    traits = traits_def(Reads("arrays"), Writes("arrays"), Writes(CONTROL))
+    traits = traits_def(Reads("arrays"), Writes("written"), Writes(CONTROL))
 
     @property
     def arrays(self) -> Sequence[SSAValue]:
         return [value for value in self.args if not is_number(value.type)]
+
+    @property
+    def written(self) -> Sequence[SSAValue]:
+        return self.arrays[: -self.read_only.data] if self.read_only else self.arrays
 
     @property
     def numbers(self) -> Sequence[SSAValue]:

@@ -13,6 +13,8 @@ from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.clean_up import CleanUpPass
 from cthreads.passes.hoist_invariants import HoistInvariantsPass
 from cthreads.passes.lower_exits import LowerExitsPass
+from cthreads.passes.program.differentiate import DifferentiatePass
+from cthreads.passes.program.differentiate.races import RefuseRacesPass
 from cthreads.passes.program.expose_reductions import ExposeReductionsPass
 from cthreads.passes.program.fuse_loops import FuseLoopsPass
 from cthreads.passes.program.interchange_loops import InterchangeLoopsPass
@@ -44,9 +46,11 @@ def program_pipeline(
         UnclampSlicesPass(assume, denied),
         HoistInvariantsPass(),
         ExposeReductionsPass(assume, denied),
+        RefuseRacesPass(assume, denied),
         ParallelizePass(assume, denied),
         FuseLoopsPass(assume, denied),
         RemoveTemporariesPass(),
+        DifferentiatePass(assume, denied),
         PadTemporariesPass(),
         InterchangeLoopsPass(assume, denied),
         SkewLoopsPass(assume, denied),

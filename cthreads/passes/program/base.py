@@ -11,8 +11,9 @@ from xdsl.ir import SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
-from cthreads.ir.traversal import entries_of, memory_of
-from cthreads.ir.types import INDEX, shape_of
+from cthreads.ir.rewrite import replace
+from cthreads.ir.traversal import entries_of, memory_of, walk
+from cthreads.ir.types import INDEX, element_of, shape_of
 from cthreads.passes.base import AssumingPass, KernelPass
 
 
@@ -42,3 +43,17 @@ def lengths_of(b: Builder, array: SSAValue) -> list[SSAValue]:
         return [b.add(ops.DimOp, [array], [INDEX], axis=axis).result for axis in axes]
     assert isinstance(memory, ops.AllocateOp)
     return list(memory.args)
+
+
+def allocate_private_arrays(function: ops.EntryOp) -> None:
+    """Turn private arrays, such as a struct's, into allocations, which outlast a kernel."""
+    b = Builder(function.body.block)
+    for op in walk(function):
+        if isinstance(op, ops.PrivateOp):
+            shape, dtype = shape_of(op.result), element_of(op.result).dtype
+            b.constants = {}  # so that they are made anew, before it
+            lengths, types = [b.index(n or 0) for n in shape], [ops.stored_type(dtype, len(shape))]
+            array = b.before(op).add(
+                ops.AllocateOp, lengths, types, label=op.label.data, dtype=dtype
+            )
+            replace(op, array.results)

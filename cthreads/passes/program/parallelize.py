@@ -97,7 +97,7 @@ class _Decisions:
             pair = [updates.get(op) for op in (dependence.write, dependence.other)]
             if pair[0] and pair[1] and self._commute(pair[0], pair[1]):
                 needed |= {op: u for u in pair if u for op in (u.load, u.store)}
-            elif _is_harmless(loop, dependence):
+            elif is_harmless(loop, dependence):
                 continue
             elif not is_promised:
                 return _describe(dependence)
@@ -161,7 +161,7 @@ def _depends_on_round(value: SSAValue, loop: ops.ForOp) -> bool:
     return False
 
 
-def _is_harmless(loop: ops.ForOp, dependence: Dependence) -> bool:
+def is_harmless(loop: ops.ForOp, dependence: Dependence) -> bool:
     """Whether two accesses commute: as stores of one value, or as atomics of one kind."""
     write, other = dependence.write, dependence.other
     if write.array is not other.array:
@@ -227,6 +227,7 @@ def _label(loop: ops.ForOp, reason: str) -> None:
     labelled = retyped(loop, loop.args, loop.result_types, ops.OrderedForOp)
     properties = labelled.properties
     properties.pop("depth", None)
+    properties.pop("reason", None)
     properties |= {"order": LoopOrderAttr(LoopOrder.PARALLEL)}
     if reason:
         properties |= {"order": LoopOrderAttr(LoopOrder.SEQUENTIAL), "reason": StringAttr(reason)}

@@ -13,7 +13,7 @@ from cthreads.frontend import text
 from cthreads.frontend.arrays import results, shapes
 from cthreads.frontend.arrays.linalg import elimination, jacobi, norms
 from cthreads.frontend.context import Context, Unreachable
-from cthreads.frontend.lengths import MAX_SHORT
+from cthreads.frontend.lengths import MAX_SHORT, short_length
 from cthreads.frontend.numbers import number_type, static_number
 from cthreads.frontend.promotion import inexact, promote, strong
 from cthreads.frontend.registry import intrinsic
@@ -41,9 +41,15 @@ def _fail(cx: Context, message: str) -> Unreachable:
     return Unreachable()
 
 
+def with_short_lengths(cx: Context, value: Value, what: str) -> View:
+    """An operand whose short lengths are constants, as elsewhere only a kernel's are."""
+    array = results.as_array(cx, value, what)
+    return replace(array, shape=tuple(short_length(cx, n) or n for n in array.shape))
+
+
 def _short(cx: Context, value: Value, what: str) -> View:
     """An operand that has at most two axes, both of them short."""
-    array = results.as_array(cx, value, what)
+    array = with_short_lengths(cx, value, what)
     if len(array.shape) > 2:
         raise cx.error(
             f"{what} takes one matrix in {cx.subject}, not a {describe(array)}",

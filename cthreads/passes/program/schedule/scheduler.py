@@ -11,11 +11,12 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.nests import is_parallel
 from cthreads.ir.builder import Builder
 from cthreads.ir.kinds import LoopOrder
-from cthreads.ir.rewrite import replace, require
+from cthreads.ir.rewrite import require
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, is_inside, is_scheduled, ops_in, walk
-from cthreads.ir.types import I32, INDEX, element_of, shape_of, type_of
+from cthreads.ir.types import I32, INDEX, type_of
 from cthreads.passes.clean_up import clean_up
+from cthreads.passes.program.base import allocate_private_arrays
 from cthreads.passes.program.schedule.host import Cell, Host
 from cthreads.passes.program.schedule.outlining import KernelBuilder
 from cthreads.passes.program.schedule.parallel import ParallelLoop
@@ -29,7 +30,7 @@ def schedule(function: ops.EntryOp, max_workgroup: int, allows: Callable[[Expr],
     """Replace a function's body with the host's part, and put its kernels before it."""
     if is_scheduled(function):
         return
-    _allocate_private_arrays(function)
+    allocate_private_arrays(function)
     scheduler = _Scheduler(host := Host(function, max_workgroup, ShortRows(function, allows)))
     scheduler.block(function.body.block)
     host.flush()
@@ -43,20 +44,6 @@ def schedule(function: ops.EntryOp, max_workgroup: int, allows: Callable[[Expr],
     for entry, _ in host.launches:
         function.parent.insert_op_before(entry, function)
     clean_up(function)
-
-
-def _allocate_private_arrays(function: ops.EntryOp) -> None:
-    """Turn private arrays, such as a struct's, into allocations, which outlast a kernel."""
-    b = Builder(function.body.block)
-    for op in walk(function):
-        if isinstance(op, ops.PrivateOp):
-            shape, dtype = shape_of(op.result), element_of(op.result).dtype
-            b.constants = {}  # so that they are made anew, before it
-            lengths, types = [b.index(n or 0) for n in shape], [ops.stored_type(dtype, len(shape))]
-            array = b.before(op).add(
-                ops.AllocateOp, lengths, types, label=op.label.data, dtype=dtype
-            )
-            replace(op, array.results)
 
 
 class _Scheduler:

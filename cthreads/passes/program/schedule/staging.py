@@ -26,7 +26,8 @@ def host_can_compute(op: KernelOp) -> bool:
     """Whether the host can work out an operation's results from its operands."""
     if isinstance(op, PrimitiveOp):
         return op.operand_type.kind in HOST_PRIMITIVES.get(op.PRIMITIVE.name, "")
-    return isinstance(op, ops.ConstantOp | ops.ArgumentOp | ops.BufferOp | ops.ViewOp | ops.OpenOp)
+    is_given = isinstance(op, ops.ConstantOp | ops.ArgumentOp | ops.BufferOp | ops.LimitOp)
+    return is_given or isinstance(op, ops.ViewOp | ops.OpenOp)
 
 
 def is_pure(op: KernelOp) -> bool:

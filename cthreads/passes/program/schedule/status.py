@@ -50,7 +50,7 @@ def stop_after_faults(host: Host, *, are_all_at_risk: bool) -> None:
 
 
 def _trusts_memory(entry: ops.EntryOp) -> bool:
-    """Whether a kernel takes an index from a cell, or the length of a loop from any array."""
+    """Whether a kernel takes an index from a cell or a tape, or a loop's length from memory."""
     everything = walk(entry)
     loops = Slice(op for op in everything if isinstance(op, ops.AnyLoopOp))
     indices = Slice(())
@@ -58,7 +58,7 @@ def _trusts_memory(entry: ops.EntryOp) -> bool:
     loads = (op for op in everything if isinstance(op, ops.LoadOp))
     return any(
         isinstance(op.array.owner, ops.BufferOp)
-        and (op in loops.ops or (op in indices.ops and label_of(op.array) == "cells"))
+        and (op in loops.ops or (op in indices.ops and label_of(op.array) in ("cells", "tape")))
         for op in loads
     )
 

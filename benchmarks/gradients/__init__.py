@@ -1,0 +1,1 @@
+"""Value and gradient, beside the value alone, PyTorch and JAX."""

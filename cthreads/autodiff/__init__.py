@@ -1,0 +1,6 @@
+"""Derivatives of `@jit` functions, and of the kernels that they launch. See docs/gradients.md."""
+
+from cthreads.autodiff.custom import custom_vjp, stop_gradient
+from cthreads.autodiff.transforms import grad, jvp, value_and_grad, vjp
+
+__all__ = ["custom_vjp", "grad", "jvp", "stop_gradient", "value_and_grad", "vjp"]
