@@ -21,12 +21,9 @@ def coordinates(shape: tuple[int, ...], position: int) -> tuple[int, ...]:
     return tuple(coordinate(shape, axis, position) for axis in range(len(shape)))
 
 
-def element(x: Any, position: int) -> Any:
-    return x[coordinates(x.shape, position)]
-
-
 def put(x: Any, position: int, value: Any) -> None:
-    x[coordinates(x.shape, position)] = value
+    """An assignment, for a `lambda` to make."""
+    x.flat[position] = value
 
 
 def broadcast(x: Any, at: tuple[int, ...], axes: int) -> Any:
@@ -39,10 +36,10 @@ def broadcast(x: Any, at: tuple[int, ...], axes: int) -> Any:
 @Gpu
 def copy(n: int, x: np.ndarray, out: np.ndarray) -> None:
     if GlobalIdx.x < n:
-        put(out, GlobalIdx.x, element(x, GlobalIdx.x))
+        out.flat[GlobalIdx.x] = x.flat[GlobalIdx.x]
 
 
 @Gpu
 def fill(n: int, value: np.generic, out: np.ndarray) -> None:
     if GlobalIdx.x < n:
-        put(out, GlobalIdx.x, value)
+        out.flat[GlobalIdx.x] = value

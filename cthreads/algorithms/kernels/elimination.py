@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.kernels.elements import broadcast, coordinates, put
+from cthreads.algorithms.kernels.elements import broadcast, coordinates
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.products import multiply_add
 from cthreads.gpu import BlockIdx, GlobalIdx, Gpu, ThreadIdx, local, shared
@@ -100,7 +100,7 @@ def store_solution(n: int, work: np.ndarray, out: np.ndarray) -> None:
         order = work.shape[2]
         rest, column = divmod(GlobalIdx.x, max(work.shape[1] - order, 1))
         system, row = divmod(rest, max(order, 1))
-        put(out, GlobalIdx.x, broadcast(work, (system, order + column, row), 3))
+        out.flat[GlobalIdx.x] = broadcast(work, (system, order + column, row), 3)
 
 
 @cache
@@ -117,7 +117,7 @@ def cholesky_storer(is_upper: bool) -> Kernel:
                 raise np.linalg.LinAlgError("Matrix is not positive definite")
             value = broadcast(work, (system, row, column), 3)  # U[column, row]
             value = conjugated(value, not is_upper) / (root := np.sqrt(pivot))
-            put(out, GlobalIdx.x, root if row == column else value if row > column else 0)
+            out.flat[GlobalIdx.x] = root if row == column else value if row > column else 0
 
     return store_cholesky
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.kernels.elements import VECTOR, element, put
+from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.gpu import BlockDim, BlockIdx, Gpu, ThreadIdx, local, shared
 
 LEAVES = 256
@@ -66,9 +66,9 @@ def sums(block: int, dtype: type, term: Callable[[Any], Any] | None = None) -> K
 
     @Gpu(block=block)
     def sum_tiles(x: np.ndarray, out: np.ndarray) -> None:
-        total = fold_tile(x.size, lambda i: convert(element(x, i)), np.add, dtype(0))
+        total = fold_tile(x.size, lambda i: convert(x.flat[i]), np.add, dtype(0))
         if ThreadIdx.x == 0:
-            put(out, BlockIdx.x, total)
+            out.flat[BlockIdx.x] = total
 
     return sum_tiles
 
@@ -80,7 +80,7 @@ def dots(block: int, dtype: type) -> Kernel:
         n = min(len(x), len(y))
         total = fold_tile(n, lambda i: dtype(x[i]) * dtype(y[i]), np.add, dtype(0))
         if ThreadIdx.x == 0:
-            put(out, BlockIdx.x, total)
+            out.flat[BlockIdx.x] = total
 
     return dot_tiles
 
@@ -107,9 +107,9 @@ def greater(a: Any, b: Any) -> Any:
 def extremes(block: int, better: Combine) -> Kernel:
     @Gpu(block=block)
     def extreme_of_tiles(x: np.ndarray, out: np.ndarray) -> None:
-        best = fold_tile(x.size, lambda i: element(x, i), better, element(x, BlockIdx.x * TILE))
+        best = fold_tile(x.size, lambda i: x.flat[i], better, x.flat[BlockIdx.x * TILE])
         if ThreadIdx.x == 0:
-            put(out, BlockIdx.x, best)
+            out.flat[BlockIdx.x] = best
 
     return extreme_of_tiles
 
@@ -126,9 +126,9 @@ def places_of_extremes(block: int, least: bool, is_first_level: bool) -> Kernel:
             return i if is_first_level else int(places[i])
 
         t, start = ThreadIdx.x, BlockIdx.x * TILE
-        best, place = element(x, start), origin(start)
+        best, place = x.flat[start], origin(start)
         for i in range(start + t, min(start + TILE, x.size), block):
-            if beats(value := element(x, i), best, least):
+            if beats(value := x.flat[i], best, least):
                 best, place = value, origin(i)
         values, indices = shared(x.dtype, block), shared(int, block)
         values[t], indices[t] = best, place
@@ -142,6 +142,6 @@ def places_of_extremes(block: int, least: bool, is_first_level: bool) -> Kernel:
             half //= 2
         if t == 0:
             out[BlockIdx.x] = best
-            put(out_places, BlockIdx.x, place)
+            out_places.flat[BlockIdx.x] = place
 
     return place_in_tiles

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cthreads.algorithms.kernels.elements import broadcast, coordinates, put
+from cthreads.algorithms.kernels.elements import broadcast, coordinates
 from cthreads.algorithms.kernels.folds import Combine, Kernel
 from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, shared
 
@@ -167,7 +167,7 @@ def folder(teams: Teams, terms: Terms, combine: Combine) -> Kernel:
                     other = totals[(t + distance * teams.gap) % teams.block]
                     totals[t] = total = combine(total, other)
         if member == 0 and line < count and 0 <= (place := BlockIdx.y * count + line) < out.size:
-            put(out, place, total)
+            out.flat[place] = total
 
     return fold_lines
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.kernels.elements import VECTOR, element, put
+from cthreads.algorithms.kernels.elements import VECTOR, put
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.prefixes import (
     load_tile,
@@ -132,12 +132,12 @@ def running_sums(group: Workgroup, rows: int, dtype: type, exclusive: bool) -> K
             return tile_total(
                 group,
                 rows,
-                lambda row, j: dtype(element(x, position(group, tile, rows, row, j))),
+                lambda row, j: dtype(x.flat[position(group, tile, rows, row, j)]),
                 zero,
             )
 
         values = local(dtype, (rows, VECTOR))
-        load_tile(group, x.size, lambda i: dtype(element(x, i)), values)
+        load_tile(group, x.size, lambda i: dtype(x.flat[i]), values)
         total = tile_total(group, rows, lambda row, j: values[row, j], zero)
         if ThreadIdx.x == 0:
             post(board[TOTALS], BlockIdx.x, total)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.kernels.elements import VECTOR, element, put
+from cthreads.algorithms.kernels.elements import VECTOR, put
 from cthreads.algorithms.kernels.folds import Combine, Kernel
 from cthreads.algorithms.kernels.workgroups import Workgroup
 from cthreads.gpu import BlockIdx, Gpu, ThreadIdx, local, shared
@@ -140,7 +140,7 @@ def totals(group: Workgroup, operation: Operation) -> Kernel:
         has_initial: bool, initial: np.generic, x: np.ndarray, out: np.ndarray
     ) -> None:
         n, values = x.size, local(dtype, (rows, VECTOR))
-        load_tile(group, n, lambda i: term(element(x, i)), values)
+        load_tile(group, n, lambda i: term(x.flat[i]), values)
         scan_tile(group, values, combine, lambda: initial, has_initial and BlockIdx.x == 0, False)
         last = min((BlockIdx.x + 1) * tile_size(group, rows), n) - 1
         total, is_mine = initial, False
@@ -149,7 +149,7 @@ def totals(group: Workgroup, operation: Operation) -> Kernel:
                 if position(group, BlockIdx.x, rows, row, j) == last:
                     total, is_mine = values[row, j], True
         if is_mine:
-            put(out, BlockIdx.x, total)
+            out.flat[BlockIdx.x] = total
 
     return reduce_tiles
 
@@ -164,7 +164,7 @@ def scans(group: Workgroup, operation: Operation, exclusive: bool) -> Kernel:
         has_initial: bool, initial: np.generic, x: np.ndarray, carries: np.ndarray, out: np.ndarray
     ) -> None:
         values = local(dtype, (rows, VECTOR))
-        load_tile(group, x.size, lambda i: dtype(element(x, i)), values)
+        load_tile(group, x.size, lambda i: dtype(x.flat[i]), values)
         carry = carries[BlockIdx.x - 1] if BlockIdx.x > 0 else initial
         scan_tile(group, values, combine, lambda: carry, has_initial or BlockIdx.x > 0, exclusive)
         store_tile(group, out.size, lambda i, value: put(out, i, value), values)
@@ -188,7 +188,7 @@ def compactor(group: Workgroup) -> Kernel:
 
         def move(i: int, place: Any) -> None:
             if condition[i] != 0 and i < x.size and 0 <= place < len(out):
-                out[place] = element(x, i)
+                out[place] = x.flat[i]
 
         store_tile(group, n, move, counts)
         if BlockIdx.x == 0 and ThreadIdx.x == 0 and (count := carries[len(carries) - 1]) > len(out):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cthreads.algorithms.kernels.elements import VECTOR, put
+from cthreads.algorithms.kernels.elements import VECTOR
 from cthreads.algorithms.kernels.folds import Kernel
 from cthreads.algorithms.kernels.workgroups import Workgroup
 from cthreads.gpu import (
@@ -324,6 +324,6 @@ def line_gatherer(gives_places: bool) -> Kernel:
             outer, rank = divmod(position, max(length, 1))
             source = at(by_value, at(by_line, (outer * inner + offset) * length + rank))
             place = source // max(inner, 1) % max(length, 1)
-            put(out, GlobalIdx.x, place if gives_places else at(x, source))
+            out.flat[GlobalIdx.x] = place if gives_places else at(x, source)
 
     return gather_lines

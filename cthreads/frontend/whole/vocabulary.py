@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -54,12 +55,20 @@ def written_in_numpy(*callables: object) -> Callable[[Written], Written]:
     """Register a plain Python function, to be inlined in place of these."""
 
     def register(function: Written) -> Written:
-        in_whole_functions(*callables)(
-            lambda cx, /, *args, **named: cx.call(Const(function), *args, **named)
-        )
+        for each in callables:
+            HANDLERS[id(each)] = partial(_inline, function, getattr(each, "__name__", ""))
         return function
 
     return register
+
+
+def _inline(function: Any, name: str, cx: Context, /, *args: Value, **keywords: Value) -> Value:
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError as error:
+        fix = "docs/vocabulary.md lists the options that are not supported"
+        raise cx.error(f"{name}() in {cx.subject}: {error}", fix) from None
+    return cx.call(Const(function), *args, **keywords)
 
 
 def _ufunc_method(method: Any, cx: Context, /, *args: Value, **keywords: Value) -> Value:

@@ -1,0 +1,108 @@
+"""NumPy's functions inside `@jit` on empty, degenerate and bad arguments."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cthreads import jit
+from cthreads.gpu import simulate
+from tests.functions.agreement import agrees, refusal
+
+pytestmark = pytest.mark.needs("float64", "int64")
+X = np.array([0.5, -2, 3, 1, 0.25])
+A = np.outer(X, X[:3]) + np.eye(5, 3)
+
+MISTAKES = {
+    "a grid that runs backward": lambda x, a: np.mgrid[len(x) : 0, 0:2],
+    "weights that sum to zero": lambda x, a: np.average(x, weights=x * 0),
+    "weights without an axis": lambda x, a: np.average(a, weights=x),
+    "only NaNs": lambda x, a: np.nanargmax(x * np.nan),
+    "an empty fold": lambda x, a: np.subtract.reduce(a[:0]),
+    "a segment past the end": lambda x, a: np.add.reduceat(x, [0, 5]),
+    "a flat index past the end": lambda x, a: np.unravel_index(a.size, a.shape),
+    "an index past the end": lambda x, a: np.ravel_multi_index((1, 3), a.shape),
+    "deleting past the end": lambda x, a: np.delete(x, 5),
+    "inserting past the end": lambda x, a: np.insert(x, 6, 1),
+    "a choice past the end": lambda x, a: np.choose(len(x), (x, x)),
+    "a window too wide": lambda x, a: sliding_window_view(x, 6),
+    "an empty filter": lambda x, a: np.convolve(x, x[:0]),
+    "too few points for a slope": lambda x, a: np.gradient(x[:2], edge_order=2),
+    "knots and values that differ": lambda x, a: np.interp(x, x, a[0]),
+    "a determinant of no square": lambda x, a: np.linalg.slogdet(a),
+    "a sequence through zero": lambda x, a: np.geomspace(0, x[0]),
+    "several items": lambda x, a: x.item(),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(name):
+    with pytest.raises(Exception) as expected:
+        MISTAKES[name](X, A)
+    with pytest.raises(expected.type):
+        simulate(jit(MISTAKES[name]), X, A)
+
+
+@pytest.mark.parametrize(
+    ("function", "named"),
+    [
+        (lambda x, a: np.quantile(x, 0.5, method="closest_observation"), "closest_observation"),
+        (lambda x, a: np.percentile(x, 50, weights=x), "weights"),
+        (lambda x, a: np.polyfit(x, x, 1, full=True), "full"),
+        (lambda x, a: np.linalg.qr(a[None]), "not a stack"),
+        (lambda x, a: np.sqrt(x, where=x > 0), "needs `out`"),
+        (lambda x, a: np.add(x, x, dtype=int), "will not cast"),
+        (lambda x, a: np.max(x, where=x > 0), "needs `initial`"),
+        (lambda x, a: np.sin.reduce(x), "ufunc of two numbers"),
+        (lambda x, a: np.r_["0,2", x], "string of options"),
+        (lambda x, a: np.block([x, [x]]), "equally deep"),
+        (lambda x, a: np.vectorize(lambda v: (v, v))(x), "one number"),
+    ],
+)
+def test_what_is_not_supported_is_refused_on_the_users_line(function, named):
+    error = refusal(function, X, A)
+    assert named in error.reason
+    assert not error.reason.startswith("_")
+
+
+def test_empty_and_single_operands():
+    def edges(x, a):
+        none, one = x[:0], x[:1]
+        grids = np.mgrid[len(x) : 0], np.ogrid[len(x) : 0, 0:2][0], np.mgrid[0:0, 0:2]
+        folds = np.cumprod(a[:0], 0), np.nansum(none), np.isin(x, none), np.resize(none, 2)
+        curves = np.interp(x, one, one), np.polyval(none, x), np.trapezoid(one), np.hanning(0)
+        return grids, folds, curves, np.linalg.slogdet(a[:0, :0])[1], np.delete(one, 0)
+
+    agrees(edges, X, A, run=simulate)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("scale", [0, 1e-200, 1, 1e200])
+def test_decompositions_of_a_matrix_of_low_rank_at_any_scale(scale):
+    @jit
+    def decompose(a, square):
+        u, values, vh = np.linalg.svd(a)
+        return u, values, vh, *np.linalg.eigh(square)
+
+    rng = np.random.default_rng(0)
+    half = rng.standard_normal((21, 4))
+    a, square = half @ rng.standard_normal((4, 18)), half @ half.T - np.eye(21)
+    u, values, vh, eigenvalues, vectors = decompose(scale * a, scale * square)
+    for got, expected in (
+        (values, scale * np.linalg.svdvals(a)),
+        (u[:, :18] * values @ vh, scale * a),
+        (eigenvalues, scale * np.linalg.eigvalsh(square)),
+        (vectors * eigenvalues @ vectors.T, scale * square),
+    ):
+        np.testing.assert_allclose(got, expected, rtol=0, atol=1e-12 * scale)
+    for basis in u, vh, vectors:
+        np.testing.assert_allclose(basis @ basis.T, np.eye(len(basis)), rtol=0, atol=1e-13)
+
+
+@pytest.mark.thorough
+def test_single_precision_keeps_its_dtypes():
+    def statistics(x, a):
+        fit = np.linalg.lstsq(a, x)[0], np.linalg.qr(a).R, np.linalg.slogdet(a[:3])[1]
+        curves = np.gradient(x), np.unwrap(x), np.sinc(x), np.polyval(x, a), np.convolve(x, x)
+        return fit, curves, np.nanmean(a, 0), np.nanvar(x), np.nanmax(x), np.average(a, 0, x)
+
+    agrees(statistics, X.astype(np.float32), A.astype(np.float32))
