@@ -47,6 +47,9 @@ class _HostArena:
     def bind(self, **arrays):
         pass
 
+    def push(self, *labels):
+        pass
+
     def sync(self):
         pass
 

@@ -66,22 +66,16 @@ def _signed_pivots(a: Any) -> Any:
     array = _matrices(a, is_square=True)
     count, n = prod(array.shape[:-2]), array.shape[-1]
     work, pivots = array.reshape(count, n, n, copy=True), np.empty((count, n), array.dtype)
-    pivot_rows = np.empty((count, n), array.dtype)
-    for k in range(n):
-        rows = k + np.abs(work[:, k:, k]).argmax(1)
-        for s, j in np.ndindex(count, n):
-            pivot_rows[s, j] = work[s, rows[s], j]
-        moved = np.where(
-            np.arange(k + 1, n)[:, None] == rows[:, None, None],
-            work[:, None, k, k:],
-            work[:, k + 1 :, k:],
-        )
-        pivot = pivot_rows[:, k]
-        pivots[:, k] = np.where(rows == k, pivot, -pivot)
-        factors = np.where(pivot[:, None] == 0, 0, moved[:, :, 0] / pivot[:, None])
-        work[:, k + 1 :, k + 1 :] = (
-            moved[:, :, 1:] - factors[:, :, None] * pivot_rows[:, None, k + 1 :]
-        )
+    places, matrices = np.arange(n), np.arange(count)
+    for k in range(n):  # rows up to `k` are spoilt, so that all steps have one shape
+        best = np.where(places >= k, np.abs(work[:, :, k]), -1).argmax(1)
+        pivot_row, displaced = work[matrices, best], work[:, k].copy()
+        pivot, is_best = pivot_row[:, k, None], places == best[:, None]
+        pivots[:, k] = np.where(best == k, pivot[:, 0], -pivot[:, 0])
+        column = np.where(is_best, displaced[:, k, None], work[:, :, k])
+        factors = np.where(pivot == 0, 0, column / pivot)
+        rows = np.where(is_best[:, :, None], displaced[:, None], work)
+        work[...] = rows - factors[:, :, None] * pivot_row[:, None]
     return pivots.reshape(array.shape[:-1])
 
 
