@@ -235,6 +235,9 @@ def give_card_to(torch, driver, patch):
         def get_device(self):
             return 0
 
+        def detach(self):  # which would lose the subclass in a backward pass
+            return super().detach().as_subclass(OnCard)
+
         def cpu(self):
             return self.as_subclass(torch.Tensor).clone()
 
@@ -245,7 +248,8 @@ def give_card_to(torch, driver, patch):
         def made(first, *rest, device=None, **options):
             if not str(device).startswith("cuda"):
                 return make(first, *rest, device=device, **options)
-            if about := getattr(first, "__cuda_array_interface__", None):
+            if isinstance(first, SimpleNamespace):
+                about = first.__cuda_array_interface__
                 place = about["data"][0], about["shape"], about["typestr"], about["strides"]
                 return torch.from_numpy(on_host(*place)).as_subclass(OnCard)
             return make(first, *rest, **options).as_subclass(OnCard)

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import sharing
 from benchmarks.timing import Plan
-from cthreads import algorithms, jit
+from cthreads import algorithms, autodiff, jit
 from cthreads.gpu import GpuArena, GpuCompileError, gpu, profile, simulate
 from tests.tensors.test_launches import holds, numbers
 
@@ -31,6 +31,11 @@ def write_then_fail(x, k):
 @jit
 def negated(x):
     return -x
+
+
+@jit
+def inner(x, y):
+    return np.sum(x * y)
 
 
 @jit
@@ -93,6 +98,16 @@ def test_the_card_changes_hands_once_each_way_in_a_call(lib):
     kinds = [event.kind for event in timeline.events]
     assert on_arrays == ["upload", "upload", "download", "download"]
     assert kinds[:2] == ["upload", "upload"] and "kernel" not in kinds[kinds.index("download") :]
+
+
+def test_a_gradient_is_of_the_arguments_library(lib):
+    holds(lib, autodiff.grad(inner, 1)(x := lib.array(numbers(3)), x[:]), numbers(3))
+
+
+def test_a_torch_function_gives_values_and_gradients_on_the_card(lib, torch):
+    x, y = lib.array(numbers(3)), lib.array(-numbers(3)).requires_grad_()
+    holds(lib, value := autodiff.torch_function(inner)(x, y), np.float32(-14))
+    holds(lib, *torch.autograd.grad(value, y), numbers(3))
 
 
 SQUARE = np.float32([[4, 1], [1, 3]])
