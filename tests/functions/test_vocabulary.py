@@ -481,6 +481,21 @@ def applying(x, k, a, cube, s):
     return lines, ramp(a, x[:, None]), np.vectorize(lambda n: n // 2, otypes=[float])(k)
 
 
+@simulated_row
+def less_common_spellings(x, z, k, a, p):
+    made = (
+        np.arange(1, p, step=2),
+        np.arange(stop=p),
+        np.array([]),
+        np.fromiter((2 * v for v in k), float),
+    )
+    copied = a.T.copy(order="C").ravel(), a.copy("F"), np.atleast_3d(x), np.atleast_3d(a)
+    bounded = x.clip(min=0), x.clip(0), np.clip(x, a_max=1, a_min=None), k.sum(0, np.int8)
+    tests = np.isreal(z * (z.real > 0)), np.iscomplex(z), np.iscomplex(x)
+    products = np.vecdot(z, a), np.linalg.vecdot(a, x[:, None], axis=0)
+    return made, copied, bounded, tests, products, np.ediff1d(k, 1, [2, 3]), np.polyder(k, 2)
+
+
 # Reductions
 
 
@@ -680,7 +695,7 @@ def least_squares(tall, long):
 @slow_row
 def deficient_ranks(tall):
     twice = np.hstack((tall[:, :3], tall[:, :3]))
-    return np.linalg.pinv(twice, 1e-10), np.linalg.matrix_rank(twice)
+    return np.linalg.pinv(twice, 1e-10), np.linalg.matrix_rank(twice), np.linalg.cond(tall)
 
 
 @slow_row

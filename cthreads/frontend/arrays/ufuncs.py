@@ -80,6 +80,8 @@ def _register(function: Any) -> None:
             args, out = args[:-1], args[-1]
         if function is np.where and len(args) == 1:
             return cx.call(Const(np.nonzero), *args, **keywords)
+        if function is np.clip:  # the method names its bounds otherwise
+            keywords = {f"a_{k}" if k in ("min", "max") else k: v for k, v in keywords.items()}
         if inputs and keywords.keys() & {"dtype", "where"}:
             return _with_options(cx, function, args, out, **keywords)
         count = len(args)

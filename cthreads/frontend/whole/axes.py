@@ -79,6 +79,12 @@ in_whole_functions(np.atleast_1d)(partial(_at_least, 1))
 in_whole_functions(np.atleast_2d)(partial(_at_least, 2))
 
 
+@written_in_numpy(np.atleast_3d)
+def atleast_3d(ary: Any, /) -> Any:
+    array = np.atleast_2d(ary)
+    return array[:, :, None] if array.ndim == 2 else array
+
+
 @in_whole_functions(np.broadcast_to)
 def _broadcast_to(cx: Context, array: Value, shape: Value) -> Value:
     view = operands.array(cx, array, "np.broadcast_to()")

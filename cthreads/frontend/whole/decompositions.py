@@ -259,7 +259,23 @@ def matrix_rank(A: Any, tol: Any = None) -> Any:
     return (values > (noise if tol is None else tol)).sum()
 
 
+@written_in_numpy(np.linalg.cond)
+def cond(x: Any) -> Any:
+    if np.size(x) == 0:
+        raise np.linalg.LinAlgError("cond is not defined on empty arrays")
+    values = np.linalg.svdvals(x)
+    return np.where(values[0] == 0, np.inf, values[0] / values[-1])
+
+
 # Products
+
+
+@written_in_numpy(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    first, second = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
+    if first.shape[-1] != second.shape[-1]:
+        raise ValueError("the vectors of vecdot() must have one length")
+    return np.einsum("...i,...i->...", first.conj(), second)
 
 
 @written_in_numpy(np.linalg.matrix_power)

@@ -58,6 +58,16 @@ def isrealobj(x: Any) -> bool:
     return not np.iscomplexobj(x)
 
 
+@written_in_numpy(np.isreal)
+def isreal(x: Any) -> Any:
+    return np.equal(np.imag(x), 0)
+
+
+@written_in_numpy(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return np.not_equal(np.imag(x), 0)
+
+
 def _for_promotion(cx: Context, given: Value) -> Any:
     """A dtype, or for a number of Python's, one of its kind."""
     value = storage.loaded(cx, given)

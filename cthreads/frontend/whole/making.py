@@ -79,6 +79,8 @@ def _array(
 ) -> Value:
     if not is_none(copy) and not operands.flag(cx, copy, "copy"):
         raise cx.error("np.array() does not take copy=False", "use np.asarray()")
+    if isinstance(object, Tup) and not object.items:
+        object = _of_doubles(None, cx, _ZERO)
     rank = static_integer(cx, ndmin, "`ndmin`")
     given = Tup((object,)) if rank and number_type(object) else object
     array = INTRINSICS[id(np.asarray if is_none(copy) else np.array)](cx, given, dtype)
@@ -86,6 +88,19 @@ def _array(
 
 
 in_whole_functions(np.asanyarray)(INTRINSICS[id(np.asarray)])
+
+
+@in_whole_functions(np.copy)
+def _copy(cx: Context, a: Value, order: Value = NONE) -> Value:
+    if is_none(order):
+        return INTRINSICS[id(np.copy)](cx, a)
+    shape = cx.call(Const(np.shape), a)
+    return cx.call(Const(np.reshape), a, shape, order, copy=_TRUE)
+
+
+@written_in_numpy(np.fromiter)
+def fromiter(iter: Any, dtype: Any) -> Any:
+    return np.array([each for each in iter], dtype)  # noqa: C416 (`list` is not compiled)
 
 
 @written_in_numpy(np.ndarray.item)

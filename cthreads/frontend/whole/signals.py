@@ -238,6 +238,16 @@ def polyval(p: Any, x: Any) -> Any:
     return found if is_sequence(x) else found[0]
 
 
+@written_in_numpy(np.polyder)
+def polyder(p: Any, m: int = 1) -> Any:
+    if m < 0:
+        raise ValueError("the order of a derivative must not be negative")
+    found = np.asarray(p)
+    for _ in (None,) * constant(m):
+        found = found[:-1] * np.arange(len(found) - 1, 0, -1)
+    return found
+
+
 @written_in_numpy(np.vander)
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     points = np.asarray(x)

@@ -105,6 +105,13 @@ def _differences(a: Any, axis: int) -> Any:
     return later != earlier if has_kind(a, np.bool_) else later - earlier
 
 
+@written_in_numpy(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    flat = np.asarray(ary).flatten()
+    before, after = (flat[:0] if end is None else end for end in (to_begin, to_end))
+    return np.concatenate((before, flat[1:] - flat[:-1], after), None, dtype=flat.dtype)
+
+
 @written_in_numpy(np.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     spans = np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)

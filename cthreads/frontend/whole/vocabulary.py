@@ -124,12 +124,19 @@ in_whole_functions(max)(partial(lists.extreme, max))
 
 
 @in_whole_functions(np.arange)
-def _arange(cx: Context, /, *bounds: Value, dtype: Value = NONE) -> Value:
+def _arange(
+    cx: Context, /, start: Value = NONE, stop: Value = NONE, step: Value = NONE, dtype: Value = NONE
+) -> Value:
+    if is_none(stop):
+        start, stop = NONE, start
+    bounds = (
+        (stop,)
+        if is_none(start) and is_none(step)
+        else (Const(0) if is_none(start) else start, stop, Const(1) if is_none(step) else step)
+    )
     if all(expect_number(cx, bound, "np.arange()").kind in "biu" for bound in bounds):
         return INTRINSICS[id(np.arange)](cx, *bounds, dtype=dtype)
-    start, stop, step = (
-        (Const(0), *bounds, Const(1)) if len(bounds) == 1 else (*bounds, Const(1))
-    )[:3]
+    start, stop, step = (Const(0), stop, Const(1)) if len(bounds) == 1 else bounds
     is_integer = not is_none(dtype) and dtype_or_double(cx, dtype).kind in "iu"
     values = cx.call(Const(_evenly_spaced), Tup((start, stop, step)), Const(is_integer))
     return values if is_none(dtype) else cx.call(Const(np.array), values, dtype)
