@@ -1,6 +1,7 @@
 """Run Python on any GPU.
 
-The API is `jit` and `prange`, and the modules `gpu` and `sync`.
+The API is `jit` and `prange`, the modules `gpu` and `sync`, and the libraries `autodiff`,
+`algorithms` and `lattice`.
 """
 
 import importlib
@@ -13,7 +14,7 @@ from cthreads.lang.structs import Threadable
 
 __all__ = ["Threadable", "__version__", "gpu", "jit", "prange", "sync"]
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from cthreads import gpu, sync

@@ -1,4 +1,4 @@
-"""Run three small kernels and check them against NumPy."""
+"""Run a NumPy function and three small kernels, and check them against NumPy."""
 
 import argparse
 

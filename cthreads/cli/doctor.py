@@ -49,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
     for device in devices:
         _show(f"\nDevice {device.index}: {device}", _description(device))
         trouble = _trouble_with(device)
-        print(f"  {'test':<14}{trouble or 'three kernels match NumPy'}", flush=True)
+        print(f"  {'test':<14}{trouble or 'a function and three kernels match NumPy'}", flush=True)
         if not trouble:
             print(f"  {'CUDA arrays':<14}{_cuda_sharing(device)}", flush=True)
         all_work &= not trouble

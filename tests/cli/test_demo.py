@@ -28,7 +28,8 @@ def test_it_names_the_device_and_checks_each_program(capsys):
     assert main(["demo"]) == 0
     said = capsys.readouterr().out
     assert gpu.device_name() in said
-    assert said.count("matches NumPy") == 3
+    assert said.count("matches NumPy") == 4
+    assert "[0, 2, 4, 2, ...]" in said
     assert "[12, 24, 36, 48]" in said
 
 
