@@ -1,5 +1,5 @@
 site_name: cthreads
-site_description: Run typed Python on any GPU
+site_description: Run NumPy functions and Python kernels on any GPU
 site_dir: build/site
 strict: true
 use_directory_urls: false # so that the built pages also open from disk
@@ -33,38 +33,36 @@ nav:
   - Home: index.md
   - Start:
       - install.md
-      - concepts.md
       - quickstart.md
-      - source/examples/tour.ipynb.md
-      - from-cthreads-gpu.md
-      - from-numba.md
-      - from-prange.md
-  - Guides:
+      - moving.md
+      - gallery.md
+  - Functions:
       - functions.md
       - vocabulary.md
       - gradients.md
-      - kernels.md
-      - arrays.md
-      - numbers.md
-      - indexes.md
-      - launch.md
-      - arena.md
-      - sync.md
-      - best-practices.md
-      - examples.md
-      - gallery.md
-      - errors.md
-  - Going further:
-      - math.md
-      - subgroups.md
-      - devices.md
-      - tools.md
-      - export.md
       - pytorch.md
+  - Kernels:
+      - concepts.md
+      - kernels.md
+      - numbers.md
+      - arrays.md
+      - launch.md
+      - sync.md
+      - subgroups.md
+      - best-practices.md
+      - export.md
+      - source/examples/tour.ipynb.md
+  - For both:
+      - arena.md
+      - errors.md
+      - tools.md
+      - math.md
+      - devices.md
       - dask.md
   - Libraries:
       - algorithms.md
       - lab.md
+  - Lattice QCD:
       - lattice.md
       - gauge-fields.md
       - hadrons.md

@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("benchmarks/*.md")]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 LARGE_BLOCKS = pytest.mark.needs(max_workgroup_invocations=256)
+NUMPY_DEFAULTS = pytest.mark.needs("float64", "int64", max_bindings=8)
 LATTICE = pytest.mark.needs(max_bindings=10)
 NEEDS = {
     "algorithms": pytest.mark.needs("int64", max_bindings=8),
@@ -23,7 +24,8 @@ NEEDS = {
     "math": pytest.mark.needs("float64"),
     "subgroups": pytest.mark.needs("subgroupArithmetic"),
     "tools": pytest.mark.needs(max_bindings=5, max_workgroup_invocations=256),
-    **dict.fromkeys(["examples", "from-numba", "indexes", "quickstart", "sync"], LARGE_BLOCKS),
+    **dict.fromkeys(["README", "functions", "quickstart"], NUMPY_DEFAULTS),
+    **dict.fromkeys(["concepts", "moving", "sync"], LARGE_BLOCKS),
     **dict.fromkeys(["distributed", "gauge-fields", "lattice", "multigrid", "pyqcu"], LATTICE),
 }
 
@@ -58,7 +60,8 @@ def test_the_python_blocks_run(page, tmp_path):
 
 
 def test_the_readme_has_python_to_run():
-    assert "gpu(" in program_of(ROOT / "README.md")
+    program = program_of(ROOT / "README.md")
+    assert "@jit" in program and "gpu(" in program
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
