@@ -60,6 +60,7 @@ def sorts_and_scans(x, a, k):
         np.sort(a, axis=0) * np.cumsum(a, axis=1)[:, ::-1],
         np.median(x),
         np.cumsum(a),
+        np.cumprod(x),
         np.bincount(k, weights=x * x),
     )
 
@@ -70,6 +71,7 @@ def large_systems(a, b):
         np.linalg.solve(shifted, b),
         np.linalg.solve(shifted, b[:, 0]),
         np.linalg.inv(shifted),
+        np.linalg.det(shifted / 9) + np.linalg.slogdet(shifted)[1],
         np.linalg.cholesky(shifted + 9 * np.eye(len(a))),
         np.linalg.cholesky(shifted + 9 * np.eye(len(a)), upper=True),
     )
@@ -83,21 +85,34 @@ def small_systems(a, b):
     return out
 
 
+def larger_decompositions(a):
+    w, v = np.linalg.eigh(a)
+    return (v * w**2) @ v.T, np.linalg.pinv(a[:, 1:]), np.linalg.qr(a)[1]
+
+
+def corner(a):
+    """Of a constant shape, so that it is decomposed in registers."""
+    return np.array([[a[i, j] for j in range(3)] for i in range(3)])
+
+
 def determinant(a):
     return np.linalg.det(a[:4, :4])
 
 
-def eigenvectors(a):
+def eigenvectors(given):
+    a = corner(given)
     w, v = np.linalg.eigh(a[:3, :3])
     return (v * np.exp(w)) @ v.T, np.linalg.eigvalsh(a[:2, :2], "U")
 
 
-def singular_vectors(a):
+def singular_vectors(given):
+    a = corner(given)
     u, s, vh = np.linalg.svd(a[:2, :2])
     return (u * np.log(s)) @ vh
 
 
-def thin_singular_vectors(a):
+def thin_singular_vectors(given):
+    a = corner(given)
     u, s, vh = np.linalg.svd(a[:3, :2], full_matrices=False)
     left, _, right = np.linalg.svd(a[:2, :3], full_matrices=False)
     return (u * s**2) @ vh, left @ right, np.linalg.norm(a[:2, :2], 2)
@@ -113,6 +128,7 @@ def thorough(*values):
     [
         (products, (numbers(33, 34) / 30, numbers(34, 33), numbers(2, 32, 33))),
         thorough(sorts_and_scans, (numbers(40), numbers(20, 21), np.arange(40) % 7)),
+        thorough(larger_decompositions, (numbers(6, 6),)),
         thorough(large_systems, (numbers(18, 18), numbers(18, 5))),
     ],
 )
@@ -151,7 +167,7 @@ def test_vectors_of_equal_values_have_no_derivative_but_the_values_do():
         return singular_vectors(a)[0, 1]
 
     def of_values(a):
-        return np.linalg.svdvals(a[:2, :2]).sum()
+        return np.linalg.svdvals(corner(a)[:2, :2]).sum()
 
     assert np.isnan(simulate(grad(of_vectors), np.eye(5))).any()
     np.testing.assert_allclose(simulate(grad(of_values), np.eye(5))[:2, :2], np.eye(2))

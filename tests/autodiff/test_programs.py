@@ -260,6 +260,17 @@ def chosen_in_a_branch(x, n):
     return y + z
 
 
+@case(numbers(12), numbers(2, 6), 5)
+def names_that_hold_views(p, buffers, steps):
+    x = p.reshape(2, 6)
+    a, b = buffers[0], buffers[1, ::-1]
+    for t in range(steps):
+        b[:] = np.sin(a) * x[t % 2] + b * b / 9
+        a, b = b, a
+        x = (x * a)[::-1] if t % 2 else x[:, ::-1]
+    return x, buffers
+
+
 @case(X, Y)
 def complex_arithmetic(x, y):
     z = x + 1j * y

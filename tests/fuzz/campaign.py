@@ -24,7 +24,7 @@ from .case import Source
 from .compare import VARIANTS, Checks, Mismatch
 from .machine import Machine
 from .shrink import shrink
-from .subjects import FUNCTIONS, KERNELS, Subject, subject_of
+from .subjects import DERIVATIVES, FUNCTIONS, KERNELS, Subject, subject_of
 
 HANG_SECONDS = 60
 
@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="write whole functions for @jit, and not kernels",
     )
+    add("--derivatives", action="store_true", help="write whole functions, and differentiate them")
     add("--count", type=int, default=1000, help="how many cases")
     add("--seed", type=int, default=0, help="the first seed; the rest follow it")
     families = sorted({*KERNELS.families, *FUNCTIONS.families})
@@ -62,6 +63,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _subject(options: argparse.Namespace) -> Subject:
+    if options.derivatives:
+        return DERIVATIVES
     return FUNCTIONS if options.is_of_functions else KERNELS
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from .case import Case, Source
 from .compare import Checks, check, decided_case
+from .derivatives import check_derivatives, differences_of, generate_differentiable
 from .function_case import FunctionCase, run_in_python
 from .function_compare import check_function
 from .function_generator import FUNCTION_FAMILIES, function_family_of, generate_function
@@ -37,6 +38,10 @@ def _function(source: str, machine: Machine) -> tuple[Source, Any]:
     return FunctionCase(source), expected
 
 
+def _derivative(source: str, machine: Machine) -> tuple[Source, Any]:
+    return (case := FunctionCase(source)), differences_of(case)
+
+
 KERNELS = Subject("kernels", FAMILIES, family_of, decided_case, _kernel, check)
 FUNCTIONS = Subject(
     "functions",
@@ -46,7 +51,17 @@ FUNCTIONS = Subject(
     _function,
     check_function,
 )
+DERIVATIVES = Subject(
+    "derivatives",
+    FUNCTION_FAMILIES,
+    function_family_of,
+    lambda seed, machine: _derivative(generate_differentiable(seed), machine),
+    _derivative,
+    check_derivatives,
+)
 
 
 def subject_of(source: str) -> Subject:
+    if "tape_bytes" in source:
+        return DERIVATIVES
     return FUNCTIONS if "\nLIMITS = " in source else KERNELS

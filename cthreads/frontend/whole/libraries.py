@@ -18,7 +18,7 @@ import numpy as np
 
 from cthreads.abi import COMPLEX, FLOAT, INT
 from cthreads.frontend import storage
-from cthreads.frontend.arrays import assignment, elementwise, handles, results
+from cthreads.frontend.arrays import assignment, elementwise, results
 from cthreads.frontend.context import Context, OpaqueLaunch
 from cthreads.frontend.numbers import convert, expect_number, number_type
 from cthreads.frontend.promotion import KERNEL_RULES, following, strong
@@ -62,9 +62,9 @@ def _emit(
 ) -> None:
     """Only the callee knows which arrays it writes, unless a derivative has had to find out."""
     template = Template(cx, f"passed to {name_of(function)}()")
-    if known:  # a pool's row needs a view with its lengths, and no flat view can be made of one
-        args = [mapped(arg, partial(_as_view, cx)) for arg in args]
-        keywords = {key: mapped(arg, partial(_as_view, cx)) for key, arg in keywords.items()}
+    if known:
+        args = [mapped(arg, _as_view) for arg in args]
+        keywords = {key: mapped(arg, _as_view) for key, arg in keywords.items()}
     text, arrays = template.text_of_call(function, args, keywords), template.arrays
     written = [arrays[k] for k in known.written] if known and known.written is not None else arrays
     for array in arrays:
@@ -82,15 +82,9 @@ def _emit(
     )
 
 
-def _as_view(cx: Context, value: Value) -> Value:
-    if not is_array(value):
-        return value
-    if value.flattens and handles.escapes(cx, value):
-        raise cx.error(
-            "in a derivative, the library cannot be given a reshaped view of this array",
-            "pass a .copy() of it",
-        )
-    return replace(value)
+def _as_view(value: Value) -> Value:
+    """Not the very view that stands for a handle, which in reverse mode has no lengths."""
+    return replace(value) if isinstance(value, View) else value
 
 
 # Kernels

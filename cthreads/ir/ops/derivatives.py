@@ -45,20 +45,14 @@ class BoundaryOp(KernelOp):
 class BeginDerivativeOp(BoundaryOp):
     """Names the inputs of a derivative. In forward mode, a seed for each follows them.
 
-    The code may write its inputs, its own arrays, and the last `owned` operands, but nothing else.
+    The code may write its inputs and its own arrays, but no others.
     """
 
     name = "program.begin_derivative"
     mode = prop_def(ModeAttr)
-    owned = opt_prop_def(IntAttr)
     values = var_operand_def()
     result = result_def(INDEX)
     traits = traits_def(Reads("arrays"), Writes("arrays"), Writes(CONTROL))
-
-    @property
-    def inputs(self) -> Sequence[SSAValue]:
-        """With their seeds."""
-        return self.args[: -self.owned.data] if self.owned else self.args
 
     def verify_rules(self) -> None:
         users = [use.operation for use in self.result.uses]
@@ -66,7 +60,7 @@ class BeginDerivativeOp(BoundaryOp):
             raise self.malformed(f"needs one {EndDerivativeOp.name}")
         if users[0].parent is not self.parent:
             raise self.malformed("must be in the same block as its end")
-        if len(self.inputs if self.mode.data is Mode.FORWARD else users[0].values) % 2:
+        if len(self.values if self.mode.data is Mode.FORWARD else users[0].values) % 2:
             raise self.malformed("needs a seed for each value")
 
 

@@ -51,7 +51,8 @@ class _Leaf:
     """What the function gets."""
     inputs: list[Value] = field(default_factory=list)
     """The numbers, or the whole array, by which it is differentiated."""
-    is_shared: bool = False
+    shared: View | None = None
+    """The copy that it is a view of, if it overlaps other arguments."""
 
 
 def _is_struct(value: Value) -> bool:
@@ -82,11 +83,12 @@ class Arguments:
         self._leaves = [
             _Leaf(leaf, is_chosen, (key, k)) for k, (leaf, is_chosen) in enumerate(flat)
         ]
+        self._inner_copies: dict[View, View] = {}
         for cluster in self._clusters():
             if len(cluster) > 1 and any(map(self._is_written, cluster)):
                 self._share_a_copy(cluster)
         for leaf in self._leaves:
-            if not leaf.is_shared:
+            if not leaf.shared:
                 self._take(leaf, must_copy=copies_all or (leaf.is_chosen and not is_outermost))
 
     def _is_written(self, leaf: _Leaf) -> bool:
@@ -167,7 +169,7 @@ class Arguments:
                 "pass a copy of one of them, or pass the array that both are parts of",
             )
         for leaf, view in zip(cluster, views, strict=True):
-            leaf.own, leaf.is_shared = view, True
+            leaf.own, leaf.shared = view, whole
             leaf.inputs = [whole] if leaf.is_chosen and kind_of(view) == "f" else []
 
     def _in_one_vector(
@@ -226,8 +228,12 @@ class Arguments:
     def _inner(self, leaf: _Leaf) -> Value:
         """An argument's last copy, which is made inside the derivative."""
         cx, own = self._cx, leaf.own
-        if not isinstance(own, View) or leaf.is_shared:
+        if not isinstance(own, View):
             return own
+        if leaf.shared:
+            if leaf.shared not in self._inner_copies:
+                self._inner_copies[leaf.shared] = shadows.copy_of(cx, leaf.shared)
+            return _moved_to(own, self._inner_copies[leaf.shared])
         if _is_struct(own):
             if not leaf.inputs and not self._is_written(leaf):
                 return own
@@ -243,13 +249,6 @@ class Arguments:
         return shadows.copy_of(cx, own) if is_borrowed or handles.escapes(cx, own) else own
 
     # Their shadows
-
-    @property
-    def written_copies(self) -> list[SSAValue]:
-        """The memory that overlapping arguments share, which is the derivative's to write."""
-        return [
-            *dict.fromkeys(shadows.ir_value(leaf.own) for leaf in self._leaves if leaf.is_shared)
-        ]
 
     def seeds(self, tangents: Sequence[Value]) -> list[SSAValue]:
         """In forward mode: a seed for each of `inputs`, from a tangent for each value."""
@@ -285,11 +284,11 @@ class Arguments:
                 assert isinstance(whole, View) and isinstance(leaf.own, View)
                 if key not in seeds:
                     seeds[key] = seed = shadows.new_seed(cx, shapes.with_short_axes(cx, whole))
-                    if leaf.is_shared:
+                    if leaf.shared:
                         assignment.store(cx, seed, Const(0.0))
                 seed = results.array_of(seeds[key])
                 shadows.fill_seed(
-                    cx, _moved_to(leaf.own, seed) if leaf.is_shared else seed, part, what
+                    cx, _moved_to(leaf.own, seed) if leaf.shared else seed, part, what
                 )
         return [shadows.ir_value(seeds[value]) for value in self.inputs]
 
@@ -311,7 +310,7 @@ class Arguments:
                 return _new_struct(
                     cx, view, [next(floats) if t.kind == "f" else cx.b.zero(t) for t in types]
                 )
-            if not leaf.is_shared:
+            if not leaf.shared:
                 return shadows.like(cx, parts[0], leaf.own)
             part = _moved_to(results.array_of(leaf.own), results.array_of(parts[0]))
             taken = shadows.copy_of(cx, part)

@@ -19,7 +19,8 @@ from cthreads.frontend.arrays.linalg.calls import with_short_lengths
 from cthreads.frontend.context import Context
 from cthreads.frontend.values import Const, Tup, Value, View, is_none
 from cthreads.frontend.whole.derivatives import rules, shadows
-from cthreads.frontend.whole.inlined import along, checked_axis, is_set
+from cthreads.frontend.whole.inlined import along, checked_axis, is_less, is_set
+from cthreads.frontend.whole.operands import flag
 from cthreads.ir.kinds import Mode
 
 Function = Callable[..., Any]
@@ -138,7 +139,25 @@ def _expanded_det(a: Any) -> Any:
     return a[0] @ np.cross(a[1], a[2])
 
 
-_DET = _Rule([lambda g, y, a: g * _cofactors(a)], [lambda t, y, a: np.sum(t * _cofactors(a))])
+def _each(numbers: Any) -> Any:
+    """A number for each matrix of a stack, to be multiplied with the matrices."""
+    return numbers if np.ndim(numbers) == 0 else numbers[..., None, None]
+
+
+def _logarithmic_change(t: Any, a: Any) -> Any:
+    return np.sum(t * _t(np.linalg.inv(a)), (-2, -1))
+
+
+_SMALL_DET = _Rule([lambda g, y, a: g * _cofactors(a)], [lambda t, y, a: np.sum(t * _cofactors(a))])
+_DET = _Rule(
+    [lambda g, y, a: _each(g * y) * _t(np.linalg.inv(a))],
+    [lambda t, y, a: y * _logarithmic_change(t, a)],
+)
+_SLOGDET = _Rule(
+    [lambda g, y, a: _each(g[1]) * _t(np.linalg.inv(a))],
+    [lambda t, y, a: _logarithmic_change(t, a)],
+    [1],
+)
 
 
 def _over(numerators: Any, gaps: Any) -> Any:
@@ -171,9 +190,9 @@ def _singular_vector_pullback(g: Any, y: Any, a: Any) -> Any:
     left, right = u.T @ g[0], vh @ g[2].T
     j, k = (left - left.T) / 2, (right - right.T) / 2
     result = u @ (_over(j + k, s - s[:, None]) + _over(j - k, s + s[:, None])) @ vh
-    if a.shape[0] > a.shape[1]:
+    if is_less(a.shape[1], a.shape[0]):
         return result + (g[0] - u @ left) / s @ vh
-    if a.shape[0] < a.shape[1]:
+    if is_less(a.shape[0], a.shape[1]):
         return result + u @ ((g[2] - right.T @ vh) / s[:, None])
     return result
 
@@ -184,9 +203,9 @@ def _singular_vector_pushforward(t: Any, y: Any, a: Any) -> Any:
     both = _over((change + change.T) / 2, s - s[:, None])
     apart = _over((change - change.T) / 2, s + s[:, None])
     du, dvh = u @ (both + apart), (both - apart).T @ vh
-    if a.shape[0] > a.shape[1]:
+    if is_less(a.shape[1], a.shape[0]):
         return du + (t @ vh.T - u @ change) / s, dvh
-    if a.shape[0] < a.shape[1]:
+    if is_less(a.shape[0], a.shape[1]):
         return du, dvh + (u.T @ t - change @ vh) / s[:, None]
     return du, dvh
 
@@ -275,7 +294,30 @@ def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
     return sums
 
 
-_SPELT: dict[str, Function] = {"sort": _sort, "compress": _compress, "bincount": _bincount}
+def _scan(function: Any, x: Any, initial: Any = None, exclusive: bool = False) -> Any:
+    items, found = x.flatten(), np.empty(x.size, x.dtype)
+    if x.size:
+        total = items[0] if initial is None else x.dtype.type(function(initial, items[0]))
+        found[0] = initial if is_set(exclusive) else total
+        for k in range(1, x.size):
+            before, total = total, x.dtype.type(function(total, items[k]))
+            found[k] = before if is_set(exclusive) else total
+    return found
+
+
+def _reduce(function: Any, x: Any, initial: Any = None) -> Any:
+    items = x.flatten()
+    if initial is None and not x.size:
+        raise ValueError("reduce() of an empty array needs initial=")
+    total = items[0] if initial is None else x.dtype.type(initial)
+    for k in range(1 if initial is None else 0, x.size):
+        total = x.dtype.type(function(total, items[k]))
+    return total
+
+
+_SPELT: dict[str, Function] = {
+    each.__name__[1:]: each for each in (_sort, _compress, _bincount, _scan, _reduce)
+}
 
 
 def algorithm(cx: Context, function: Any, given: Mapping[str, Value], out: Value) -> Value | None:
@@ -305,18 +347,23 @@ def algorithm(cx: Context, function: Any, given: Mapping[str, Value], out: Value
     return out
 
 
-# `np.linalg`, whose small matrices never reach the library
+# `np.linalg`, much of which never reaches the library
 
 
-def _is_real(cx: Context, *operands: Value) -> bool:
-    kinds = {shadows.kind_of(results.as_array(cx, x, "np.linalg")) for x in operands}
-    return "f" in kinds and "c" not in kinds
+def _kinds(cx: Context, *operands: Value) -> set[str]:
+    return {shadows.kind_of(results.as_array(cx, x, "np.linalg")) for x in operands}
 
 
 def _linear_algebra(
     function: Any, its_rules: Sequence[_Rule], cx: Context, /, *operands: Value, **options: Value
 ) -> Value:
-    if len(operands) == len(its_rules[0].pullbacks) and _is_real(cx, *operands):
+    """The code of these skips steps that the values do not need, but their derivatives would."""
+    kinds = _kinds(cx, *operands)
+    if "c" in kinds:
+        raise cx.error("np.linalg has no derivatives for complex matrices", "use a custom_vjp rule")
+    if "f" in kinds and len(cx.derivatives) > 1:
+        raise cx.error("this function of np.linalg has only a first derivative")
+    if "f" in kinds and len(operands) == len(its_rules[0].pullbacks):
         return _with_rules(cx, function, its_rules, operands, options)
     with rules.in_rule(cx):
         return cx.call(Const(function), *operands, **options)
@@ -324,29 +371,28 @@ def _linear_algebra(
 
 def _det(cx: Context, a: Value) -> Value:
     matrix = with_short_lengths(cx, a, "np.linalg.det()")
-    if (
-        shapes.is_constant(matrix.shape)
-        and matrix.shape in ((1, 1), (2, 2), (3, 3))
-        and _is_real(cx, a)
-    ):
+    is_small = len(matrix.shape) == 2 and shapes.is_constant(matrix.shape)
+    if is_small and matrix.shape in ((1, 1), (2, 2), (3, 3)) and _kinds(cx, a) == {"f"}:
         return cx.call(Const(_expanded_det), matrix)
-    return _linear_algebra(np.linalg.det, [_DET], cx, matrix)
+    is_small = is_small and shapes.is_small(matrix.shape[:1])
+    return _linear_algebra(np.linalg.det, [_SMALL_DET if is_small else _DET], cx, matrix)
 
 
 def _eigh(cx: Context, a: Value, UPLO: Value = _LOWER) -> Value:
-    matrix = with_short_lengths(cx, a, "np.linalg.eigh()")
-    return _linear_algebra(np.linalg.eigh, _EIGH, cx, matrix, UPLO=UPLO)
+    return _linear_algebra(np.linalg.eigh, _EIGH, cx, a, UPLO=UPLO)
 
 
 def _svd(cx: Context, a: Value, full_matrices: Value = _TRUE, compute_uv: Value = _TRUE) -> Value:
-    a = with_short_lengths(cx, a, "np.linalg.svd()")
-    has_vectors, is_full = (cx.call(Const(is_set), x) for x in (compute_uv, full_matrices))
-    assert isinstance(has_vectors, Const) and isinstance(is_full, Const)
-    if has_vectors.obj and is_full.obj and not shapes.is_same(a.shape[0], a.shape[-1]):
-        with rules.in_rule(cx):
-            return cx.call(Const(np.linalg.svd), a)
+    shape = results.as_array(cx, a, "np.linalg.svd()").shape
+    has_vectors = flag(cx, compute_uv, "compute_uv")
+    is_square = shapes.is_same(shape[0], shape[-1])
+    if has_vectors and not is_square and flag(cx, full_matrices, "full_matrices"):
+        raise cx.error(
+            "the full vectors of a matrix that is not square have no derivative",
+            "pass full_matrices=False",
+        )
     found = _linear_algebra(_thin_svd, _SVD, cx, a)
-    return found if has_vectors.obj else _item(found, 1)
+    return found if has_vectors else _item(found, 1)
 
 
 def _item(value: Value, position: int) -> Value:
@@ -356,6 +402,7 @@ def _item(value: Value, position: int) -> Value:
 
 _HANDLERS: dict[int, Callable[..., Value]] = {
     id(np.linalg.det): _det,
+    id(np.linalg.slogdet): partial(_linear_algebra, np.linalg.slogdet, [_SLOGDET]),
     id(np.linalg.inv): partial(_linear_algebra, np.linalg.inv, [_INV]),
     id(np.linalg.solve): partial(_linear_algebra, np.linalg.solve, [_SOLVE]),
     id(np.linalg.eigh): _eigh,

@@ -251,22 +251,14 @@ class _Call:
         )
 
     @contextmanager
-    def _derivative(
-        self, mode: Mode, operands: Sequence[SSAValue], shared: Sequence[SSAValue]
-    ) -> Iterator[list[SSAValue]]:
+    def _derivative(self, mode: Mode, operands: Sequence[SSAValue]) -> Iterator[list[SSAValue]]:
         """The block lowers the function, and adds its outputs and their seeds to the list."""
         cx, ends = self._cx, list[SSAValue]()
         if cx.is_in_rule:
             raise cx.error(
                 "a custom_vjp function, or its rule, cannot take a derivative of its own"
             )
-        begin = cx.b.add(
-            ops.BeginDerivativeOp,
-            [*operands, *shared],
-            [INDEX],
-            mode=mode,
-            owned=len(shared) or None,
-        )
+        begin = cx.b.add(ops.BeginDerivativeOp, operands, [INDEX], mode=mode)
         cx.derivatives.append(mode)
         try:
             with storage.declaring_here(cx):
@@ -299,7 +291,7 @@ class _Call:
         assert isinstance(tangents, Tup)
         of_defaults = [NONE] * (count - len(tangents.items))
         operands = [*arguments.inputs, *arguments.seeds([*tangents.items, *of_defaults])]
-        with self._derivative(Mode.FORWARD, operands, arguments.written_copies) as ends:
+        with self._derivative(Mode.FORWARD, operands) as ends:
             value, *aux = _without_aux(cx, arguments.call(call), self._request)
             outputs = self._outputs(value)
             ends += map(shadows.ir_value, outputs)
@@ -317,7 +309,7 @@ class _Call:
         positions: Sequence[int],
     ) -> Value:
         cx, request = self._cx, self._request
-        with self._derivative(Mode.REVERSE, arguments.inputs, arguments.written_copies) as ends:
+        with self._derivative(Mode.REVERSE, arguments.inputs) as ends:
             value, *aux = _without_aux(cx, arguments.call(call), request)
             outputs = self._outputs(value)
             if request.transform is not Transform.PULLBACK:

@@ -19,7 +19,7 @@ out. With `optimize`, the pass ends by running `lower-updates`, and then again t
 | `forward`, `reverse` | The two modes |
 | `needs` | What the backward sweep needs, and what computes that again |
 | `saving`, `checkpoints` | Save what is overwritten; run a loop's rounds backwards |
-| `pools` | Turns handles into numbers that a tape can hold |
+| `pools`, `views` | Turn handles into numbers that a tape can hold |
 """
 
 from __future__ import annotations
@@ -44,6 +44,7 @@ from cthreads.passes.program.differentiate.activity import Derivative
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
 from cthreads.passes.program.differentiate.forward import ForwardMode
 from cthreads.passes.program.differentiate.reverse import ReverseMode
+from cthreads.passes.program.differentiate.views import make_views_whole
 from cthreads.passes.program.expose_reductions import ExposeReductionsPass
 from cthreads.passes.program.fuse_loops import FuseLoopsPass
 from cthreads.passes.program.lower_updates import LowerUpdatesPass
@@ -64,7 +65,11 @@ class DifferentiatePass(AssumingProgramPass):
         while ends := [op for op in walk(function) if isinstance(op, ops.EndDerivativeOp)]:
             begin = ends[0].begin.owner  # the first to end holds no other
             assert isinstance(begin, ops.BeginDerivativeOp)
-            _spell_out_extremes(Derivative(function, begin))
+            derivative = Derivative(function, begin)
+            derivative.check()
+            _spell_out_extremes(derivative)
+            if derivative.mode is Mode.REVERSE:
+                make_views_whole(Derivative(function, begin))
             _differentiate(Derivative(function, begin))
             clean_up(function)
             _check_orders(function)
@@ -92,7 +97,6 @@ def _attach(candidates: Iterable[KernelOp]) -> None:
 
 def _spell_out_extremes(derivative: Derivative) -> None:
     """Make an active atomic `min` or `max` a choice, in loops that run in order."""
-    derivative.check()
     b = Builder(derivative.function.body.block)
     for op in derivative.everything:
         is_extreme = isinstance(op, ops.AtomicOp) and op.kind.data is not AtomicKind.ADD

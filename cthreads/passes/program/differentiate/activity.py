@@ -67,7 +67,7 @@ class Derivative:
         self.everything = [op for outer in self.body for op in primal_ops(outer)]
         self._inside = {op for outer in self.body for op in walk(outer)}
 
-        self.inputs, self.outputs = list(begin.inputs), list(end.values)
+        self.inputs, self.outputs = list(begin.values), list(end.values)
         seeded = self.inputs if self.mode is Mode.FORWARD else self.outputs
         count = len(seeded) // 2
         self.seeds = list(zip(seeded[:count], seeded[count:], strict=True))
@@ -182,7 +182,7 @@ class Derivative:
             while isinstance(source.owner, ops.ViewOp | ops.OpenOp) and self.holds(source):
                 source = source.owner.args[0]
             is_null = isinstance(source.owner, ops.ConstantOp)
-            if not self.holds(source) and source not in self.begin.args and not is_null:
+            if not self.holds(source) and source not in self.inputs and not is_null:
                 raise error_at(
                     op,
                     "a function that is differentiated can only read the arrays of the one around "

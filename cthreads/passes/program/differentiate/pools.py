@@ -12,7 +12,9 @@ Each `allocate` has slots of its own: one more than the loops around it carry ha
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
@@ -20,13 +22,13 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.forms import choice_of
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.locations import error_at
-from cthreads.ir.primitives import constant_of
+from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.rewrite import ValueMap, clone
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, label_of
-from cthreads.ir.types import shape_of
 from cthreads.passes.program.differentiate.activity import Derivative
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
+from cthreads.passes.program.differentiate.views import choosing_views
 
 
 @dataclass(eq=False)
@@ -43,13 +45,10 @@ class Pools:
     def __init__(self, derivative: Derivative, b: DerivativeBuilder) -> None:
         self._derivative, self._b = derivative, b
         family = derivative.family
-        views = [op for op in derivative.everything if isinstance(op, ops.ViewOp)]
-        self._views = {view for view in views if not _is_only_for_calls(view)}
-        self._pools = {family(view.result): Pool() for view in views if view in self._views}
+        views = choosing_views(derivative)
+        self._views, self._pools = set(views), {family(view.result): Pool() for view in views}
         for op in derivative.everything:
-            if op in self._views:
-                self._check_view(op)
-            elif isinstance(op, ops.AllocateOp) and (pool := self.of(op.result)):
+            if isinstance(op, ops.AllocateOp) and (pool := self.of(op.result)):
                 pool.first_slots[op] = pool.size
                 pool.size += len(self.carried_around(op)) + 1
 
@@ -71,20 +70,6 @@ class Pools:
             return self.carried_around(op)
         return list(op.args[:1] if op in self._views else op.args)
 
-    def _check_view(self, view: KernelOp) -> None:
-        assert isinstance(view, ops.ViewOp)
-        rank = shape_of(view.array).count(None)
-        numbers = [*map(constant_of, (*view.numbers[:rank], *view.numbers[2 * rank :]))]
-        identity = [0] * rank + [int(i == j) for i in range(rank) for j in range(rank)]
-        is_whole = view.rank.data == rank and not view.flat and not view.dtype
-        if not is_whole or numbers != identity or not self._derivative.holds(view.array):
-            raise error_at(
-                view,
-                "in reverse mode, a name that holds different arrays in turn can hold only whole "
-                "arrays of the function's own, and this is a view of one",
-                "assign a .copy() of it",
-            )
-
     # Emitting
 
     def allocate(self, before: KernelOp, values: ValueMap) -> None:
@@ -93,28 +78,31 @@ class Pools:
         for pool in self._pools.values():
             first = next(iter(pool.first_slots))
             if first is before or before in ancestors(first):
-                b.location, shape = first.location, []
+                b.location, early, shape = first.location, dict(values), []
                 for axis in range(first.rank):
-                    shape.append(b.index(0))
-                    for op in pool.first_slots:
-                        for bound in self._upper_bounds(op, op.args[axis], values, set()):
-                            shape[-1] = (
-                                bound if constant_of(shape[-1]) == 0 else _max(b, shape[-1], bound)
-                            )
-                pool.array = b.allocate(
-                    label_of(first.result), first.dtype.data, [pool.size, *shape]
-                )
+                    bounds = (self._bound(op, op.args[axis], early, ()) for op in pool.first_slots)
+                    shape.append(self._greatest(bounds))
+                label, dtype = label_of(first.result), first.dtype.data
+                pool.array = b.allocate(label, dtype, [pool.size, *shape])
 
-    def _upper_bounds(
-        self, user: KernelOp, length: SSAValue, values: ValueMap, seen: set[SSAValue]
-    ) -> list[SSAValue]:
-        """Values that can be had before the pool is made, one of which a length equals."""
-        if length in seen:
-            return []
-        seen.add(length)
-        if (early := self._early(length, dict(values))) is not None:
-            return [early]
-        op = defining_op(length)
+    def _greatest(self, values: Iterable[SSAValue]) -> SSAValue:
+        distinct = dict.fromkeys(value for value in values if constant_of(value) != 0)
+        return reduce(partial(self._b, "max"), distinct) if distinct else self._b.index(0)
+
+    def _bound(
+        self, user: KernelOp, length: SSAValue, values: ValueMap, path: tuple[SSAValue, ...]
+    ) -> SSAValue:
+        """An upper bound on a length, from values that can be had before the pool is made.
+
+        `path` has the values from which the length has been traced back, as copies of it.
+        """
+        if (early := self._early(length, values)) is not None:
+            return early
+        if length in path:
+            return self._b.index(0)
+        op, (name, operands) = defining_op(length), definition(length)
+        if name == "mul" and not path:  # the size of an array that has become a vector
+            return self._b("mul", *(self._bound(user, x, values, ()) for x in operands))
         if choice := choice_of(length):
             sources = list(choice[1:])
         elif isinstance(op, ops.AnyLoopOp) and length in (both := [*op.results, *op.carried]):
@@ -127,7 +115,7 @@ class Pools:
                 "known before the first is made",
                 "allocate one array of the greatest shape, and assign to slices of it",
             )
-        return [each for value in sources for each in self._upper_bounds(user, value, values, seen)]
+        return self._greatest(self._bound(user, x, values, (*path, length)) for x in sources)
 
     def _early(self, value: SSAValue, values: ValueMap) -> SSAValue | None:
         if value not in values and self._derivative.holds(value):
@@ -155,11 +143,3 @@ class Pools:
             slot = b("select", b.all([b("ne", each, candidate) for each in taken]), candidate, slot)
         slots[op.result] = slot
         return True
-
-
-def _max(b: DerivativeBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
-    return x if x is y else b("max", x, y)
-
-
-def _is_only_for_calls(view: ops.ViewOp) -> bool:
-    return all(isinstance(use.operation, ops.LibraryCallOp) for use in view.result.uses)
