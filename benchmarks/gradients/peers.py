@@ -39,8 +39,8 @@ def in_pytorch(name: str, arguments: tuple[Any, ...]) -> Peer:
         "wave": wave,
         "softmax_loss": layers.cross_entropy,
     }
-    first, *rest = (x if isinstance(x, int) else torch.from_numpy(x).cuda() for x in arguments)
-    first.requires_grad_()
+    first = torch.from_numpy(arguments[0]).cuda().requires_grad_()
+    rest = [x if isinstance(x, int) else torch.from_numpy(x).cuda() for x in arguments[1:]]
 
     def gradient() -> Any:
         return torch.autograd.grad(functions[name](first, *rest), first)[0]

@@ -30,7 +30,7 @@ def overlaps_among(values: Sequence[Any]) -> str | None:
         clusters = [c for c in clusters if c not in met] + [
             sorted(j for c in (*met, [k]) for j in c)
         ]
-    rows = []
+    rows: list[list[int]] = []
     for cluster in (each for each in clusters if len(each) > 1):
         if (layouts := _layouts([arrays[k] for k in cluster])) is None:
             return None

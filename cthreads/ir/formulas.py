@@ -1,6 +1,6 @@
 """Formulas over an operation's operands and result, in which the tables write its derivatives.
 
-    (1 / Y, -RESULT * (1 / Y))        the partial derivatives of X / Y
+    (Y, X)        the partial derivatives of X * Y
 
 A formula is data. So a pass can ask which values it needs without emitting it.
 """

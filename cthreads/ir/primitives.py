@@ -114,7 +114,7 @@ _ROWS = (
     _P("abs", 1, np.abs, {"i": "GLSL.SAbs", "f": "GLSL.FAbs"}, overflows=_is_least,
        partials=[sign(X)]),
     _P("fma", 3, _fma, {"f": "GLSL.Fma"}, partials=(Y, X, 1)),
-    _P("div", 2, np.divide, {"f": ""}, partials=(1 / Y, -RESULT * (1 / Y))),
+    _P("div", 2, np.divide, {"f": ""}, partials=(1 / Y, -(X * (1 / Y)) * (1 / Y))),
     # The driver's own division, which may be a few ULP off, and is undefined for a huge divisor.
     _P("native_div", 2, np.divide, {"f": "FDiv"}, sizes=(4, 8)),
     _P("floordiv", 2, np.floor_divide, {"i": ""}, divides=True,

@@ -39,7 +39,7 @@ class Aliasing:
             if pair in seen:
                 continue
             seen.add(pair)
-            earlier, later = sorted(pair, key=self._position)
+            earlier, later = sorted(pair, key=self.position)
             if earlier is later or _are_overlapping_arguments(earlier, later):
                 return True
             sources = _sources(later)
@@ -49,7 +49,7 @@ class Aliasing:
                 pending += ((earlier, source) for source in sources)
         return False
 
-    def _position(self, value: SSAValue) -> tuple[int, int]:
+    def position(self, value: SSAValue) -> tuple[int, int]:
         """Orders values by when they are defined. A result comes after all that its op holds."""
         op = defining_op(value)
         start = self._starts[op]

@@ -20,6 +20,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
+from typing import cast
 
 from xdsl.ir import Block, SSAValue
 
@@ -145,8 +146,9 @@ class _Nest:
                 self._gather(row, temporaries)
 
     def _loops_around(self, op: KernelOp) -> _Loops:
-        around = (o for o in ancestors(op) if o in self._order and isinstance(o, ops.AnyLoopOp))
-        return tuple(reversed([*around]))  # type: ignore[arg-type]
+        """A `while` counts as a loop that is not parallel."""
+        around = [o for o in ancestors(op) if o in self._order and isinstance(o, ops.AnyLoopOp)]
+        return cast("_Loops", tuple(reversed(around)))
 
     def _others(self, op: ops.AccessOp) -> list[ops.AccessOp]:
         """The accesses to an addition's array that do not commute with it."""

@@ -181,7 +181,7 @@ class Arguments:
             reaches = (
                 b.times(b.plus(n, -1), max(s, 0)) for n, s in zip(array.shape, strides, strict=True)
             )
-            ends.append(reduce(b.plus, reaches, offset + 1))
+            ends.append(b.plus(reduce(b.plus, reaches), offset + 1))
         length = reduce(lambda x, y: b("max", x, y), ends, b.index(0))
         whole = handles.allocate(
             cx, results.new_key(cx), strong(results.element_type(arrays[0])), (length,)

@@ -127,7 +127,7 @@ def _differentiate(derivative: Derivative) -> None:
         replace(asking, [shadow])
     new = []
     while first is not None and (first := first.next_op) is not last:
-        new += walk(first)  # type: ignore[arg-type]
+        new += walk(first)
     for op in (last, *reversed(derivative.body), derivative.begin):
         erase(op)
     for op in derivative.body:

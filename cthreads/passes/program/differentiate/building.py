@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
@@ -184,7 +184,10 @@ class DerivativeBuilder(Builder):
                 raise error_at(like, f'its derivative needs a kernel.func of the kind "{kind}"')
             callee = min(found, key=lambda each: each.accuracy != like.accuracy)
             assert callee.accuracy is not None
-            properties = {"callee": callee.sym_name.data, "accuracy": callee.accuracy.data}
+            properties: dict[str, Any] = {
+                "callee": callee.sym_name.data,
+                "accuracy": callee.accuracy.data,
+            }
             call = self.add(ops.MathOp, arguments, [arguments[0].type], kind=kind, **properties)
             self.known[key] = call.results[0]
         value: SSAValue = self.known[key]

@@ -1,12 +1,15 @@
 """Running a loop's rounds backwards, when each round's adjoint needs what that round began with.
 
-Going forwards, a round *records* on a tape the carried values that are needed, and the sections
-that it overwrites. A tape for all rounds may not fit, so they are cut into *segments*, and only the
-last is recorded at first. A *checkpoint* holds all that is needed to run again from a segment's
-start. Going backwards, each earlier segment is run again from its checkpoint, and recorded:
+Going forwards, a round *records* on a tape the carried values that are needed, and the needed
+arrays that it overwrites. A tape for all rounds may not fit, so they are cut into *segments*, and
+only the last is recorded at first. A *checkpoint* (C) holds all that is needed to run again from a
+segment's start. Going backwards, each earlier segment is run again from there, recorded (R), and
+then reversed (<):
 
-    forwards     C...C...C...RRRR
-    backwards    RRRR<<<<  after  RRRR<<<<  after  RRRR<<<<  after  <<<<
+    forwards         C...  C...  C...  RRRR
+    backwards                          <<<<
+                                 RRRR
+                                 <<<<        and so on
 
 For n rounds this takes memory in proportion to the square root of n, and one more forward run.
 Where even that is too much, only every second or third segment has a checkpoint.
@@ -26,10 +29,9 @@ from cthreads.ir.primitives import constant_of
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, is_inside, ops_in, walk
 from cthreads.ir.types import BOOL, F64, I32, ir_type
-from cthreads.passes.program.differentiate.activity import rule_of
+from cthreads.passes.program.differentiate.activity import is_array, rule_of
 from cthreads.passes.program.differentiate.copying import Copier, Part, Scope, kept_results
 from cthreads.passes.program.differentiate.needs import LoopPlan, Needs
-from cthreads.passes.program.differentiate.pools import Pool
 from cthreads.passes.program.differentiate.saving import (
     Saver,
     Section,
@@ -79,6 +81,7 @@ class TapedLoop:
             for op, sections in self._sections_in(loop.body.block, set())
         }
         """For the operations of a round, what is saved before each."""
+        self._copies = {x: make_saver(Section(x), scope, loop) for x in self._plan.copied}
         self._state = [make_saver(section, scope, loop) for section in self._sections_of_state()]
         self._rows, self._spacing = self._sizes()
         b = self._b
@@ -95,8 +98,7 @@ class TapedLoop:
         self, block: Block, saved: set[Hashable]
     ) -> Iterator[tuple[KernelOp, list[Section]]]:
         """`saved` names what the round has certainly saved before the block."""
-        plan, pools = self._plan, self._copier.pools
-        assert pools is not None
+        plan = self._plan
         for op in ops_in(block):
             if op not in plan.advance.ops or rule_of(op):
                 continue
@@ -104,7 +106,7 @@ class TapedLoop:
                 for arm in op.blocks:
                     yield from self._sections_in(arm, set(saved))
                 continue
-            sections = sections_written(op, plan.advance, plan.overwritten, self._needs, pools)
+            sections = sections_written(op, plan.advance, plan.undone, self._needs)
             sections = [s for s in sections if saved.isdisjoint((s.memory, (s.memory, s.axes)))]
             saved.update(s.memory if is_whole(s) else (s.memory, s.axes) for s in sections)
             if sections:
@@ -112,27 +114,21 @@ class TapedLoop:
 
     def _sections_of_state(self) -> list[Section]:
         """What a checkpoint holds. Of a pool, that is the rows that a round can reach."""
-        loop, advance, needs, pools = (
-            self._loop,
-            self._plan.advance,
-            self._needs,
-            self._copier.pools,
-        )
-        assert pools is not None
+        loop, advance, needs = self._loop, self._plan.advance, self._needs
         written = needs.written_by(loop, advance)
         changing = frozenset(array for array in advance.live if needs.overlaps(array, written))
-        pooled = {x if isinstance(x, Pool) else pools.of(x) for x in changing} - {None}
+        pooled = {*map(needs.pool_of, changing)} - {None}
         used = (value for op in walk(loop)[1:] if op in advance.ops for value in op.args)
         outer = (value for value in (*used, *loop.end.values) if not is_inside(value, loop))
         reached = dict.fromkeys(v for v in (*loop.carried, *outer) if v in advance.values)
-        rows = [Section(value) for value in reached if pools.of(value) in pooled]
-        plain = frozenset(x for x in changing if not isinstance(x, Pool) and not pools.of(x))
-        return rows + sections_written(loop, advance, plain, needs, pools)
+        rows = [Section(value) for value in reached if needs.pool_of(value) in pooled]
+        plain = frozenset(x for x in changing if not needs.pool_of(x))
+        return rows + sections_written(loop, advance, plain, needs)
 
     def _sizes(self) -> tuple[SSAValue, SSAValue]:
         """The rounds of a segment, and the segments for each checkpoint."""
         b, loop, trips = self._b, self._loop, self._trips
-        savers = [saver for site in self._sites.values() for saver in site]
+        savers = [*self._copies.values(), *(s for site in self._sites.values() for s in site)]
         around = [outer for outer in ancestors(loop) if isinstance(outer, ops.AnyLoopOp)]
         in_kernel, has_arrays = (
             any(map(is_parallel, around)),
@@ -155,8 +151,8 @@ class TapedLoop:
         def at_most(x: SSAValue, most: SSAValue | float) -> SSAValue:
             return b("select", b("lt", most, x), most, x)
 
-        room = b.add(ops.LimitOp, (), [ir_type(F64)], limit=Limit.TAPE_BYTES).result
-        room = at_least(b("mul", room, SHARE_OF_AN_INVOCATION) if in_kernel else room, 1.0)
+        limit = b.add(ops.LimitOp, (), [ir_type(F64)], limit=Limit.TAPE_BYTES).result
+        room = at_least(b("mul", limit, SHARE_OF_AN_INVOCATION) if in_kernel else limit, 1.0)
         n = b.convert(trips, F64)
         row = total_size(b, savers, len(self._plan.taped))
         checkpoint = total_size(b, self._state, len(loop.carried))
@@ -237,6 +233,12 @@ class TapedLoop:
             if op.parent is not body:
                 tape.put(op, row, b.constant(False, BOOL))
 
+        def copy() -> None:
+            for saver in self._copies.values():
+                saver.save(tape, row, scope)
+
+        b.branch(is_recorded, copy)
+
         def save_before(op: KernelOp, scope: Scope) -> None:
             def save() -> None:
                 if op.parent is not body:
@@ -275,6 +277,12 @@ class TapedLoop:
                 )
                 for op in reversed(self._sites):
                     self._undo(op, row)
+                for value, saver in self._copies.items():
+                    assert saver.memory is not None
+                    if is_array(value):
+                        scope.read_from(value, saver.memory, row)
+                    else:
+                        scope.copies[value] = saver.memory, row
                 return adjoint(scope, state)
 
             b.location = self._loop.location

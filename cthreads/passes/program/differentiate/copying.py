@@ -24,6 +24,10 @@ class Scope:
     values: ValueMap = field(default_factory=dict)
     slots: ValueMap = field(default_factory=dict)
     """For an array whose copy is a pool, which of its rows it is."""
+    homes: dict[SSAValue, list[SSAValue]] = field(default_factory=dict)
+    """For an array that is read from a tape, the array and the row whose shadow it has."""
+    copies: dict[SSAValue, tuple[SSAValue, SSAValue]] = field(default_factory=dict)
+    """For a handle whose array is to be read from a tape, that tape and its row."""
     terms: dict[SSAValue, Term] = field(default_factory=dict)
     """The shadows of numbers. One that is missing is zero."""
 
@@ -32,11 +36,19 @@ class Scope:
 
     def nested(self) -> Scope:
         """The scope of an inner block, which starts with no terms."""
-        return Scope(dict(self.values), dict(self.slots))
+        return Scope(dict(self.values), dict(self.slots), dict(self.homes), dict(self.copies))
 
     def row(self, array: SSAValue) -> list[SSAValue]:
         """The indices that come before an array's own."""
         return [self.slots[array]] if array in self.slots else []
+
+    def home(self, array: SSAValue) -> list[SSAValue]:
+        """The new array whose shadow an old one has, and the indices that come first in that."""
+        return self.homes.get(array) or [self[array], *self.row(array)]
+
+    def read_from(self, array: SSAValue, tape: SSAValue, row: SSAValue) -> None:
+        self.homes[array] = self.home(array)
+        self.values[array], self.slots[array] = tape, row
 
 
 @dataclass
@@ -79,11 +91,13 @@ class Copier:
         if op.regions:
             self._with_regions(op, scope, part, before)
         elif isinstance(op, ops.ShadowArrayOp):
-            if (shadow := self.shadows.get(scope[op.value])) is not None:
-                scope.values[op.result] = shadow
-                scope.slots.update((op.result, slot) for slot in scope.row(op.value))
+            array, *row = scope.home(op.value)
+            if array in self.shadows:
+                scope.values[op.result] = self.shadows[array]
+                scope.slots.update((op.result, slot) for slot in row)
         elif self.pools and self.pools.copy(op, scope.values, scope.slots):
-            return
+            if isinstance(op, ops.OpenOp) and op.handle in scope.copies:
+                scope.read_from(op.result, *scope.copies[op.handle])
         elif isinstance(op, ops.AccessOp):
             self._access(op, scope)
         elif isinstance(op, ops.ViewOp) and op.array in scope.slots:
@@ -96,8 +110,8 @@ class Copier:
         return [scope[op.array], *scope.row(op.array), *(scope[index] for index in op.indices)]
 
     def shadow_place(self, op: ops.AccessOp, scope: Scope) -> list[SSAValue]:
-        array, *indices = self.place(op, scope)
-        return [self.shadows[array], *indices]
+        array, *row = scope.home(op.array)
+        return [self.shadows[array], *row, *(scope[index] for index in op.indices)]
 
     def _access(self, op: ops.AccessOp, scope: Scope) -> None:
         if isinstance(op.array.owner, ops.ShadowArrayOp) and op.array not in scope.values:

@@ -16,7 +16,7 @@ from cthreads.ir import ops
 from cthreads.ir.partials import partials_of
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp, types_of
-from cthreads.ir.traversal import label_of, ops_in
+from cthreads.ir.traversal import defining_op, label_of, ops_in
 from cthreads.ir.types import shape_of
 from cthreads.passes.program.differentiate.activity import Derivative, is_array, rule_of
 from cthreads.passes.program.differentiate.building import DerivativeBuilder, Term, shadow_dtype
@@ -102,7 +102,8 @@ class ForwardMode(Copier):
         operands = [scope[operand] for operand in op.args]
         if isinstance(op, ops.AllocateOp):
             shadow = b.allocate_shadow(scope[old])
-            shadow.owner.properties.update(_escapes(op))  # type: ignore[union-attr]
+            if op.escapes:
+                defining_op(shadow).properties["escapes"] = op.escapes
         elif isinstance(op, ops.OpenOp):
             dtype, handle = shadow_dtype(old), self.shadows.get(operands[0]) or b.index(0)
             types = [ops.stored_type(dtype, shape_of(old).count(None))]
@@ -133,7 +134,3 @@ class ForwardMode(Copier):
             for operand, partial in zip(op.args, partials_of(op) or (), strict=True):
                 if (term := scope.terms.get(operand)) and partial != 0:
                     self.add_term(scope, result, b.chained(term, partial, op, scope.values, result))
-
-
-def _escapes(op: KernelOp) -> dict[str, object]:
-    return {key: value for key, value in op.properties.items() if key == "escapes"}

@@ -24,10 +24,11 @@ from cthreads.ir.partials import partials_of
 from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, is_inside, ops_in, reachable, walk
-from cthreads.ir.types import is_integer
+from cthreads.ir.types import element_of, is_integer, shape_of
 from cthreads.passes.program.differentiate.activity import (
     Derivative,
     arrays_written_by,
+    is_array,
     primal_ops,
     rule_of,
 )
@@ -69,8 +70,12 @@ class LoopPlan:
     """The carried values that a round's adjoint needs."""
     overwritten: Live = frozenset()
     """The arrays that it needs, and that the loop writes."""
+    copied: Sequence[SSAValue] = ()
+    """Arrays and handles among those, of which the adjoint reads a copy from the round's start."""
+    undone: Live = frozenset()
+    """The rest of them, in which each round's writes are undone."""
     advance: Replay = field(default_factory=Replay)
-    """Computes both of those for the next round."""
+    """Computes all of those for the next round."""
     count: Replay | None = None
     """If the loop can break, what decides when."""
 
@@ -89,11 +94,14 @@ class Needs:
 
     # Arrays
 
+    def pool_of(self, memory: Memory) -> Pool | None:
+        return memory if isinstance(memory, Pool) else self._pools.of(memory)
+
     def overlaps(self, array: Memory, others: Iterable[Memory]) -> bool:
         return any(self._may_overlap(array, other) for other in others)
 
     def _may_overlap(self, first: Memory, second: Memory) -> bool:
-        pool, other = (x if isinstance(x, Pool) else self._pools.of(x) for x in (first, second))
+        pool, other = self.pool_of(first), self.pool_of(second)
         if pool is None or pool is not other:
             return first is second
         if isinstance(first, Pool) or isinstance(second, Pool) or not _share_a_scope(first, second):
@@ -119,6 +127,13 @@ class Needs:
             replay = self._sweeps[block] = Replay()
             replay.live = self._visit_block(block, replay, frozenset(), has_adjoints=True)
         return self._sweeps[block]
+
+    def recycles_a_shadow(self, op: KernelOp) -> bool:
+        """Whether it allocates a pool's row, whose shadow the row's last user must find zero."""
+        if not isinstance(op, ops.AllocateOp) or not self._pools.of(op.result):
+            return False
+        is_repeated = any(isinstance(outer, ops.AnyLoopOp) for outer in ancestors(op))
+        return is_repeated and self._derivative.is_active(op.result)
 
     def of_adjoint(self, op: KernelOp) -> Replay:
         """The values, and the contents of arrays before an operation, that its adjoint needs."""
@@ -204,6 +219,7 @@ class Needs:
         if plan.has_tape:
             plan.advance.values.update(plan.taped)
             plan.advance.live = self._visit_loop(loop, plan.advance, plan.overwritten)
+            self._choose_copies(loop, plan)
         if not isinstance(loop, ops.ForOp) or not never_breaks(loop):
             # It keeps all its checks, lest it go on for ever where the function would raise.
             plan.count = Replay({op for op in primal_ops(loop) if isinstance(op, ops.CheckOp)})
@@ -212,6 +228,41 @@ class Needs:
             }
             plan.count.live = self._visit_loop(loop, plan.count, frozenset())
         return plan
+
+    def _choose_copies(self, loop: ops.AnyLoopOp, plan: LoopPlan) -> None:
+        """An array that a round writes whole is better copied, as it then need not be put back."""
+        stores = [op for op in primal_ops(loop) if isinstance(op, ops.StoreOp)]
+        whole = {op.array for op in stores if _writes_whole_array(op, loop) and _is_real(op.array)}
+        copied, undone = list[SSAValue](), set(plan.overwritten)
+        for pool in {self.pool_of(memory) for memory in plan.overwritten}:
+            members = {memory for memory in plan.overwritten if self.pool_of(memory) is pool}
+            chosen = self._rows_read(loop, plan, pool) if pool else [*whole & members]
+            if chosen:
+                copied += chosen
+                undone -= members if pool else whole
+        plan.copied, plan.undone = sorted(copied, key=self._aliasing.position), frozenset(undone)
+
+    def _rows_read(self, loop: ops.AnyLoopOp, plan: LoopPlan, pool: Pool) -> list[SSAValue]:
+        """The handles of the rows that a round's adjoint reads, if copies can stand in for them."""
+        rows = [memory for memory in plan.round.live if self.pool_of(memory) is pool]
+        for op in list(primal_ops(loop))[1:]:
+            gives_handle = any(self._pools.of(x) is pool and not is_array(x) for x in op.results)
+            if gives_handle and (op in plan.round.ops or op.parent is not loop.body.block):
+                return []  # a copy has no handle
+        handles: dict[SSAValue, SSAValue] = {}
+        for row in rows:
+            opened = None if isinstance(row, Pool) else row.owner
+            if not isinstance(opened, ops.OpenOp) or opened.handle not in loop.carried:
+                return []
+            handles[opened.result] = opened.handle
+        for array in (a for op in primal_ops(loop) for a in arrays_written_by(op)):
+            own = array.owner.handle if isinstance(array.owner, ops.OpenOp) else None
+            if any(
+                handle is not own and self._may_overlap(array, row)
+                for row, handle in handles.items()
+            ):
+                return []
+        return [*dict.fromkeys(handles.values())] if all(map(_is_real, handles)) else []
 
     # Liveness, from the last operation to the first
 
@@ -223,6 +274,8 @@ class Needs:
             has_adjoint = has_adjoints and self._derivative.has_derivative(op)
             needs = self.of_adjoint(op) if has_adjoint else Replay()
             replay.values |= needs.values
+            if has_adjoints and self.recycles_a_shadow(op):
+                replay.values.update(op.results)
             if has_adjoint and isinstance(op, ops.AnyLoopOp) and self.plan(op).has_tape:
                 replay.ops.add(op)
                 replay.values.update(self.plan(op).taped)
@@ -273,6 +326,24 @@ class Needs:
             live |= self.seen_from_outside(self._visit_block(loop.body.block, replay, live), loop)
             if progress == (len(replay.ops), len(replay.values), len(live)):
                 return live
+
+
+def _is_real(array: SSAValue) -> bool:
+    return element_of(array).kind == "f" and set(shape_of(array)) == {None}
+
+
+def _writes_whole_array(store: ops.StoreOp, loop: KernelOp) -> bool:
+    """Whether a store's indices are counters, in a loop, that run along all of each axis."""
+    allocation = store.array.owner
+    if not isinstance(allocation, ops.AllocateOp):
+        return False
+    for index, length in zip(store.indices, allocation.args, strict=False):
+        inner = defining_op(index)
+        if not isinstance(inner, ops.ForOp) or not is_inside(inner, loop):
+            return False
+        if index is not inner.counter or inner.stop is not length or constant_of(inner.start) != 0:
+            return False
+    return True
 
 
 def _is_about_a_number(op: KernelOp) -> int:

@@ -107,7 +107,7 @@ class ReverseMode(Copier):
             if plan and plan.has_tape:
                 assert isinstance(op, ops.AnyLoopOp) and step.trips is not None
                 # Its tape undoes the rest, but for the rows of a pool that no round reads.
-                others = (x for x in kept if x not in plan.overwritten or self._is_pooled(x))
+                others = (x for x in kept if x not in plan.undone or self._needs.pool_of(x))
                 step.restore = self._save(op, scope, part, frozenset(others))
                 step.taped = TapedLoop(self, self._needs, op, scope, step.trips, self._saver)
                 step.taped.run_forwards(scope, part)
@@ -118,14 +118,11 @@ class ReverseMode(Copier):
             kept |= needed
         return steps
 
-    def _is_pooled(self, memory: SSAValue | Pool) -> bool:
-        return isinstance(memory, Pool) or self.pools.of(memory) is not None
-
     def _save(
         self, op: KernelOp, scope: Scope, part: Part | None, live: Live
     ) -> Callable[[], None]:
         """Save what an operation overwrites of some arrays. Returns what puts it back."""
-        sections = sections_written(op, part, live, self._needs, self.pools) if live else []
+        sections = sections_written(op, part, live, self._needs) if live else []
         savers = [self._saver(section, scope) for section in sections]
         if not savers:
             return lambda: None
@@ -177,6 +174,10 @@ class ReverseMode(Copier):
             self.b.location = step.op.location
             if not step.taped:
                 step.restore()
+            if self._needs.recycles_a_shadow(step.op):
+                row = step.op.results[0]
+                self._provide_shadow(scope[row])
+                self.b.clear(self.shadows[scope[row]], scope.row(row))
             if step.has_adjoint:
                 self._provide_shadows(step.op, scope)
                 self._adjoint(step, scope)
@@ -193,7 +194,7 @@ class ReverseMode(Copier):
                 assert pool.array is not None
                 self._provide_shadow(pool.array)
             elif array in needed:
-                self._provide_shadow(scope[array])
+                self._provide_shadow(scope.home(array)[0])
 
     def _provide_shadow(self, array: SSAValue) -> None:
         if array not in self.shadows:
@@ -224,7 +225,8 @@ class ReverseMode(Copier):
             b.accumulate(self.shadow_place(op, scope), b.mended(term, result))
         elif op.name == "kernel.select":
             condition, whole = scope[op.args[0]], b.mended(term, result)
-            for arm, parts in zip(op.args[1:], [(whole, 0.0), (0.0, whole)], strict=True):
+            zero = b.mended(None, result)
+            for arm, parts in zip(op.args[1:], [(whole, zero), (zero, whole)], strict=True):
                 if is_active(arm):
                     self.add_term(scope, arm, Term.of(b("select", condition, *parts)))
         else:
@@ -235,11 +237,9 @@ class ReverseMode(Copier):
                     )
 
     def _initializes(self, store: ops.StoreOp) -> bool:
-        """Whether nothing touches a store's element before it, so that its shadow is done with."""
+        """Whether no adjoint that follows a store's reads its shadow, so that it may stay."""
         allocation = store.array.owner
-        if not isinstance(allocation, ops.AllocateOp) or self.pools.of(store.array):
-            return False
-        if not self.derivative.holds(store.array):
+        if not isinstance(allocation, ops.AllocateOp) or not self.derivative.holds(store.array):
             return False
         path: list[KernelOp] = [store]
         while path[-1].parent is not allocation.parent:
@@ -250,8 +250,17 @@ class ReverseMode(Copier):
         assert allocation.parent is not None
         block = ops_in(allocation.parent)
         so_far = block[block.index(allocation) : block.index(path[-1]) + 1]
-        users = (op for outer in so_far for op in walk(outer) if store.array in op.args)
-        return all(op is store or _stores_elsewhere(op, store) for op in users)
+        earlier = [op for outer in so_far for op in walk(outer) if store.array in op.args]
+        return all(op is store or self._is_blind_to(op, store, path[-1]) for op in earlier)
+
+    def _is_blind_to(self, op: KernelOp, store: ops.StoreOp, outer: KernelOp) -> bool:
+        """Whether the adjoint of an operation on a store's array never reads that one's shadow."""
+        if not isinstance(op, ops.StoreOp):
+            return False
+        if not self.derivative.is_active(op.values[0]) and not is_inside(op, outer):
+            return True
+        pairs = zip(map(constant_of, op.indices), map(constant_of, store.indices), strict=True)
+        return any(None not in pair and pair[0] != pair[1] for pair in pairs)
 
     def _adjoint_of_branch(self, branch: ops.IfOp, scope: Scope, kept: Live) -> None:
         terms = [scope.terms.pop(result, None) for result in branch.results]
@@ -304,7 +313,7 @@ class ReverseMode(Copier):
         terms = {k: scope.terms.pop(result, None) for k, result in enumerate(loop.results)}
         sums = {k: terms[k] for k in plan.sums}
         winners = [(extreme, self._winner(loop, extreme, scope)) for extreme in plan.extremes]
-        active = self.derivative.active_numbers(loop.carried + loop.results)  # type: ignore[operator]
+        active = self.derivative.active_numbers([*loop.carried, *loop.results])
         changing = [
             k
             for k in terms
@@ -324,7 +333,7 @@ class ReverseMode(Copier):
                 self._start_afresh(loop, extreme, inner)
                 given |= self._only_if(b("eq", inner[loop.counter], winner), extreme, terms)
             self._give(inner, {**sums, **given}, loop.end.values)
-            self._adjoint_of_block(loop.body.block, inner, step.kept | plan.overwritten)
+            self._adjoint_of_block(loop.body.block, inner, step.kept | plan.undone)
             carried = (*outer, *(loop.carried[k] for k in changing))
             return [b.mended(inner.terms.get(value), value) for value in carried]
 
@@ -425,14 +434,6 @@ class ReverseMode(Copier):
     ) -> dict[int, Term]:
         b, given = self.b, ((k, terms[k]) for k in extreme.members)
         return {k: Term.of(b("select", condition, b.mended(t, t.value), 0)) for k, t in given if t}
-
-
-def _stores_elsewhere(op: KernelOp, store: ops.StoreOp) -> bool:
-    """Whether it is a store that differs from another by a constant index."""
-    if not isinstance(op, ops.StoreOp):
-        return False
-    pairs = zip(map(constant_of, op.indices), map(constant_of, store.indices), strict=True)
-    return any(None not in pair and pair[0] != pair[1] for pair in pairs)
 
 
 def _belongs_to_round(section: Section, loop: ops.ForOp) -> bool:

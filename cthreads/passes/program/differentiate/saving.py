@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -36,14 +35,15 @@ from cthreads.ir.types import (
 from cthreads.passes.program.differentiate.activity import arrays_written_by, primal_ops
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
 from cthreads.passes.program.differentiate.copying import Part, Scope
-from cthreads.passes.program.differentiate.needs import Live, Needs
+from cthreads.passes.program.differentiate.needs import Live, Memory, Needs
 from cthreads.passes.program.differentiate.pools import Pool, Pools
 
 Copy = Callable[[Sequence[SSAValue], Sequence[SSAValue]], None]
 """Takes an element, as an array and its indices, and its place in a section."""
 
 
-class Axis(NamedTuple):
+@dataclass(frozen=True)
+class Axis:
     """With no `index`, a whole axis. With a `loop`, the index moves by `stride` in each round."""
 
     index: SSAValue | None = None
@@ -64,11 +64,9 @@ class Section:
     """Whether all of it is written."""
 
 
-def sections_written(
-    op: KernelOp, part: Part | None, wanted: Live, needs: Needs, pools: Pools
-) -> list[Section]:
+def sections_written(op: KernelOp, part: Part | None, wanted: Live, needs: Needs) -> list[Section]:
     """Sections that hold all that a part of an operation writes of some arrays."""
-    found: dict[Hashable, Section] = {}
+    found: dict[tuple[Memory, tuple[Axis, ...]], Section] = {}
     for inner in primal_ops(op):
         arrays = arrays_written_by(inner) if part is None or inner in part.ops else ()
         for memory in (x for array in arrays for x in needs.seen_from_outside([array], op)):
@@ -81,10 +79,16 @@ def sections_written(
                 section = Section(memory)
             found.setdefault((memory, section.axes), section)
     whole = {each.memory: each for each in found.values() if is_whole(each)}
-    whole |= {
-        m: whole[p] for m, _ in found if isinstance(m, SSAValue) and (p := pools.of(m)) in whole
-    }  # type: ignore[misc]
-    return [each for each in found.values() if whole.get(each.memory, each) is each]
+
+    def is_covered(section: Section) -> bool:
+        """By another, of its whole array or of its whole pool."""
+        covers = (
+            whole.get(section.memory),
+            whole.get(needs.pool_of(section.memory) or section.memory),
+        )
+        return any(other is not None and other is not section for other in covers)
+
+    return [each for each in found.values() if not is_covered(each)]
 
 
 def is_whole(section: Section) -> bool:
@@ -202,9 +206,12 @@ class Saver:
         self._b, self._section = b, section
         memory = section.memory
         pool = memory if isinstance(memory, Pool) else pools.of(memory)
-        array = pool.array if pool else scope[memory]  # type: ignore[index]
-        assert array is not None
-        self._array, self._has_slot = array, pool is not None and pool is not memory
+        if isinstance(memory, SSAValue) and (memory in scope.slots or not pool):
+            self._array, self._has_slot = scope[memory], memory in scope.slots
+        else:  # a pool, a handle, or a row that only the loop defines
+            assert pool is not None and pool.array is not None
+            self._array, self._has_slot = pool.array, pool is not memory
+        array = self._array
         self._lengths = b.shape(array)[self._has_slot :]
         self._axes = [*section.axes, *[Axis()] * (len(self._lengths) - len(section.axes))]
         if within and not section.is_exact:  # its rounds may outnumber the axis's elements
@@ -218,7 +225,8 @@ class Saver:
             for axis, length in zip(self._axes, self._lengths, strict=True)
             if axis.loop or axis.index is None
         ]
-        self._memory: SSAValue | None = None
+        self.memory: SSAValue | None = None
+        """Its part of the tape, once it has been saved, unless it is one element."""
         self._fixed: list[SSAValue | None] | None = None
         """Its numbers, where they are the same for all rows and so need no column."""
 
@@ -274,14 +282,14 @@ class Saver:
         for k, fixed in enumerate(self._fixed):
             if fixed is None:
                 tape.put((self, k), row, numbers[k])
-        if self._extents and self._memory is None:
-            self._memory = tape.allocate(element_of(self._array).dtype, self._extents)
+        if self._extents and self.memory is None:
+            self.memory = tape.allocate(element_of(self._array).dtype, self._extents)
 
         def copy(place: Sequence[SSAValue], offsets: Sequence[SSAValue]) -> None:
-            if self._memory is None:
+            if self.memory is None:
                 tape.put(self, row, b.load(*place))
             else:
-                b.add(ops.StoreOp, [self._memory, row, *offsets, b.load(*place)])
+                b.add(ops.StoreOp, [self.memory, row, *offsets, b.load(*place)])
 
         self._for_each(numbers, copy)
 
@@ -291,7 +299,7 @@ class Saver:
 
         def copy(place: Sequence[SSAValue], offsets: Sequence[SSAValue]) -> None:
             value = (
-                tape.get(self, row) if self._memory is None else b.load(self._memory, row, *offsets)
+                tape.get(self, row) if self.memory is None else b.load(self.memory, row, *offsets)
             )
             b.add(ops.StoreOp, [*place, value])
 
@@ -313,12 +321,23 @@ class Saver:
                     if axis.loop and count is not extent:
                         tests.append(b("lt", offset, count))
                     index = b("add", first, b("mul", offset, axis.stride))
-                if axis.index is not None and not isinstance(self._section.writer, ops.AccessOp):
+                if axis.index is not None and not self._is_in_range(axis, length):
                     tests.append(b("below", index, length))
                 indices.append(index)
             b.branch(b.all(tests), lambda: copy([self._array, *slot, *indices], offsets))
 
         b.for_each(self._extents, visit)
+
+    def _is_in_range(self, axis: Axis, length: SSAValue) -> bool:
+        if isinstance(self._section.writer, ops.AccessOp):
+            return True
+        loop = axis.loop
+        return bool(
+            loop
+            and axis.index is loop.counter
+            and constant_of(loop.start) == 0
+            and loop.stop is length
+        )
 
 
 def _block_of(value: SSAValue) -> object:
