@@ -1,7 +1,7 @@
 """Edits that several passes make to structured IR.
 
 Passes walk a list of operations and call these, because xDSL's pattern rewriter is too slow to run
-some twenty times a kernel. docs/architecture.md has the measurements.
+some forty times a kernel. docs/architecture.md has the measurements.
 """
 
 from __future__ import annotations
