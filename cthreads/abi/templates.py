@@ -5,6 +5,7 @@ A template is JSON, and the operands of its step fill the holes in order:
     ["constant", value]             None, a bool, a number or a string
     ["number", dtype, is_pythons]   one operand, or two for a complex number
     ["array"]                       one operand, a handle
+    ["numbers", are_pythons]        one operand, the handle of a vector that becomes a list
     ["object", n]                   the schedule's n-th Python object
     ["tuple", n or null, items...]  with the class of a named tuple as an object
     ["struct", n, [name, item]...]  a new instance of the class that is the n-th object
@@ -38,6 +39,8 @@ def filled(
             return _number(dtype, is_pythons, lambda: as_number(next(operands)))
         case ["array"]:
             return as_array(next(operands))
+        case ["numbers", are_pythons]:
+            return _numbers(are_pythons, as_number(next(operands)))
         case ["object", number]:
             return objects[number]
         case ["tuple", cls, *items]:
@@ -59,3 +62,10 @@ def _number(dtype: str, is_pythons: bool, next_part: Callable[[], Any]) -> Any:
     value = complex(next_part(), next_part()) if dtype.startswith("complex") else next_part()
     number = np.dtype(dtype).type(value)
     return number.item() if is_pythons else number
+
+
+def _numbers(are_pythons: bool, vector: Any) -> list[Any]:
+    import numpy as np
+
+    array = np.atleast_1d(vector)
+    return list(array.tolist() if are_pythons else array)

@@ -242,7 +242,7 @@ def _construct_struct(
 def _call_function(
     cx: Context, function: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
-    reads, node = cx.reads, cx.reads.source(function).node
+    reads, node = cx.reads, cx.source_of(function).node
     spec = node.args
     positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
     given = {*positional[: len(args)], *keywords}
@@ -310,7 +310,7 @@ def _new_scope(
             f"recursion is not supported in {cx.subject}: {cycle} -> {name}", "rewrite it as a loop"
         )
     bound = syntax.assigned_in(node) | syntax.parameters_of(node)
-    place = function, cx.reads.source(function), node, name, (*cx.site, node), cx.location
+    place = function, cx.source_of(function), node, name, (*cx.site, node), cx.location
     return Scope(*place, cx.b.block, bound, outer, is_ours, identity)
 
 

@@ -126,6 +126,8 @@ class Inference:
     overwritten: set[Hashable] = field(default_factory=set)
     """The arguments that a differentiated function writes: see `derivatives.arguments`."""
     launches: dict[Hashable, OpaqueLaunch] = field(default_factory=dict)
+    appended: dict[Hashable, dict[Hashable, tuple[Scalar, int]]] = field(default_factory=dict)
+    """For a list that grows, the type and the axes of what each place appends: see `growing`."""
     deferred_error: GpuCompileError | None = None
     """An error that stands only if this round turns out to be the last."""
     _has_new_facts: bool = False
@@ -163,6 +165,12 @@ class Inference:
         self.total_names.add(holder)
         self._has_new_facts |= self.totals.get((loop, holder)) != total
         self.totals[loop, holder] = total
+
+    def append(self, holder: Hashable, site: Hashable, form: tuple[Scalar, int]) -> None:
+        """Have the next round give a list room for what one place appends to it."""
+        forms = self.appended.setdefault(holder, {})
+        self._has_new_facts |= forms.get(site) != form
+        forms[site] = form
 
     def carry(self, loop: Hashable, name: str, family: Hashable) -> bool:
         """Have the next round start a loop with a name of this family, unless that was tried."""
@@ -357,6 +365,10 @@ class Context(ABC):
     def large_product(self, a: View, b: View) -> Value | None:
         """`a @ b` from a library, or None if it is to be computed here."""
         return None
+
+    def source_of(self, function: FunctionType) -> Source:
+        """The syntax to lower for a function."""
+        return self.reads.source(function)
 
     def fix_for_call(self, name: str) -> str | None:
         """What to write in place of an unsupported call, such as "np.sort" or ".append"."""

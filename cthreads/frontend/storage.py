@@ -272,6 +272,8 @@ def _load(cx: Context, memory: SSAValue, indices: Sequence[SSAValue]) -> SSAValu
 
 
 def note_write(cx: Context, view: View) -> None:
+    if view.is_read_only and view.storage.is_growing:
+        raise cx.error("an item of a list that grows is read-only here", "change its .copy()")
     if view.is_read_only:
         raise cx.error("this view is read-only in NumPy", "index the array itself")
     if view.storage.frozen or view.is_copy:

@@ -152,6 +152,8 @@ class Storage:
     """Of a whole element. A view of its real parts, or of one field, has less."""
     opened: View | None = None
     """If it is reached through a handle, the view of all of it: see `arrays.handles`."""
+    is_growing: bool = False
+    """Whether it is the buffer of a list that grows, whose items are its read-only views."""
     fixed_lengths: tuple[Hashable, ...] = ()
     """For each axis of that, what names its length on all paths, or else None."""
 

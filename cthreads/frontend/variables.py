@@ -259,6 +259,10 @@ def _through_handles(cx: Context, value: Value, holder: tuple[Path, str]) -> Val
         return replace(value, items=tuple(_through_handles(cx, v, holder) for v in value.items))
     if not is_array(value) or not isinstance(value.element, Scalar):
         return value
+    if value.is_read_only and value.storage.is_growing:  # a handle would let it be written
+        raise cx.error(
+            "an item of a list that grows cannot be chosen at run time", "use its .copy()"
+        )
     array = results.in_memory(cx, value)
     is_general = holder in cx.inference.general_views
     return handles.reopened(cx, array, holder[1], has_fixed_shape=not is_general)

@@ -42,16 +42,16 @@ def kmeans(X, k):
 def pca(X):
     X = X - X.mean(axis=0)
     C = np.cov(X, rowvar=False)
-    comps = np.empty((2, len(C)))
-    for c in range(2):
+    comps = []
+    for _ in range(2):
         v = np.ones(C.shape[0]) / np.sqrt(C.shape[0])
         for _ in range(50):
             v = C @ v
             v /= np.linalg.norm(v)
         lam = v @ C @ v
         C = C - lam * np.outer(v, v)
-        comps[c] = v
-    return X @ comps.T
+        comps.append(v.copy())
+    return X @ np.array(comps).T
 
 
 @program(np.cov(normal((20, 60))), normal(20))
@@ -335,13 +335,13 @@ def lorenz(s):
 
 @program(normal(3), np.linspace(0, 0.1, 11))
 def midpoint_rule(y0, t):
-    ys = np.tile(y0, (len(t), 1))
-    for i, dt in enumerate(np.diff(t)):
-        y = ys[i]
+    ys = [y0.copy()]
+    for dt in np.diff(t):
+        y = ys[-1]
         k1 = lorenz(y)
         k2 = lorenz(y + dt / 2 * k1)
-        ys[i + 1] = y + dt * k2
-    return ys
+        ys.append(y + dt * k2)
+    return np.array(ys)
 
 
 @program(rng.choice([-1, 1], (8, 8)), rng.random((4, 8, 8)), 0.4)

@@ -11,7 +11,11 @@ from cthreads.frontend.whole.vocabulary import HANDLERS
 
 _COMPREHENSION = "build the list with a comprehension, or fill an array from np.empty()"
 _INSTEAD = {
-    **dict.fromkeys(("append", "extend", "insert", "pop", "list"), _COMPREHENSION),
+    "append": (
+        "start the list as `name = [...]` in this function, and give it no second name; "
+        f"or {_COMPREHENSION}"
+    ),
+    **dict.fromkeys(("extend", "insert", "pop", "list"), _COMPREHENSION),
     "sorted": "use np.sort()",
     "tolist": "return the array, and convert it afterwards",
     "fsum": "use sum()",

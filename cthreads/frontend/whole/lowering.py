@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
@@ -23,6 +24,7 @@ from cthreads.frontend.values import Index, Items, Num, Range, Value, View, is_n
 from cthreads.frontend.whole import (
     advice,
     cases,
+    growing,
     libraries,
     linear_algebra,
     lists,
@@ -42,6 +44,7 @@ from cthreads.ir.traversal import walk
 from cthreads.ir.types import BOOL, I32, INDEX, VariableType, type_of
 from cthreads.lang.definition import Definition, roots_of
 from cthreads.lang.reads import Reader
+from cthreads.lang.source import Source
 
 
 def lower_function(
@@ -104,6 +107,9 @@ class _FunctionLowering(Lowering):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._late_results: list[_LateResult] = []
+
+    def source_of(self, function: FunctionType) -> Source:
+        return growing.rewritten(self.reads.source(function))
 
     def fix_for_call(self, name: str) -> str | None:
         return advice.instead_of(name)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 from xdsl.ir import SSAValue
 
-from cthreads.abi import Record
+from cthreads.abi import Record, Scalar
 from cthreads.frontend import storage
 from cthreads.frontend.arrays import handles, results
 from cthreads.frontend.context import Context
@@ -69,12 +69,20 @@ class Template:
             fields = zip(record.fields, storage.fields_in(cx, value), strict=True)
             named = ([field.name, self.of(storage.read(cx, view))] for field, view in fields)
             return ["struct", cx.reads.number_of(record.cls), *named]
+        if self._verb == "returned" and _is_list_of_numbers(value):
+            self.operands.append(handles.handle_of(cx, value))
+            return ["numbers", cast(Scalar, value.element).weak]
         fix = "use numbers, arrays and tuples of them"
         if isinstance(value, View) and value.shape:
             fix = "use np.array() of it"
         elif isinstance(value, Closure):
             fix = "define it outside the @jit function"
         raise cx.error(f"this {describe(value)} cannot be {self._verb}", fix)
+
+
+def _is_list_of_numbers(value: Value) -> TypeGuard[View]:
+    is_list = isinstance(value, View) and value.in_list and len(value.shape) == 1
+    return is_list and isinstance(cast(View, value).element, Scalar)
 
 
 def _is_argument(view: View) -> bool:
