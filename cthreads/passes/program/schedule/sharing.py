@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.analysis.nests import is_parallel, nest_of
@@ -38,6 +38,15 @@ class _Access(NamedTuple):
     """Whether only the first invocation makes it."""
 
 
+class _Check(NamedTuple):
+    error: Attribute | None
+    is_in_step: bool
+    """Whether it may fail in some invocations while the others go on."""
+
+
+_Effect = _Access | _Check
+
+
 def can_share(op: KernelOp) -> bool:
     """Whether an operation is a loop whose rounds a workgroup's invocations can take in turn."""
     allocations = (inner for inner in walk(op) if isinstance(inner, ops.AllocateOp))
@@ -52,14 +61,14 @@ def has_steps(op: KernelOp) -> bool:
 def share(kernel: KernelBuilder, size: int) -> None:
     """Have one workgroup of `size` run a kernel."""
     use_workspaces(kernel, kernel.b.home, 0, 1)
-    _Sharing(kernel, size, {}).block(kernel.b.home, set())
+    _Sharing(kernel, size, {}, orders_faults=True).block(kernel.b.home, set())
 
 
 def share_rows(
     kernel: KernelBuilder, body: Block, size: int, most_runs: MostRuns, *, do_rows_meet: bool
 ) -> None:
     """Have a workgroup run each round of a parallel loop. Rows meet if they reuse a workspace."""
-    sharing = _Sharing(kernel, size, most_runs)
+    sharing = _Sharing(kernel, size, most_runs, orders_faults=False)  # any row's may be raised
     (sharing.rounds if do_rows_meet else sharing.block)(body, set())
 
 
@@ -81,13 +90,18 @@ def _unshared_allocations(block: Block) -> Iterable[ops.AllocateOp]:
 
 
 class _Sharing:
-    def __init__(self, kernel: KernelBuilder, size: int, most_runs: MostRuns) -> None:
+    """With `orders_faults`, a barrier also parts a step from later checks of another exception."""
+
+    def __init__(
+        self, kernel: KernelBuilder, size: int, most_runs: MostRuns, *, orders_faults: bool
+    ) -> None:
         self._kernel, self._size, self._most_runs = kernel, size, most_runs
+        self._orders_faults = orders_faults
         self._b = Builder(kernel.b.home)
         self._b.constants = kernel.b.constants
 
-    def block(self, block: Block, pending: set[_Access]) -> set[_Access]:
-        """Share a block. Takes the accesses since the last barrier, and gives those at its end."""
+    def block(self, block: Block, pending: set[_Effect]) -> set[_Effect]:
+        """Share a block. Takes the effects since the last barrier, and gives those at its end."""
         for op in ops_in(block):
             if isinstance(op, ops.IfOp) and (has_steps(op) or _has_raise(op)):
                 pending = set().union(*(self.block(arm, pending) for arm in op.blocks))
@@ -95,22 +109,22 @@ class _Sharing:
                 pending = self._sequential(op, pending)
             else:
                 is_alone = not can_share(op) and any(map(_must_run_once, walk(op)))
-                accesses = _accesses(op, is_by_first=is_alone)
-                if self._conflict(pending, accesses):
+                effects = _effects(op, is_by_first=is_alone)
+                if self._conflict(pending, effects):
                     self._b.before(op).add(ops.BarrierOp)
                     pending = set()
-                pending = pending | accesses
+                pending = pending | effects
                 if isinstance(op, ops.ForOp) and can_share(op):
                     self._share_rounds(op)
                 elif is_alone:
                     self._leave_to_first(op)
         return pending
 
-    def _sequential(self, loop: ops.AnyLoopOp, before: set[_Access]) -> set[_Access]:
+    def _sequential(self, loop: ops.AnyLoopOp, before: set[_Effect]) -> set[_Effect]:
         """Rounds need no barrier if each invocation has the same elements in all of them."""
         if not self._keeps_elements(loop):
             return self.rounds(loop.body.block, before)
-        if self._conflict(before, _accesses(loop, is_by_first=False)):
+        if self._conflict(before, _effects(loop, is_by_first=False)):
             self._b.before(loop).add(ops.BarrierOp)
             before = set()
         return before | self.block(loop.body.block, set())
@@ -123,22 +137,28 @@ class _Sharing:
         depth = loop.depth.data if loop.depth else 0
         return can_share(inner) and len(nest_of(inner, self._kernel.may_overlap)) == depth
 
-    def rounds(self, body: Block, before: set[_Access]) -> set[_Access]:
+    def rounds(self, body: Block, before: set[_Effect]) -> set[_Effect]:
         """Share a loop's body, with a barrier at its end if the next round may need one."""
-        everything = {access for op in ops_in(body) for access in _accesses(op, is_by_first=False)}
+        everything = {effect for op in ops_in(body) for effect in _effects(op, is_by_first=False)}
         after = self.block(body, before)
         if self._conflict(after, everything):
             self._b.before(ops.terminator(body)).add(ops.BarrierOp)
             after = set()
         return before | after
 
-    def _conflict(self, earlier: set[_Access], later: set[_Access]) -> bool:
-        return any(
+    def _conflict(self, earlier: set[_Effect], later: set[_Effect]) -> bool:
+        return any(self._must_precede(a, b) for a in earlier for b in later)
+
+    def _must_precede(self, a: _Effect, b: _Effect) -> bool:
+        if isinstance(a, _Check) and isinstance(b, _Check):
+            # Of the faults between two barriers, that of the lowest invocation is raised.
+            return self._orders_faults and a.is_in_step and a.error != b.error
+        if isinstance(a, _Check) or isinstance(b, _Check):
+            return False
+        return (
             (a.writes or b.writes)
             and not (a.is_by_first and b.is_by_first)
             and self._kernel.may_overlap(a.array, b.array)
-            for a in earlier
-            for b in later
         )
 
     def _share_rounds(self, loop: ops.ForOp) -> None:
@@ -171,6 +191,12 @@ def _has_raise(branch: ops.IfOp) -> bool:
 
 def _must_run_once(op: KernelOp) -> bool:
     return isinstance(op, ops.PrintOp) or any(not is_shared(a) for a in memory_written_by(op))
+
+
+def _effects(op: KernelOp, *, is_by_first: bool) -> set[_Effect]:
+    errors = {inner.error for inner in walk(op) if isinstance(inner, ops.CheckOp)}
+    checks = (_Check(error, has_steps(op)) for error in errors)
+    return {*_accesses(op, is_by_first=is_by_first), *checks}
 
 
 def _accesses(op: KernelOp, *, is_by_first: bool) -> set[_Access]:
