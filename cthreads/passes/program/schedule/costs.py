@@ -155,10 +155,12 @@ class Costs:
         return [Costs(self._host, {**self._guesses, loop.counter: end}) for end in known] or [self]
 
     def _guess(self, old: SSAValue) -> SSAValue | None:
-        """A value on the host, if that takes no wait."""
+        """A value on the host, or failing that an estimate of it. Neither takes a wait."""
         op = defining_op(old)
-        if old in self._guesses or self._host.has(old):
-            return self._guesses.get(old) or self._host.value(old)
+        if self._host.has(old):
+            return self._host.value(old)
+        if old in self._guesses:
+            return self._guesses[old]
         if not isinstance(op, PrimitiveOp) or not is_speculatable(op) or not host_can_compute(op):
             return None
         operands = [guess for operand in op.args if (guess := self._guess(operand)) is not None]

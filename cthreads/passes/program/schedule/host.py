@@ -56,7 +56,8 @@ class Host:
 
     def __init__(self, function: ops.EntryOp, max_workgroup: int, short_rows: ShortRows) -> None:
         self.function, self.max_workgroup, self.short_rows = function, max_workgroup, short_rows
-        self.staging, self.aliasing = Staging(function), Aliasing(function)
+        self.aliasing = Aliasing(function)
+        self.staging = Staging(function, self.aliasing.may_overlap)
         self.b = Builder(Block(), function.location)
         self.places = Places()
         self.pending: list[KernelOp] = []

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from cthreads.abi import HOST_PRIMITIVES
 from cthreads.ir import ops
 from cthreads.ir.analysis.aliasing import handles_in, passed_on
-from cthreads.ir.analysis.nests import is_parallel
+from cthreads.ir.analysis.nests import MayOverlap, is_parallel, nest_of
 from cthreads.ir.effects import has_side_effect, memory_read_by
 from cthreads.ir.loops import constant_range
 from cthreads.ir.primitives import PrimitiveOp
@@ -39,8 +39,8 @@ def is_pure(op: KernelOp) -> bool:
 class Staging:
     """Divides one function, before it is scheduled, between the host and the device."""
 
-    def __init__(self, function: KernelOp) -> None:
-        self.handles = handles_in(function)
+    def __init__(self, function: KernelOp, may_overlap: MayOverlap) -> None:
+        self.handles, self._may_overlap = handles_in(function), may_overlap
         everything = walk(function)
         self._host_only = {op for op in everything if op.regions and self._needs_host(op)}
         sources = [
@@ -111,20 +111,20 @@ class Staging:
             if any(is_parallel(outer) and is_inside(outer, loop) for outer in ancestors(op)):
                 continue
             if isinstance(op, ops.LoopOp | ops.ResultOp) or changing.intersection(
-                _decisive(self, op)
+                self._needed_by_host(op)
             ):
                 return False
         return True
 
-
-def _decisive(staging: Staging, op: KernelOp) -> Iterable[SSAValue]:
-    """The operands that the host must have to schedule an operation."""
-    if isinstance(op, ops.ForOp):
-        return op.bounds
-    if isinstance(op, ops.IfOp):
-        return op.args if staging.is_host_branch(op) else ()
-    gives_handle = staging.handles.intersection(op.results)
-    return op.args if gives_handle or isinstance(op, (ops.AllocateOp, *_HOSTS_OWN)) else ()
+    def _needed_by_host(self, op: KernelOp) -> Iterable[SSAValue]:
+        """The values that the host must have to schedule an operation."""
+        if isinstance(op, ops.ForOp):
+            nest = nest_of(op, self._may_overlap) if is_parallel(op) else [op]
+            return [bound for loop in nest for bound in loop.bounds]
+        if isinstance(op, ops.IfOp):
+            return op.args if self.is_host_branch(op) else ()
+        gives_handle = self.handles.intersection(op.results)
+        return op.args if gives_handle or isinstance(op, (ops.AllocateOp, *_HOSTS_OWN)) else ()
 
 
 def is_arithmetic(op: KernelOp) -> bool:
