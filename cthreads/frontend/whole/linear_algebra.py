@@ -8,17 +8,16 @@ holds stay with the array core.
 from __future__ import annotations
 
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from cthreads.frontend.arrays import results, shapes
 from cthreads.frontend.context import Context
-from cthreads.frontend.lengths import MAX_SHORT, reaches
+from cthreads.frontend.lengths import MAX_SHORT, call_length, reaches
 from cthreads.frontend.registry import INTRINSICS
 from cthreads.frontend.values import NONE, Const, Tup, Value, View
-from cthreads.frontend.whole import decompositions
+from cthreads.frontend.whole import decompositions, reshaping
 from cthreads.frontend.whole.inlined import as_floats
 from cthreads.frontend.whole.vocabulary import in_whole_functions
 
@@ -41,13 +40,14 @@ def large_product(cx: Context, a: View, b: View) -> Value | None:
         return _call(cx, "matmul", a, b)
     is_large = len(b.shape) == 2 and all(reaches(cx, length, least) for length in b.shape)
     if is_large and any(reaches(cx, length, least) for length in a.shape[:-2]):
-        return cx.call(Const(_stack_times_matrix), a, b)
+        height = call_length(cx, shapes.size_of(cx, a.shape[:-1]))
+        rows = reshaping.reshaped_to_read(cx, a, (height, a.shape[-1]))
+        return cx.call(Const(_stack_times_matrix), a, rows, b)
     return None
 
 
-def _stack_times_matrix(a: Any, b: Any) -> Any:
-    """The rows of all the stack's matrices make one tall matrix."""
-    rows = a.reshape(prod(a.shape[:-1]), a.shape[-1])
+def _stack_times_matrix(a: Any, rows: Any, b: Any) -> Any:
+    """`a @ b`, given the rows of all the matrices in the stack `a` as one tall matrix."""
     return (rows @ b).reshape(a.shape[:-1] + b.shape[-1:])
 
 

@@ -106,6 +106,13 @@ def reshaped(cx: Context, array: View, shape: Indices, *, must_be_view: bool = F
     return view or _contiguous(cx, array, shape, may_have_gaps=True, must_be_view=must_be_view)
 
 
+def reshaped_to_read(cx: Context, array: View, shape: Indices) -> View:
+    """The same, for a result that is read at once, so that a copy will do in place of a view."""
+    if view := _with_one_axis_split(cx, array, shape):
+        return view
+    return (_flat_view if _has_gaps(cx, array) is False else _copied)(cx, array, shape)
+
+
 def _with_one_axis_split(cx: Context, array: View, shape: Indices) -> View | None:
     """The view, if no axes merge and at most one is split. Axes of length 1 come and go freely."""
     old = [k for k, length in enumerate(array.shape) if not shapes.is_same(length, 1)]
