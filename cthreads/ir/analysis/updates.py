@@ -76,7 +76,8 @@ class Update:
         """The operand of a sum or an extreme that changes nothing."""
         scalar = element_of(self.store.array)
         low, high = (-inf, inf) if scalar.kind == "f" else scalar.limits
-        return {"min": high, "max": low}.get(self.operation, 0)
+        zero = -0.0 if scalar.kind == "f" else 0  # 0.0 + -0.0 is 0.0
+        return {"min": high, "max": low}.get(self.operation, zero)
 
     def applied(self, b: Builder, old: SSAValue, operand: SSAValue) -> SSAValue:
         """What a sum or an exact extreme makes of an element, given an `operand_at`."""
