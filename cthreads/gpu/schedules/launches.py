@@ -85,9 +85,13 @@ class Launches:
             return None
         may_cache = list not in map(type, arguments)  # a pooled launch needs a join of its own
         started = bind(launcher, arguments, grid, partial(self._run, launcher), False, may_cache)
+        self._look_for_faults_if_due()
+        return started
+
+    def _look_for_faults_if_due(self) -> None:
+        """So that a long loop ends soon after a fault, and its finished runs are let go."""
         if len(self.watched) % _RUNS_BETWEEN_LOOKS == _RUNS_BETWEEN_LOOKS - 1:
             self.stop_if_faulted()
-        return started
 
     def _run(
         self, launcher: Launcher, launch: BoundLaunch, context: Context, arguments: tuple[Any, ...]
@@ -123,6 +127,7 @@ class Launches:
         run = graph.start(1)
         if graph.footprint.reports:
             self.watched.append(run)
+        self._look_for_faults_if_due()
 
     def _note_writes(self, footprint: Footprint) -> None:
         for placement in footprint.written:
