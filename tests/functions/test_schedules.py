@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from cthreads import jit, prange
+from cthreads import algorithms, jit, prange
 from cthreads.gpu import GpuArena, inspect
 from cthreads.gpu.launch.loaded_graph import LoadedGraph
+from cthreads.gpu.schedules import launches
 from cthreads.gpu.schedules.limits import overridden
 from tests.functions.agreement import agrees, assert_same, raises_alike
 
@@ -93,6 +94,39 @@ def stack_of_rows_times_a_matrix(a, b):
     return a @ b
 
 
+@scheduled_as("library calls: 1", rng.random((2, 40, 40)).transpose(2, 0, 1), rng.random((40, 35)))
+def transposed_stack_times_a_matrix(a, b):
+    product = a @ b
+    a += 1
+    return product
+
+
+@scheduled_as("host waits: 0", rng.random((6, 40)), launch_cost=0)
+def nest_whose_inner_loop_grows(a):
+    for t in range(a.shape[1]):
+        for i in range(len(a)):
+            for j in range(t):
+                a[i, j] += t
+        a[0, 0] = a[1, 1] + a[2, t]
+
+
+@scheduled_as("a grid", np.ones((3, 3, 3)), 1 << 30, launch_cost=0)
+def nest_far_smaller_than_the_middle_of_its_range(a, far):
+    for t in range(1, far, far):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                for k in range(t):
+                    a[i, j, k] += 1
+        a[0, 0, 0] = a[1, 1, 0]
+
+
+@scheduled_as("reduction", np.full(5, -0.0), np.full(1, -0.0))
+def sum_of_negative_zeros_in_an_element(a, total):
+    for i in range(len(a)):
+        total[0] += a[i]
+    return np.signbit(total[0])
+
+
 @scheduled_as("a grid", rng.random((45, 45)) + 45 * np.eye(45), launch_cost=0)
 def shrinking_grids(a):
     for k in range(len(a)):
@@ -123,6 +157,19 @@ def test_a_wavefront_raises_for_a_bad_index():
     assert isinstance(raises_alike(alignment_scores, a, b, scores), IndexError)
 
 
+def gather_then_divide(a, b, k, divisors):
+    for i in range(len(a)):
+        a[i] = b[k[i]]
+    for i in range(len(divisors)):
+        divisors[i] = 7 // int(divisors[i])
+
+
+def test_loops_that_share_a_workgroup_raise_the_first_ones_exception():
+    args = np.ones(40), np.ones(40), np.arange(40) + 1, np.zeros(30, np.int64)
+    assert "several short loops" in str(inspect(jit(gather_then_divide), *args))
+    assert isinstance(raises_alike(gather_then_divide, *args), IndexError)
+
+
 def factor_in_place(a, factor):
     factor[:] = np.linalg.cholesky(a)
     a += 1
@@ -147,4 +194,33 @@ def test_a_librarys_launches_become_a_graph_which_keeps_its_writes_and_faults(mo
             compiled(*ours)
             arena.sync()
         assert len(started) == 3
+        arena.push()
+
+
+def factor_again_and_again(a, rounds):
+    for _ in range(rounds):
+        algorithms.cholesky(a[0], out=a[1])
+
+
+def test_a_loop_of_a_librarys_graphs_ends_soon_after_a_fault(monkeypatch):
+    started, start = [], LoadedGraph.start
+
+    def start_and_wait(graph, times):
+        started.append(run := start(graph, times))
+        graph.device.wait(run.ticket)
+        return run
+
+    monkeypatch.setattr(LoadedGraph, "start", start_and_wait)
+    monkeypatch.setattr(launches, "_RUNS_BETWEEN_LOOKS", 8)
+    compiled, a = jit(factor_again_and_again), np.stack([np.eye(70)] * 2)
+    with GpuArena() as arena:
+        arena.bind(a=a)
+        compiled(a, 3)
+        a[0, 69, 69] = -1
+        arena.push()
+        started.clear()
+        with pytest.raises(np.linalg.LinAlgError):
+            compiled(a, 15)  # too few rounds to be repeated as a graph of their own
+            arena.sync()
+        assert 0 < len(started) < 8
         arena.push()
