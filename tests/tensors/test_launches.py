@@ -1,7 +1,10 @@
 """CUDA arrays as the arguments of kernels. Each case is done by NumPy too, on the host."""
 
+import _thread
 import asyncio
+import queue
 import sys
+import threading
 from typing import TypeVar
 
 import numpy as np
@@ -219,6 +222,20 @@ def test_a_job_can_be_awaited(lib):
     x, y = lib.array(numbers(100_000)), lib.array(numbers(100_000))
     asyncio.run(run())
     holds(lib, y, 2 * numbers(100_000))
+
+
+def test_a_thread_that_python_did_not_start_keeps_the_driver_loaded(lib):
+    """Autograd has such threads. `System.unload` goes by the threads that Python counts."""
+    x, counted = lib.array(numbers(3)), queue.SimpleQueue()
+
+    def launch():
+        gpu(add, x, x).join()
+        counted.put(threading.get_ident() in [thread.ident for thread in threading.enumerate()])
+
+    ident = _thread.start_new_thread(launch, ())
+    assert counted.get(timeout=60)
+    threading._active.pop(ident, None)  # before Python 3.13 it would be counted for ever
+    holds(lib, x, 2 * numbers(3))
 
 
 def test_a_fault_leaves_the_array_as_it_was(lib, route):

@@ -13,6 +13,7 @@ and its bytes go through the host.
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -60,6 +61,9 @@ class CudaLink(NumpyLink):
         self._library, self._elements = library_for(base.array), elements_of(base.array)
         self._launch_stream: CudaStream | None = None
         """Of an unbound array. A join may have another current stream, as it has in `await`."""
+        # Autograd's threads for CUDA are not Python's, and end after it does. This has Python count
+        # such a thread, so that `System.unload` does not take the driver from under it.
+        threading.current_thread()
 
     # To the device
 
