@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from cthreads.gpu import GpuArena, gpu
-from examples import lennard_jones, path_tracer
+from examples import lennard_jones, path_tracer, wave_speed
 from examples.black_scholes import black_scholes
 from examples.mandelbrot import mandelbrot
 from examples.nbody import SOFTENING, nbody
@@ -96,6 +96,18 @@ def draw_path_tracer(axes: Axes) -> None:
     axes.set_axis_off()
 
 
+def draw_wave_speed(axes: Axes) -> None:
+    """The recovered field, under the contours of the true one."""
+    truth, taps, observed = wave_speed.experiment(32)
+    change = wave_speed.recover(taps, observed, 25) - wave_speed.BACKGROUND
+    axes.imshow(change, cmap="RdBu_r", vmin=-0.08, vmax=0.08, interpolation="bicubic")
+    levels = [-0.06, -0.03, 0.03, 0.06]
+    axes.contour(truth - wave_speed.BACKGROUND, levels, colors="black", linewidths=0.7)
+    rows, columns = np.unravel_index(taps.reshape(len(taps), -1).argmax(1), truth.shape)
+    axes.scatter(columns, rows, marker="*", s=120, c="gold", edgecolors="black")
+    axes.set_axis_off()
+
+
 DRAWINGS = (
     draw_mandelbrot,
     draw_stencil,
@@ -103,6 +115,7 @@ DRAWINGS = (
     draw_black_scholes,
     draw_lennard_jones,
     draw_path_tracer,
+    draw_wave_speed,
 )
 
 

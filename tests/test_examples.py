@@ -32,6 +32,9 @@ def test_it_matches_numpy(example, capsys):
 @pytest.mark.filterwarnings("ignore")
 def test_it_notices_kernels_that_did_not_run(example, monkeypatch):
     job = SimpleNamespace(join=lambda download=True: None)
-    monkeypatch.setattr(example, "gpu", lambda *arguments, **options: job)
+    if hasattr(example, "value_and_grad"):
+        monkeypatch.setattr(example, "value_and_grad", lambda f: lambda x, *rest: (0, 0 * x))
+    else:
+        monkeypatch.setattr(example, "gpu", lambda *arguments, **options: job)
     with pytest.raises(AssertionError):
         example.main()
