@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.functions.__main__ import CASES
+from benchmarks.gradients import __main__ as gradients
 from benchmarks.npbench import chart
 from benchmarks.npbench.programs import Program
 from benchmarks.npbench.timing import is_chaotic, run_numpy
@@ -42,6 +43,12 @@ def checkout(tmp_path):
 def test_a_case_matches_numpy_and_is_judged(case, capsys):
     CASES[case](Plan(quick=True))
     assert " at " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("case", ["memory", pytest.param("speed", marks=pytest.mark.thorough)])
+def test_the_gradients_run_and_are_judged(case, capsys):
+    gradients.CASES[case](Plan(quick=True))
+    assert " at most " in capsys.readouterr().out
 
 
 def test_a_checkouts_program_is_checked_and_timed(checkout):

@@ -8,7 +8,7 @@ import pytest
 
 from cthreads.autodiff import grad
 from cthreads.autodiff.transforms import transformed
-from cthreads.gpu import GpuCompileError, GpuWarning
+from cthreads.gpu import GpuCompileError, GpuWarning, simulate
 from cthreads.lang.derivatives import Transform
 
 STEP = 1e-6
@@ -73,10 +73,10 @@ def differentiates(function, *args, run=call, modes="forward reverse", tolerance
     np.testing.assert_equal(args, before)
 
 
-def refusal(function, *args, transform=grad):
-    """The compile error of a derivative, and the text of the line that it points at."""
+def refusal(function, *args, argnums=0):
+    """The compile error of a gradient, and the text of the line that it points at."""
     with pytest.raises(GpuCompileError) as caught:
-        transform(function)(*args)
+        simulate(grad(function, argnums), *args)
     frame = caught.value.frames[-1]
     assert frame.file == function.__code__.co_filename
     return caught.value.reason, frame.text.strip()

@@ -3,7 +3,9 @@
 import functools
 import math
 import pickle
-from typing import NamedTuple
+import subprocess
+import sys
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pytest
@@ -101,6 +103,19 @@ def test_tuples_structs_and_lists_get_gradients_of_their_own_form():
     assert type(by_spring) is Spring and (by_spring.links, by_spring.rest) == (0, -12)
     assert by_spring.stiffness == pytest.approx(2 * (X[0] + X[1])) and spring.rest == 0.25
     np.testing.assert_array_equal(by_items, [5, 2])
+
+
+def test_a_struct_with_an_array_field():
+    @Threadable
+    class Body:
+        position: np.ndarray[tuple[Literal[3]], np.dtype[np.float64]]
+        mass: np.float64
+
+    def moment(body, k):
+        return body.mass * body.position[k] ** 2
+
+    gradient = simulate(grad(moment), Body(np.array([1.0, 2.0, 3.0]), np.float64(5)), 1)
+    assert (gradient.position.tolist(), gradient.mass) == ([0, 20, 0], 4)
 
 
 def test_one_array_passed_twice_has_two_partial_derivatives():
@@ -235,6 +250,24 @@ def test_inspect_shows_that_the_adjoint_of_a_parallel_loop_is_parallel():
     assert report.loops and all(loop.is_parallel for loop in report.loops)
 
 
+@on_device
+def test_a_second_process_finds_a_gradient_in_the_cache_and_sees_a_changed_rule(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        """
+import sys
+from cthreads.autodiff import custom_vjp, grad
+
+SLOPE = float(sys.argv[1])
+step = custom_vjp(lambda x: x // 1)
+step.defvjp(lambda x: (step(x), None), lambda _, g: (SLOPE * g,))
+print(grad(lambda x: step(x) * x)(2.5), "xdsl" in sys.modules)
+"""
+    )
+    printed = [subprocess.check_output([sys.executable, script, k], text=True) for k in "112"]
+    assert printed == ["4.5 True\n", "4.5 False\n", "7.0 True\n"]
+
+
 def test_a_fault_of_the_function_is_raised_by_its_gradient():
     def picked(x, k):
         return np.sum(x[k] ** 2)
@@ -244,9 +277,6 @@ def test_a_fault_of_the_function_is_raised_by_its_gradient():
 
 
 def test_misuse_is_refused():
-    def simulated(argnums):
-        return lambda f: lambda *args: simulate(grad(f, argnums), *args)
-
     def scaled(x, n):
         return x * n
 
@@ -256,7 +286,7 @@ def test_misuse_is_refused():
         (2, (1.0, 2), "argnums names argument 2, but the call has only 2"),
         (0, (1j, 2), "only real floats have derivatives"),
     ]:
-        assert message in refusal(scaled, *args, transform=simulated(argnums))[0]
+        assert message in refusal(scaled, *args, argnums=argnums)[0]
     with pytest.raises(TypeError, match="argnums must be an int or a tuple of ints"):
         grad(scaled, "x")
     with pytest.raises(TypeError, match="has 2 primals, but 1 tangents"):

@@ -27,10 +27,6 @@ Doubles = NDArray[np.float64]
 on_device = pytest.mark.needs("float64", "int64")
 
 
-def simulated(f):
-    return lambda *args: simulate(grad(f), *args)
-
-
 @Gpu
 def deposit(n: int, x: Doubles, v: Doubles, cells: Doubles) -> None:
     i = GlobalIdx.x
@@ -133,7 +129,7 @@ def test_what_has_no_derivative_is_refused_on_its_line(kernel, reason, line):
     def total(x, k):
         return launching(kernel, x, k) @ x
 
-    found = refusal(total, numbers(8), np.arange(8), transform=simulated)
+    found = refusal(total, numbers(8), np.arange(8))
     assert reason in found[0] and found[1].startswith(line)
 
 

@@ -126,7 +126,7 @@ def thorough(*values):
 @pytest.mark.parametrize(
     "function, args",
     [
-        (products, (numbers(33, 34) / 30, numbers(34, 33), numbers(2, 32, 33))),
+        thorough(products, (numbers(33, 34) / 30, numbers(34, 33), numbers(2, 32, 33))),
         thorough(sorts_and_scans, (numbers(40), numbers(20, 21), np.arange(40) % 7)),
         thorough(larger_decompositions, (numbers(6, 6),)),
         thorough(large_systems, (numbers(18, 18), numbers(18, 5))),
@@ -137,15 +137,15 @@ def test_calls_of_the_library(function, args):
 
 
 @on_device
-def test_a_sort_and_a_scan():
-    differentiates(lambda x: np.cumsum(np.sort(x) ** 2), numbers(40), modes="reverse")
+def test_a_scan_by_its_rule():
+    differentiates(lambda x: np.cumsum(x**2) ** 2, numbers(40), modes="reverse")
 
 
 @pytest.mark.parametrize(
     "function, args",
     [
         (small_systems, (numbers(5, 3, 3), numbers(5, 3))),
-        (singular_vectors, (numbers(5, 5),)),
+        thorough(singular_vectors, (numbers(5, 5),)),
         thorough(determinant, (numbers(5, 5),)),
         thorough(eigenvectors, (numbers(5, 5),)),
         thorough(thin_singular_vectors, (numbers(5, 5),)),
@@ -197,10 +197,7 @@ def test_what_has_no_rule_is_refused_on_its_line():
     def modulus(x):
         return np.abs(x + 1j).sum()
 
-    def simulated(f):
-        return lambda *args: simulate(grad(f), *args)
-
-    reason, line = refusal(spectrum, numbers(8), transform=simulated)
+    reason, line = refusal(spectrum, numbers(8))
     assert (reason, line) == ("rfft() has no derivative", "return np.fft.rfft(x).real.sum()")
-    reason, _ = refusal(modulus, numbers(8), transform=simulated)
+    reason, _ = refusal(modulus, numbers(8))
     assert reason == "abs() of complex numbers has no derivative"

@@ -8,7 +8,7 @@ import pytest
 from cthreads import prange
 from cthreads.gpu import simulate
 from cthreads.gpu.schedules import limits
-from tests.autodiff.differences import differentiates, numbers
+from tests.autodiff.differences import differentiates, numbers, refusal
 
 CASES = {}
 
@@ -279,17 +279,62 @@ def complex_arithmetic(x, y):
     return z.real * z.imag
 
 
-QUICK = "expression overwrites_its_arguments swapped_buffers newton_in_each_round".split()
+@case(numbers(6, 6), numbers(6))
+def conjugate_gradients(a, b):
+    matrix, x, r, p = a @ a.T + np.eye(6), np.zeros_like(b), b.copy(), b.copy()
+    for _ in range(3):
+        image, size = matrix @ p, r @ r
+        x += size / (p @ image) * p
+        r -= size / (p @ image) * image
+        if r @ r < 1e-20:
+            break
+        p = r + r @ r / size * p
+    return x
+
+
+@case(X)
+def insertion_sort(x):
+    for i in range(len(x)):
+        j = i
+        while j > 0 and x[j - 1] > x[j]:
+            x[j - 1], x[j] = x[j], x[j - 1]
+            j -= 1
+    return x * x
+
+
 LOOPS = [name for name, (_, args) in CASES.items() if isinstance(args[-1], int)]
 
 
-@pytest.mark.parametrize("name", CASES)
+def sampled(names, quick):
+    """CI takes only the quick ones."""
+    quick = quick.split()
+    assert set(quick) <= set(names)
+    return [
+        pytest.param(name, marks=[] if name in quick else pytest.mark.thorough) for name in names
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    sampled(
+        CASES,
+        "expression overwrites_its_arguments branches conditional_recurrence running_values breaks "
+        "newton_in_each_round long_loops_of_varying_length pairs cross_entropy extremes "
+        "gathers_and_scatters chosen_in_a_branch complex_arithmetic",
+    ),
+)
 def test_in_the_interpreter(name):
     function, args = CASES[name]
     differentiates(function, *args, run=simulate)
 
 
-@pytest.mark.parametrize("name", [*LOOPS, "while_on_arrays", "gauss_seidel", "scans_each_row"])
+@pytest.mark.parametrize(
+    "name",
+    sampled(
+        [*LOOPS, "while_on_arrays", "gauss_seidel", "scans_each_row", "conjugate_gradients"],
+        "swapped_buffers history names_that_hold_views scans_each_row",
+    ),
+)
 def test_with_checkpoints(name):
     function, args = CASES[name]
     with limits.overridden(tape_bytes=1):
@@ -297,10 +342,18 @@ def test_with_checkpoints(name):
 
 
 @pytest.mark.needs("float64", "int64")
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[] if name in QUICK else pytest.mark.thorough) for name in CASES],
-)
+@pytest.mark.parametrize("name", sampled(CASES, "newton_in_each_round"))
 def test_on_the_device(name):
     function, args = CASES[name]
     differentiates(function, *args)
+
+
+def test_new_arrays_that_change_shape_are_refused_in_reverse_mode():
+    def pyramid(x, steps):
+        for _ in range(steps):
+            x = x[1:] * x[:-1]
+        return x.sum()
+
+    differentiates(pyramid, X, 3, run=simulate, modes="forward")
+    reason, line = refusal(pyramid, X, 3)
+    assert "need shapes that are known" in reason and line == "x = x[1:] * x[:-1]"

@@ -148,6 +148,10 @@ def _vjp(cx: Context, f: Value, /, *args: Value, has_aux: Value = _FALSE) -> Val
 
 def _stop_gradient(cx: Context, x: Value) -> Value:
     def stop(leaf: Value) -> Value:
+        if not kind_of(leaf) and not isinstance(leaf, Const):
+            raise cx.error(
+                f"stop_gradient() takes numbers, arrays and tuples of them, not {describe(leaf)}"
+            )
         if kind_of(leaf) not in ("f", "c"):
             return leaf
         detach = partial(shadows.detached, cx, always=True)

@@ -15,13 +15,12 @@ other loop runs backwards: see `checkpoints`.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf
 
 from xdsl.ir import Block, SSAValue
 
 from cthreads.ir import ops
-from cthreads.ir.analysis.dependences import accesses_in
 from cthreads.ir.loops import trip_count
 from cthreads.ir.partials import partials_of
 from cthreads.ir.primitives import constant_of
@@ -34,7 +33,13 @@ from cthreads.passes.program.differentiate.checkpoints import State, TapedLoop, 
 from cthreads.passes.program.differentiate.copying import Copier, Part, Scope, kept_results
 from cthreads.passes.program.differentiate.needs import Extreme, Live, LoopPlan, Needs
 from cthreads.passes.program.differentiate.pools import Pool, Pools
-from cthreads.passes.program.differentiate.saving import Saver, Section, Tape, sections_written
+from cthreads.passes.program.differentiate.saving import (
+    Saver,
+    Section,
+    Tape,
+    is_own,
+    sections_written,
+)
 
 
 @dataclass
@@ -55,7 +60,7 @@ class _OpenLoop:
     """A loop with independent rounds whose adjoint is being built."""
 
     loop: ops.ForOp
-    stays_parallel: bool = field(default=True)
+    stays_parallel: bool = True
 
 
 class ReverseMode(Copier):
@@ -139,7 +144,7 @@ class ReverseMode(Copier):
     def _saver(self, section: Section, scope: Scope, within: KernelOp | None = None) -> Saver:
         """Parallel rounds could put back each other's elements, so then they must take turns."""
         for outer in self._open_loops:
-            outer.stays_parallel &= section.is_exact or _belongs_to_round(section, outer.loop)
+            outer.stays_parallel &= is_own(section, outer.loop)
         return Saver(self.b, section, scope, self.pools, within)
 
     def _trips(self, loop: ops.AnyLoopOp, plan: LoopPlan, scope: Scope) -> SSAValue:
@@ -434,13 +439,3 @@ class ReverseMode(Copier):
     ) -> dict[int, Term]:
         b, given = self.b, ((k, terms[k]) for k in extreme.members)
         return {k: Term.of(b("select", condition, b.mended(t, t.value), 0)) for k, t in given if t}
-
-
-def _belongs_to_round(section: Section, loop: ops.ForOp) -> bool:
-    """Whether no other round touches a section: all index one of its axes by the counter alone."""
-    if isinstance(section.memory, Pool):
-        return False
-    own = [k for k, axis in enumerate(section.axes) if axis.index is loop.counter]
-    accesses = [op for op in accesses_in(loop) if op.array is section.memory]
-    is_apart = any(all(op.indices[k] is loop.counter for op in accesses) for k in own)
-    return is_apart or is_inside(section.memory, loop)

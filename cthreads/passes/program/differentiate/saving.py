@@ -11,11 +11,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.ir import SSAValue
 
 from cthreads.abi import Scalar
 from cthreads.ir import ops
+from cthreads.ir.analysis.dependences import accesses_in
 from cthreads.ir.builder import Builder, Index
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.loops import never_breaks, trip_count
@@ -60,8 +62,8 @@ class Section:
     """The axes that are not listed are whole."""
     writer: KernelOp | None = None
     """The operation before which its indices can be computed."""
-    is_exact: bool = False
-    """Whether all of it is written."""
+    filler: ops.StoreOp | None = None
+    """The store that writes all of it, if one does."""
 
 
 def sections_written(op: KernelOp, part: Part | None, wanted: Live, needs: Needs) -> list[Section]:
@@ -74,7 +76,8 @@ def sections_written(op: KernelOp, part: Part | None, wanted: Live, needs: Needs
                 continue
             if isinstance(inner, ops.AccessOp) and isinstance(memory, SSAValue):
                 axes = tuple(_axis(index, op) for index in inner.indices)
-                section = Section(memory, axes, op, _writes_all(inner, axes, op))
+                is_filled = isinstance(inner, ops.StoreOp) and _writes_all(inner, axes, op)
+                section = Section(memory, axes, op, cast(ops.StoreOp, inner) if is_filled else None)
             else:
                 section = Section(memory)
             found.setdefault((memory, section.axes), section)
@@ -102,6 +105,21 @@ def is_whole(section: Section) -> bool:
         return (constant_of(start), constant_of(step)) == (0, 1) and stop in lengths[k : k + 1]
 
     return all(spans(k, axis) for k, axis in enumerate(section.axes))
+
+
+def is_own(section: Section, loop: ops.ForOp) -> bool:
+    """Whether one round of a parallel loop may put a section back, as no other can touch it."""
+    if isinstance(section.memory, Pool):
+        return False
+    if is_inside(section.memory, loop):
+        return True
+    if store := section.filler:  # but several rounds may store one value to the same element
+        moves = any(_axis(index, loop).loop is loop for index in store.indices)
+        if moves or is_inside(store.values[0], loop):
+            return True
+    own = [k for k, axis in enumerate(section.axes) if axis.index is loop.counter]
+    accesses = [op for op in accesses_in(loop) if op.array is section.memory]
+    return any(all(op.indices[k] is loop.counter for op in accesses) for k in own)
 
 
 def is_known_before(value: SSAValue, op: KernelOp) -> bool:
@@ -140,8 +158,7 @@ def _writes_all(access: ops.AccessOp, axes: Sequence[Axis], op: KernelOp) -> boo
     around = [outer for outer in ancestors(access) if outer is op or is_inside(outer, op)]
     loops = [axis.loop for axis in axes if axis.loop]
     return (
-        isinstance(access, ops.StoreOp)
-        and all(axis.index is not None for axis in axes)
+        all(axis.index is not None for axis in axes)
         and len(set(loops)) == len(loops)
         and all(isinstance(outer, ops.ForOp) and never_breaks(outer) for outer in around)
         and all(outer in loops or _always_runs(outer) for outer in around)
@@ -214,7 +231,7 @@ class Saver:
         array = self._array
         self._lengths = b.shape(array)[self._has_slot :]
         self._axes = [*section.axes, *[Axis()] * (len(self._lengths) - len(section.axes))]
-        if within and not section.is_exact:  # its rounds may outnumber the axis's elements
+        if within and not section.filler:  # its rounds may outnumber the axis's elements
             varies = (
                 a.loop and not all(is_known_before(x, within) for x in a.loop.bounds)
                 for a in self._axes
