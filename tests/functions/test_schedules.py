@@ -170,6 +170,34 @@ def test_loops_that_share_a_workgroup_raise_the_first_ones_exception():
     assert isinstance(raises_alike(gather_then_divide, *args), IndexError)
 
 
+def odd_parts_by_cells(table, k, steps):
+    for i in range(1, len(table)):
+        for j in range(1, table.shape[1]):
+            odd = table[i - 1, j]
+            while odd % 2 == 0:
+                odd //= 2
+            table[i, j] = (odd + table[i, j - 1]) % 5 + steps[k[i, j]]
+
+
+def odd_parts_by_rows(table, k, steps):
+    for i in range(1, len(table)):
+        for j in range(1, table.shape[1]):
+            odd = table[i - 1, j % (table.shape[1] - 1) + 1]
+            while odd % 2 == 0:
+                odd //= 2
+            table[i, j] = odd % 5 + steps[k[i, j]]
+
+
+@pytest.mark.parametrize("function", [odd_parts_by_cells, odd_parts_by_rows])
+def test_a_workgroup_does_not_loop_for_ever_on_what_a_fault_left_unwritten(function):
+    table, k, steps = np.zeros((30, 30), np.int32), np.zeros((30, 30), np.int32), np.array([1, 2])
+    table[0] = 4
+    assert "one workgroup, which runs the loop" in str(inspect(jit(function), table, k, steps))
+    agrees(function, table.copy(), k, steps)
+    k[3, 5] = 99
+    assert isinstance(raises_alike(function, table, k, steps), IndexError)
+
+
 def factor_in_place(a, factor):
     factor[:] = np.linalg.cholesky(a)
     a += 1

@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 
 from cthreads import abi
 from cthreads.ir import ops
-from cthreads.ir.analysis.slicing import Slice
+from cthreads.ir.analysis.slicing import Slice, has_while_on_memory
 from cthreads.ir.builder import Builder
 from cthreads.ir.kinds import Access, IdKind
 from cthreads.ir.parameters import ParametersAttr
@@ -56,7 +56,7 @@ def _trusts_memory(entry: ops.EntryOp) -> bool:
     indices = Slice(())
     indices.add_values(i for op in everything if isinstance(op, ops.AccessOp) for i in op.indices)
     loads = (op for op in everything if isinstance(op, ops.LoadOp))
-    return any(
+    return has_while_on_memory(entry) or any(
         isinstance(op.array.owner, ops.BufferOp)
         and (op in loops.ops or (op in indices.ops and label_of(op.array) in ("cells", "tape")))
         for op in loads
