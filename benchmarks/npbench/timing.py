@@ -84,7 +84,8 @@ def run_numpy(program: Program, preset: str) -> Case:
 def _serve(case: Case, name: str, parent: Connection) -> None:
     """In a side's process: compile, make a call each time that the parent asks, and check."""
     try:
-        with tempfile.TemporaryDirectory() as os.environ["CTHREADS_CACHE_DIR"]:
+        with tempfile.TemporaryDirectory() as empty_cache:
+            os.environ["CTHREADS_CACHE_DIR"] = empty_cache  # so that the first call compiles
             side = SIDES[name](case.program, case.arguments, case.written)
             side.restore()
             parent.send({"first": side.first_call} if side.first_call else {})

@@ -14,9 +14,9 @@ def no_collection() -> Iterator[None]:
     If the IR is out of reach by the end of the block, one collection then frees it all.
     """
     was_collecting = gc.isenabled()
-    if was_collecting:  # if another thread has turned it off, that one turns it on again
-        gc.disable()
     try:
+        if was_collecting:  # if another thread has turned it off, that one turns it on again
+            gc.disable()
         yield
     finally:
         if was_collecting:

@@ -281,7 +281,7 @@ def _sketching(cx: Context, is_sketching: bool = True) -> Iterator[None]:
 
 
 def _sketched(cx: Context, at: ElementAt, element: Scalar) -> ElementAt:
-    """`at`, but for giving an unknown number while `_sketching`."""
+    """Wrap `at` so that, while `_sketching`, it gives an unknown number and lowers nothing."""
 
     def call(indices: Indices) -> Value:
         if not cx.is_sketching or element.weak:

@@ -50,7 +50,10 @@ def _is_allocated_in(loop: KernelOp, array: SSAValue) -> bool:
 
 
 class Dependences:
-    """Finds the dependences in the loops of one function, which must not change meanwhile.
+    """Finds the dependences in the loops of one function.
+
+    It caches what it learns of values and blocks, so a pass may rewrite the function meanwhile only
+    in ways that keep each index and bound that remains.
 
     `preconditions` gathers what the answers rest on.
     """

@@ -56,7 +56,7 @@ class FuseLoopsPass(AssumingProgramPass):
         arrays = [{access.array for access in accesses_in(loop)} for loop in (first, second)]
         if first.bounds != second.bounds or arrays[0].isdisjoint(arrays[1]):
             return False
-        if _cross(first, second):
+        if _reduce_different_axes(first, second):
             return False
         users = (use.operation for result in first.results for use in result.uses)
         if any(user is second or second in ancestors(user) for user in users):
@@ -70,13 +70,13 @@ class FuseLoopsPass(AssumingProgramPass):
         return True
 
 
-def _cross(first: ops.ForOp, second: ops.ForOp) -> bool:
+def _reduce_different_axes(first: ops.ForOp, second: ops.ForOp) -> bool:
     """Whether one loop reduces rows and the other columns, so that no schedule suits both."""
-    grains = [
+    contiguity = [
         sum(contiguous_uses(loop, step) for step in steps_in(loop.body.block) if step.results)
         for loop in (first, second)
     ]
-    return min(grains) < 0 < max(grains)
+    return min(contiguity) < 0 < max(contiguity)
 
 
 def _can_fault(loop: KernelOp) -> bool:

@@ -43,9 +43,9 @@ from cthreads.passes.program.base import AssumingProgramPass
 from cthreads.passes.program.parallelize import acting_in_order
 
 SKEWS = (1, 2)
-"""A cell that needs its neighbour above and to the right takes 2."""
+"""Those that are tried, in order. A cell that needs its upper right neighbour takes 2."""
 LARGEST_COUNTER = 1 << 28
-"""So that a time fits 32 bits."""
+"""The most that either loop's bounds may be in magnitude, so that a time fits 32 bits."""
 WAVEFRONT = "it and the loop inside run as a wavefront, each diagonal of which is parallel"
 
 
@@ -73,7 +73,7 @@ class SkewLoopsPass(AssumingProgramPass):
             clean_up(function)
 
     def _skew_for(self, table: _Table, dependences: Dependences) -> int | None:
-        if (conditions := self._has_suitable_bounds(table, dependences)) is None:
+        if (conditions := self._conditions_on_bounds(table, dependences)) is None:
             return None
         for skew in SKEWS:
             if dependences.follow_time(table.outer, partial(table.time_of, skew)):
@@ -81,7 +81,7 @@ class SkewLoopsPass(AssumingProgramPass):
                 return skew
         return None
 
-    def _has_suitable_bounds(self, table: _Table, dependences: Dependences) -> list[Expr] | None:
+    def _conditions_on_bounds(self, table: _Table, dependences: Dependences) -> list[Expr] | None:
         """The preconditions under which the bounds are linear, small, and far enough apart."""
         outer, inner, forms = table.outer, table.inner, dependences.forms
         row = forms(outer.counter).top
@@ -134,13 +134,14 @@ def _is_plain_sequential(op: KernelOp) -> bool:
 
 
 def _table_at(outer: KernelOp, dependences: Dependences) -> _Table | None:
+    """The table that a loop begins, if it has the form of one. Dependences are not looked at."""
     if not isinstance(outer, ops.ForOp) or not _is_plain_sequential(outer):
         return None
     body = ops_in(outer.body.block)[:-1]
     inner = next(filter(_is_plain_sequential, body), None)
     errors = {op.error for op in walk(outer) if isinstance(op, ops.CheckOp)}
     if not isinstance(inner, ops.ForOp) or acting_in_order(outer) or len(errors) > 1:
-        return None  # of two kinds of fault, the other might come first
+        return None  # with two classes of exception, a wavefront might raise the later one
     written = {op.array for op in accesses_in(outer) if memory_written_by(op)}
     setup: list[KernelOp] = []
     head: list[KernelOp] = []
@@ -156,12 +157,12 @@ def _table_at(outer: KernelOp, dependences: Dependences) -> _Table | None:
     # Later cells would run on without the outcome of the head's checks.
     if not users <= in_head or any(isinstance(op, ops.CheckOp) for op in in_head):
         return None
-    if not all(map(is_speculatable, _behind_bounds(outer, inner))):
+    if not all(map(is_speculatable, _ops_for_bounds(outer, inner))):
         return None
     return _Table(outer, inner, setup, head, body[body.index(inner) + 1 :])
 
 
-def _behind_bounds(outer: ops.ForOp, inner: ops.ForOp) -> list[KernelOp]:
+def _ops_for_bounds(outer: ops.ForOp, inner: ops.ForOp) -> list[KernelOp]:
     """The operations of the outer loop that compute the inner one's bounds, in order."""
 
     def operands(value: SSAValue) -> Sequence[SSAValue]:
@@ -184,7 +185,10 @@ def _is_linear(form: Poly, loop: ops.ForOp, forms: Forms) -> bool:
 
 
 def _make_wavefront(b: Builder, table: _Table, skew: int) -> None:
-    """At each time, only a window of the rows can have a cell. The parallel loop covers that."""
+    """Replace a table with a loop over times, around a parallel one over a *window* of its rows.
+
+    The window has a fixed height, and slides down so that it holds every row with a cell then.
+    """
     outer, inner = table.outer, table.inner
     b.before(outer)
     rows = trip_count(b, *outer.bounds)
@@ -230,7 +234,7 @@ def _columns_in(b: Builder, inner: ops.ForOp, copies: ValueMap) -> tuple[SSAValu
 
 
 def _end_columns(b: Builder, table: _Table, row: SSAValue) -> tuple[SSAValue, SSAValue]:
-    copies = _enter_row(b, table, row, _behind_bounds(table.outer, table.inner))
+    copies = _enter_row(b, table, row, _ops_for_bounds(table.outer, table.inner))
     return _columns_in(b, table.inner, copies)
 
 

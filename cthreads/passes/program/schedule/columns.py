@@ -1,8 +1,9 @@
 """The schedule of a parallel loop that reduces columns, as `a.sum(axis=0)` and `x @ a` do.
 
-Neighbouring rounds read neighbouring elements, so a workgroup for each would read against the
-grain, and an invocation for each would leave the device mostly idle. Instead several *workers*
-share each column. A launch leaves their partial results, and the next merges those and goes on.
+Neighbouring rounds read neighbouring elements, so a workgroup for each round would make scattered
+reads, and an invocation for each would leave the device mostly idle. Instead several invocations,
+the *workers*, share each column. A launch leaves their partial results, and the next merges those
+and goes on.
 
     for j { s = for i { s + a[i, j] }; y[j] = s }
     ->  for w, j { part[w, j] = for i in range(w, m, workers) { s + a[i, j] } }
@@ -38,7 +39,10 @@ from cthreads.passes.program.schedule.spreading import (
 
 
 def reduces_columns(nest: Nest) -> bool:
-    """Whether a round's steps are all reductions down columns, which a launch may repeat."""
+    """Whether a round's steps are all reductions down columns.
+
+    Nothing may be written until the last has ended, since every launch begins the round anew.
+    """
     body = nest[-1].body.block
     steps, across = steps_in(body), nest[axes_of(nest)[-1]]
     if not steps or nest[0].results or not all(map(never_breaks, (*nest, *steps))):
@@ -54,7 +58,10 @@ def reduces_columns(nest: Nest) -> bool:
 
 
 class Columns:
-    """`trips` has the rounds of each loop of the nest, and `workers` is the host's number too."""
+    """Launches a nest that `reduces_columns`: a kernel for each step, and one for the rest.
+
+    `trips`, the rounds of each of its loops, and `workers`, for each column, are on the host.
+    """
 
     def __init__(
         self, host: Host, nest: Nest, trips: Sequence[SSAValue], workers: SSAValue

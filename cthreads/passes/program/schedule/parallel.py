@@ -95,7 +95,10 @@ class ParallelLoop:
             self._with_steps(steps, from_host, on_host)
 
     def _by_columns_if_long(self, from_host: SSAValue, otherwise: Callable[[], None]) -> None:
-        """With more workers than the root of a column's length, merging would take the longest."""
+        """Share each column among workers, if that fills the device and beats `from_host`.
+
+        With more workers than the square root of a column's length, merging would take the longest.
+        """
         host, b, costs = self._host, self._b, self._costs
         length, full = costs.widest_step(self._nest), host.limit(Limit.FULL_GRID)
         room = b("div", b("mul", full, COLUMN_WAVES), self._at_least_one(self._rounds))

@@ -55,14 +55,14 @@ class _Scheduler:
 
     def block(self, block: Block) -> None:
         """Schedule all but the terminator. Some operations may be left pending."""
-        host, lines = self._host, list[ops.ForOp]()
+        host, flat_loops = self._host, list[ops.ForOp]()
         for op in ops_in(block)[:-1]:
-            if isinstance(op, ops.ForOp) and self._is_line(op):
-                lines.append(op)
+            if isinstance(op, ops.ForOp) and self._is_flat(op):
+                flat_loops.append(op)
                 continue
             if not is_pure(op):
-                self._lines(lines)
-                lines = []
+                self._flat_loops(flat_loops)
+                flat_loops = []
             host.b.location = op.location
             if is_pure(op):
                 if isinstance(op, ops.OpenOp):  # no kernel can choose its own arrays
@@ -86,16 +86,16 @@ class _Scheduler:
                 host.copy(op)
             else:
                 host.pending.append(op)
-        self._lines(lines)
+        self._flat_loops(flat_loops)
 
-    def _is_line(self, loop: ops.ForOp) -> bool:
+    def _is_flat(self, loop: ops.ForOp) -> bool:
         """Whether it is a parallel loop with none inside, such as one along a boundary."""
         inner = (op for op in walk(loop)[1:] if isinstance(op, ops.AnyLoopOp | ops.AllocateOp))
         is_plain = is_parallel(loop) and not loop.results and not any(inner)
         return is_plain and all(map(self._host.is_at_hand, loop.bounds))
 
-    def _lines(self, loops: Sequence[ops.ForOp]) -> None:
-        """Schedule consecutive lines. If they are short, one workgroup runs them all."""
+    def _flat_loops(self, loops: Sequence[ops.ForOp]) -> None:
+        """Schedule consecutive flat loops. If they are short, one workgroup runs them all."""
 
         def one_by_one() -> None:
             for loop in loops:
@@ -263,7 +263,7 @@ class _DeviceCounter:
 
     def __init__(self, host: Host, loop: ops.ForOp) -> None:
         self._host, self._counter, self.start = host, loop.counter, loop.start
-        # The sum goes first, as the loop's other schedules rely on what comes last in it.
+        # At the start of the body, since the loop's other schedules look for a nest at its end.
         in_old = Builder(host.function.body.block).before(ops_in(loop.body.block)[0])
         self.following = in_old("add", loop.counter, loop.step)
         cells = [host.new_cells([I32])[0] for _ in range(2)]

@@ -121,7 +121,7 @@ class _Sharing:
         return pending
 
     def _sequential(self, loop: ops.AnyLoopOp, before: set[_Effect]) -> set[_Effect]:
-        """Rounds need no barrier if each invocation has the same elements in all of them."""
+        """Share a sequential loop. It needs no barriers if each invocation keeps its elements."""
         if not self._keeps_elements(loop):
             return self.rounds(loop.body.block, before)
         if self._conflict(before, _effects(loop, is_by_first=False)):
