@@ -156,10 +156,9 @@ def _tiling(dtype: type, a: Array, b: Array, out: Array) -> Tiling:
     if itemsize <= 4 and large_tiles >= MIN_LARGE_TILES // 4:
         side = 128 if large_tiles >= MIN_LARGE_TILES and not has_few_registers() else 64
         return Tiling(dtype, side, side, 16, 2 * side)
-    if itemsize == 8 and large_tiles >= MIN_LARGE_TILES // 4 and not has_few_registers():
-        # With under 8 by 8 sums an invocation, shared memory cannot feed full-rate float64 units.
-        if dtype is np.float64 and large_tiles >= MIN_LARGE_TILES and shared_bytes() >= 36 << 10:
-            return Tiling(dtype, 128, 128, 16, 256)
+    if itemsize >= 8 and large_tiles >= MIN_LARGE_TILES // 4 and not has_few_registers():
+        if dtype is np.float64:  # with under 8 by 8 sums each, shared memory cannot keep up
+            return Tiling(dtype, 64, 64, 8, 64, seats=8)
         return Tiling(dtype, 64, 64, 8, 128)
     return _small_tiling(dtype)
 

@@ -57,6 +57,7 @@ def test_rows_are_exchanged_across_panels():
     agrees("solve", np.array([[1e-30, 1], [1, 1]]), np.array([1.0, 2.0]))
 
 
+@pytest.mark.thorough
 def test_several_blocks_and_the_largest_workgroup(monkeypatch):
     monkeypatch.setattr(factorizations, "BLOCK", 2 * factorizations.PANEL)
     a = np.random.default_rng(0).standard_normal((530, 530))

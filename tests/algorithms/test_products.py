@@ -39,7 +39,12 @@ def test_whole_tiles_partial_tiles_and_none():
 
 @pytest.mark.parametrize(
     ("dtype", "least"),
-    [("f4", 1), ("f4", 4), ("f2", 1), pytest.param("f8", 4, marks=pytest.mark.thorough)],
+    [
+        ("f4", 1),
+        ("f4", 4),
+        ("f2", 1),
+        *(pytest.param(wide, 4, marks=pytest.mark.thorough) for wide in ("f8", "c16")),
+    ],
 )
 def test_larger_tiles(monkeypatch, dtype, least, needs):
     needs(np.dtype(dtype))
@@ -54,6 +59,13 @@ def test_larger_tiles(monkeypatch, dtype, least, needs):
 def test_ragged_halves_in_matrix_units(monkeypatch):
     monkeypatch.setattr(products, "has_matrix_units", lambda: True)
     agrees((2, 67, 35), (35, 70), np.float16)
+
+
+@pytest.mark.thorough
+@pytest.mark.needs("cooperativeMatrix")
+def test_a_split_product_in_matrix_units(monkeypatch):
+    monkeypatch.setattr(products, "has_matrix_units", lambda: True)
+    agrees((20, 1283), (1283, 70), np.float16)
 
 
 @pytest.mark.parametrize(

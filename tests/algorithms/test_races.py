@@ -114,6 +114,7 @@ def test_along_an_axis(simulated, axis):
 def test_factorizations(simulated, monkeypatch):
     simulated(**LEAST)
     monkeypatch.setattr(factorizations, "PANEL", 16)
+    monkeypatch.setattr(factorizations, "BLOCK", 16)
     a = sample(np.complex64, (18, 18))
     np.testing.assert_allclose(algorithms.inv(a) @ a, np.eye(18), atol=1e-4)
     lower = algorithms.cholesky(square := a @ a.conj().T)
@@ -127,7 +128,7 @@ def test_a_fourier_transform_with_few_registers(simulated):
 
 
 @pytest.mark.thorough
-def test_the_tiles_that_need_48_kib_of_shared_memory(simulated, monkeypatch):
+def test_the_largest_tiles(simulated, monkeypatch):
     simulated(max_shared_bytes=48 << 10)
     monkeypatch.setattr(products, "MIN_LARGE_TILES", 1)
     a, b = whole(np.float64, (128, 48)), whole(np.float64, (48, 128), 1)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.needs("float64", "int64")
 rng = np.random.default_rng(0)
 normal = rng.standard_normal
 PROGRAMS = []
-IN_CI = ("logistic", "viterbi")
+IN_CI = ("logistic", "cleaning")
 
 
 def program(*args):

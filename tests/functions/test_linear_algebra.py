@@ -28,6 +28,14 @@ def test_large_matrices_are_multiplied_by_the_library():
     assert library_calls(products, A[:9, :9], A[:9, :9]) == 0
 
 
+def test_a_few_rows_times_a_very_large_matrix_are_the_librarys():
+    def layer(x, weights):
+        return x @ weights
+
+    for side, count in (1024, 1), (1000, 0):
+        assert library_calls(layer, np.ones((8, side)), np.ones((side, side))) == count
+
+
 def test_products_in_parallel_loops_stay_there():
     def squares(stack):
         for i in prange(len(stack)):

@@ -258,7 +258,7 @@ def exponential_ufuncs(u, x):
     return np.stack(tuple(f(u) for f in single)), np.stack(tuple(f(u, x) for f in paired))
 
 
-@simulated_row
+@slow_row
 def rounding_ufuncs(x, u, k):
     single = np.floor, np.ceil, np.trunc, np.rint, np.round, np.around, np.sign, np.abs, np.fabs
     single += np.negative, np.positive, np.square, np.reciprocal
@@ -327,7 +327,7 @@ def complex_math(z, s):
     return tuple(f(complex(z[0])) for f in single), cmath.rect(s, 2), cmath.isclose(z[0], z[1])
 
 
-@simulated_row
+@slow_row
 def operators(k, x, p):
     numeric = operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod
     numeric += operator.pow, operator.and_, operator.or_, operator.xor
@@ -539,7 +539,7 @@ def averages(a, y, k, u, cube):
     return weighted, np.average(cube, (1, 0), abs(a.T), keepdims=True)
 
 
-@row
+@slow_row
 def skipping_nans(gaps, k):
     totals = np.nansum(gaps, 0), np.nanprod(gaps), np.nancumsum(gaps, 1), np.nancumprod(gaps, 0)
     moments = np.nanmean(gaps, 0), np.nanvar(gaps, 0, ddof=2), np.nanstd(gaps), np.nanmean(k)
@@ -587,7 +587,7 @@ def finding(a, k):
     return np.nonzero(a > 1), k.nonzero(), np.flatnonzero(a > 0), np.extract(a < 0, a)
 
 
-@simulated_row
+@slow_row
 def histograms_of_several_axes(a, x, u, p):
     plane = np.histogram2d(x, u, (3, p), weights=u), np.histogram2d(x, u, [-1, 0, 0.5, 1])
     space = np.histogramdd(a[:, :3], 2, [(-3, 3), None, (-9, 9)], density=True)
@@ -604,7 +604,7 @@ def interpolation(x, z, a, u, s):
     return plain, np.interp(x, [0, 1, 2], z[:3], 5), np.interp(a, u, x, period=0.7)
 
 
-@simulated_row
+@slow_row
 def filters(x, y, z, k):
     smoothed = np.convolve(k, [1, 2]), np.convolve(x, y, "same"), np.convolve(y, x, "valid")
     matched = np.correlate(z, x), np.correlate(x[:4], z, "same"), np.correlate(z, z[:4], "same")
@@ -644,7 +644,7 @@ def polynomials(x, y, k, a, s):
 # Linear algebra. A singular vector or an eigenvector has no certain sign, so rows use none alone.
 
 
-@simulated_row
+@slow_row
 def vector_products(x, k, z, a, b):
     inner = np.dot(a, b), x.dot(a), np.inner(x, k), np.vdot(z, z), np.cross(a[:, :3], x[:3])
     return inner, np.linalg.norm(a, axis=1), np.linalg.multi_dot((x, a, b)), np.diagonal(a)
@@ -681,7 +681,7 @@ def singular_values(a, z):
     return values, (u * values) @ vh[: len(u)], vh @ vh.T.conj()
 
 
-@row
+@slow_row
 def eigenvalues(square, z):
     values, vectors = np.linalg.eigh(square * z, "U")
     return values, abs(vectors), (vectors * values) @ vectors.T.conj()

@@ -27,7 +27,7 @@ def _levels(count: int) -> tuple[tuple[int, tuple[int, ...]], ...]:
     return ((width, tuple(range(width, count, width))), *_levels(width)) if count > 1 else ()
 
 
-_LEVELS = {1 << k: _levels(1 << k) for k in range(11)}
+_LEVELS = {1 << k: _levels(1 << k) for k in range(10)}
 
 
 @dataclass(frozen=True)

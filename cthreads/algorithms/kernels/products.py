@@ -38,10 +38,6 @@ class Tiling:
     """
     seats: int = 16
     """Invocations down a tile that is summed in registers."""
-    order: int = 0
-    is_buffered: bool = False
-    """Whether two pairs of slabs take turns, which halves the barriers."""
-    is_unrolled: bool = True
 
     @property
     def run(self) -> int:
@@ -79,15 +75,15 @@ def stage(tiling: Tiling, slab: Any, values: tuple[Any, ...]) -> None:
 
 
 def each_slab(
-    tiling: Tiling, a: Any, b: Any, corner: Any, pairs: Any, multiply: Callable[[Any, Any], None]
+    tiling: Tiling, a: Any, b: Any, corner: Any, slabs: Any, multiply: Callable[[], None]
 ) -> None:
-    """While a pair of slabs is multiplied, the next two slabs are on their way into registers.
+    """While two slabs are multiplied, the next two are on their way into registers.
 
     They are asked for as soon as the registers are free, in the round before.
     """
-    (top, left), inner = corner, min(a.shape[1], b.shape[0])
+    (top, left), (a_slab, b_slab) = corner, slabs
+    inner = min(a.shape[1], b.shape[0])
     last = inner // tiling.depth - 1 if tiling.has_whole_operands else (inner - 1) // tiling.depth
-
     first, stop = 0, last + 1
     if tiling.is_split:
         each = last // max(GridDim.z, 1) + 1
@@ -96,26 +92,18 @@ def each_slab(
 
     def fetch_both(number: int) -> tuple[Any, Any]:
         k = max(min(number, last), 0) * tiling.depth  # a branch would hold the loads back
-        return fetch(tiling, a, top, k, pairs[0][0]), fetch(tiling, b, k, left, pairs[0][1])
+        return fetch(tiling, a, top, k, a_slab), fetch(tiling, b, k, left, b_slab)
 
-    def advance(number: int, pair: Any, shares: tuple[Any, Any]) -> tuple[Any, Any]:
-        for slab, values in zip(pair, shares, strict=True):
-            stage(tiling, slab, values)
-        return fetch_both(number)
+    def stage_both(a_share: Any, b_share: Any) -> None:
+        stage(tiling, a_slab, a_share)
+        stage(tiling, b_slab, b_share)
 
-    following = advance(first + 1, pairs[0], fetch_both(first))
-    if tiling.is_buffered:
-        for done in range(0, last, 2):
-            multiply(*pairs[0])
-            following = advance(done + 2, pairs[1], following)
-            multiply(*pairs[1])
-            following = advance(done + 3, pairs[0], following)
-        if last % 2 == 0:
-            multiply(*pairs[0])
-    else:
-        for done in range(first, stop):
-            multiply(*pairs[0])
-            following = advance(done + 2, pairs[0], following)
+    stage_both(*fetch_both(first))
+    following = fetch_both(first + 1)
+    for done in range(first, stop):
+        multiply()
+        stage_both(*following)
+        following = fetch_both(done + 2)
 
 
 def seat(across: int) -> tuple[int, int]:
@@ -140,37 +128,28 @@ def multiply_add(total: Any, a: Any, b: Any) -> Any:
 
 def in_registers(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: int) -> None:
     dtype, depth, across = tiling.dtype, tiling.depth, tiling.block // tiling.seats
-
-    def new_pair() -> tuple[Any, Any]:
-        a_slab = shared(dtype, (depth, tiling.rows + tiling.run)).T[: tiling.rows]
-        return a_slab, shared(dtype, (depth, tiling.columns))
-
-    pairs = (new_pair(), new_pair()) if tiling.is_buffered else (new_pair(),)
+    a_slab = shared(dtype, (depth, tiling.rows + tiling.run)).T[: tiling.rows]
+    b_slab = shared(dtype, (depth, tiling.columns))
     y, x = seat(across)
     rows = spread(y, tiling.seats, tiling.rows, tiling.run)
     columns = spread(x, across, tiling.columns, tiling.run)
     sums = local(dtype, (len(rows), len(columns)))
     # A loop over a tuple is unrolled. That takes seconds to compile, so small tiles do without.
-    terms = (
-        tuple(range(depth)) if sums.size > VECTOR * VECTOR and tiling.is_unrolled else range(depth)
-    )
+    terms = tuple(range(depth)) if sums.size > VECTOR * VECTOR else range(depth)
 
-    def multiply(a_slab: Any, b_slab: Any) -> None:
+    def multiply() -> None:
         for k in terms:
             factors, others = (
                 tuple(a_slab[i, k] for i in rows),
                 tuple(b_slab[k, j] for j in columns),
             )
-            if tiling.order == 2:
-                for j, other in enumerate(others):
-                    for i, factor in tuple(enumerate(factors))[:: -1 if j % 2 else 1]:
-                        sums[i, j] = multiply_add(sums[i, j], factor, other)
-            else:
-                for i, factor in enumerate(factors):
-                    for j, other in tuple(enumerate(others))[:: -1 if i % 2 * tiling.order else 1]:
-                        sums[i, j] = multiply_add(sums[i, j], factor, other)
+            for i, factor in enumerate(factors):
+                # Going to and fro lets each step reuse an operand, which speeds float64 up.
+                step = -1 if i % 2 and dtype is np.float64 else 1
+                for j, other in tuple(enumerate(others))[::step]:
+                    sums[i, j] = multiply_add(sums[i, j], factor, other)
 
-    each_slab(tiling, a, b, (top, left), pairs, multiply)
+    each_slab(tiling, a, b, (top, left), (a_slab, b_slab), multiply)
 
     def is_inside(row: int, column: int) -> bool:
         return tiling.has_whole_result or (top + row < len(out) and left + column < out.shape[1])
@@ -194,8 +173,8 @@ def in_matrix_units(tiling: Tiling, a: Any, b: Any, out: Any, top: int, left: in
     a_slab = shared(np.float16, (rows, depth + tiling.width))[:, :depth]
     b_slab = shared(np.float16, (depth, columns + tiling.width))[:, :columns]
     total = matrix.zeros((rows, columns))
-    pairs = ((a_slab, b_slab),)
-    each_slab(tiling, a, b, (top, left), pairs, lambda x, y: matrix.multiply_add(total, x, y))
+    slabs = a_slab, b_slab
+    each_slab(tiling, a, b, (top, left), slabs, lambda: matrix.multiply_add(total, *slabs))
     matrix.store(out[top:, left:][:rows, :columns], total)
 
 

@@ -23,6 +23,8 @@ from cthreads.frontend.whole.vocabulary import in_whole_functions
 
 MIN_SIDE, MIN_SIDE_IN_LOOP = 32, 128
 """Of a product that the library makes. In a loop it must outweigh running the rounds at once."""
+MIN_SIDE_OF_WEIGHTS = 1024
+"""Of a second operand that is worth reading only once, however few rows the first has."""
 _FALSE, _LAST = Const(False), Const(-1)
 
 
@@ -31,10 +33,12 @@ def _call(cx: Context, name: str, /, *args: Value, **options: Value) -> Value:
 
 
 def large_product(cx: Context, a: View, b: View) -> Value | None:
-    """`a @ b`, if some side of the matrices is known to be long, and none to be short."""
+    """`a @ b`, if `b` is very large, or some side is known to be long and none to be short."""
     if cx.needs_parallel or min(len(a.shape), len(b.shape)) < 2:
         return None
     least = MIN_SIDE_IN_LOOP if cx.open_loops else MIN_SIDE
+    if all(reaches(cx, length, MIN_SIDE_OF_WEIGHTS) for length in b.shape[-2:]):
+        return _call(cx, "matmul", a, b)
     are_long = {reaches(cx, length, least) for length in (*a.shape[-2:], b.shape[-1])}
     if are_long - {None} == {True}:
         return _call(cx, "matmul", a, b)
