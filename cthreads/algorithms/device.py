@@ -18,7 +18,7 @@ def workgroup() -> Workgroup:
 
 
 def largest_workgroup() -> int:
-    """A power of two that leaves each invocation 128 registers, and a few words of shared memory."""
+    """A power of two that leaves each invocation 128 registers, and some shared memory."""
     info = device_info()
     most = min(info.max_workgroup_invocations, info.max_workgroup_size[0], 512)
     is_cramped = has_few_registers() or shared_bytes() < 32 << 10
