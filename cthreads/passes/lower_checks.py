@@ -6,7 +6,7 @@ effect. With barriers about, the faulted invocation retires, and is masked as a 
     check(ok, i) "..."        ->        if not ok { fault(i) "..."; halt }
 
 The others of its workgroup go on, without what it would have written, and a `while` of theirs
-might then never end. So in a whole function's kernel they retire before one, if any has faulted.
+might then never end. So they retire before one, if any has faulted.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class LowerChecksPass(KernelPass):
             ending = ops.RetireOp if is_cooperative(entry) else ops.HaltOp
             b = Builder(entry.body.block, entry.location)
             status = _status_of(b, entry) if entry.has_status else None
-            faulted = _guard_whiles(b, entry) if status and ending is ops.RetireOp else None
+            faulted = _guard_whiles(b, entry) if ending is ops.RetireOp else None
             for check in checks:
                 _lower(b.before(check), check, ending, status, faulted)
             mask_retired(entry, one_ends_loops=True)

@@ -59,14 +59,18 @@ def _emit(
     args: Sequence[Value],
     keywords: Mapping[str, Value],
     known: OpaqueLaunch | None = None,
+    *,
+    writes_only_last: bool = False,
 ) -> None:
-    """Only the callee knows which arrays it writes, unless a derivative has had to find out."""
+    """Only a kernel knows which arrays it writes, unless a derivative has had to find out."""
     template = Template(cx, f"passed to {name_of(function)}()")
     if known:
         args = [mapped(arg, _as_view) for arg in args]
         keywords = {key: mapped(arg, _as_view) for key, arg in keywords.items()}
     text, arrays = template.text_of_call(function, args, keywords), template.arrays
-    written = [arrays[k] for k in known.written] if known and known.written is not None else arrays
+    written = arrays[-1:] if writes_only_last else arrays
+    if known and known.written is not None:
+        written = [arrays[k] for k in known.written]
     for array in arrays:
         array.storage.is_read = True
         array.storage.is_written |= array in written
@@ -176,7 +180,7 @@ def _algorithm(function: Any, cx: Context, /, *args: Value, **keywords: Value) -
     else:
         raise cx.error(f"the `out` of {name}() must be an array, not {describe(out)}")
     known = OpaqueLaunch(f"{name}()", (-1,)) if cx.derivatives else None
-    _emit(cx, function, (), {**given, "out": target}, known)
+    _emit(cx, function, (), {**given, "out": target}, known, writes_only_last=True)
     if is_none(out) and name == "reduce":
         return results.element_at(cx, results.array_of(target), (0,))
     return target
