@@ -90,3 +90,28 @@ def test_what_is_unsupported_is_named_with_the_nearest_thing_that_works(function
     assert named in error.reason
     assert "a @jit function" in error.reason
     assert fix in error.fix
+
+
+def test_a_view_stays_read_only_when_it_is_chosen_at_run_time():
+    def written(x, c):
+        y = np.broadcast_to(x, (5,)) if c else x + 1
+        y += 1
+
+    def replaced_first(x, rounds):
+        y = np.broadcast_to(x, (2, 5))
+        for _ in range(rounds):
+            y = y * 2
+            y[0] += 1
+        return y.sum()
+
+    assert "read-only" in refusal(written, np.ones(5), True).reason
+    agrees(replaced_first, np.ones(5), 2)
+
+
+def test_an_algorithm_takes_operands_that_cannot_be_written():
+    def product(a, b):
+        return a.T.reshape(80, 40) @ b
+
+    fixed = np.eye(40)
+    fixed.flags.writeable = False
+    agrees(product, np.arange(3200.0).reshape(80, 40), fixed)

@@ -23,6 +23,7 @@ from cthreads.gpu import (
     simulate,
     subgroup,
 )
+from cthreads.sync import sync_threads
 
 Ints = NDArray[np.int32]
 WIDE = [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64]
@@ -367,3 +368,23 @@ def test_subgroups_may_acquire_unequally_often(run):
     flags, out = np.arange(64, dtype=np.int32)[::-1].copy(), np.full(64, -1, np.int32)
     run(poll, flags, out)
     np.testing.assert_array_equal(out, flags)
+
+
+def test_a_while_does_not_run_for_ever_on_what_a_faulted_invocation_left_unwritten():
+    @Gpu(block=32)
+    def halvings(chosen: Ints, numbers: Ints, out: Ints) -> None:
+        row, t = shared(np.int32, 32), ThreadIdx.x
+        row[t] = numbers[chosen[t]]
+        sync_threads()
+        n = row[31 - t]
+        while n % 2 == 0:
+            n //= 2
+        out[t] = n
+
+    chosen, out = np.arange(32, dtype=np.int32), np.zeros(32, np.int32)
+    numbers = 4 * (2 * chosen + 1)
+    gpu(halvings, chosen, numbers, out).join()
+    np.testing.assert_array_equal(out, numbers[::-1] // 4)
+    chosen[5] = 1000
+    with pytest.raises(IndexError):
+        gpu(halvings, chosen, numbers, out).join()

@@ -90,6 +90,7 @@ def handle_of(cx: Context, array: View) -> SSAValue:
         [INDEX],
         rank=len(array.shape),
         flat=bool(array.flattens) or None,
+        read_only=array.is_read_only or None,
         dtype=_scalar_in(cx, array).dtype if is_part else None,
         byte=(place.position or 0) * element_of(memory).size if is_part else None,
     ).result

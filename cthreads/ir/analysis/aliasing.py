@@ -42,9 +42,9 @@ class Aliasing:
             earlier, later = sorted(pair, key=self.position)
             if earlier is later or _are_overlapping_arguments(earlier, later):
                 return True
-            sources = _sources(later)
+            sources = sources_of(later)
             if _have_one_owner(earlier, later):  # the same arm or round gives both
-                pending += zip(_sources(earlier), sources, strict=True)
+                pending += zip(sources_of(earlier), sources, strict=True)
             else:
                 pending += ((earlier, source) for source in sources)
         return False
@@ -69,7 +69,7 @@ def _have_one_owner(first: SSAValue, second: SSAValue) -> bool:
     return type(first) is type(second) and first.owner is second.owner
 
 
-def _sources(value: SSAValue) -> list[SSAValue]:
+def sources_of(value: SSAValue) -> list[SSAValue]:
     """The arrays and handles whose memory a value may have. A buffer or an allocation has none."""
     op = defining_op(value)
     if isinstance(op, ops.OpenOp | ops.ViewOp):

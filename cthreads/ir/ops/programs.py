@@ -157,12 +157,13 @@ class ViewOp(KernelOp):
     Its element `[i, j]` is element `origin + i * steps[0] + j * steps[1]` of the array, where the
     origin and each step have a number for each of the array's axes. With `flat`, the array is
     contiguous, and counts as a vector. With a `dtype`, it is of the numbers that start at `byte`
-    in each element, such as the imaginary parts.
+    in each element, such as the imaginary parts. Nothing may write through a `read_only` one.
     """
 
     name = "program.view"
     rank = prop_def(IntAttr)
     flat = opt_prop_def(UnitAttr)
+    read_only = opt_prop_def(UnitAttr)
     dtype = opt_prop_def(StringAttr)
     byte = opt_prop_def(IntAttr)
     array = operand_def(ArrayType)

@@ -13,6 +13,7 @@ from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.clean_up import CleanUpPass
 from cthreads.passes.hoist_invariants import HoistInvariantsPass
 from cthreads.passes.lower_exits import LowerExitsPass
+from cthreads.passes.program.check_read_only import CheckReadOnlyPass
 from cthreads.passes.program.differentiate import DifferentiatePass
 from cthreads.passes.program.differentiate.races import RefuseRacesPass
 from cthreads.passes.program.expose_reductions import ExposeReductionsPass
@@ -41,6 +42,7 @@ def program_pipeline(
         LowerExitsPass(),
         PromoteLocalsPass(),
         CleanUpPass(),
+        CheckReadOnlyPass(),
         BoundsPass(assume, denied),
         NarrowIntegersPass(assume, denied),
         UnclampSlicesPass(assume, denied),
