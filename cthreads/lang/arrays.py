@@ -1,4 +1,4 @@
-"""Other libraries' tensors as ndarrays."""
+"""Other libraries' tensors as ndarrays, and the care that PyTorch's need on any device."""
 
 from __future__ import annotations
 
@@ -19,22 +19,33 @@ def from_dlpack(tensor: Any) -> NDArray[Any]:
         tensor.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
     ):
         raise BufferError("it is not in the host's memory")
-    array = np.from_dlpack(plain_tensor(tensor))
-    return np.asarray(_Exported(tensor, array)) if _is_pytorchs(tensor) else array
+    plain = plain_tensor(tensor)
+    array = np.from_dlpack(plain)
+    return np.asarray(_Exported(plain, array)) if _is_pytorchs(plain) else array
 
 
 def plain_tensor(tensor: Any) -> Any:
-    """A tensor whose memory is all that there is to it. Raises `BufferError` if there is more."""
+    """Check that a tensor's memory holds its values, and raise `BufferError` if it does not.
+
+    For one of PyTorch's, give a detached alias, which keeps that memory even after
+    `tensor.data = other`.
+    """
     for flag, word in _LAZY_FLAGS.items():
         if callable(is_set := getattr(tensor, f"is_{flag}", None)) and is_set():
             raise BufferError(f"it is {word} lazily, not in its memory: pass its .resolve_{flag}()")
-    if not (_is_pytorchs(tensor) and tensor.requires_grad):
+    if not _is_pytorchs(tensor):
         return tensor
-    if sys.modules["torch"].is_grad_enabled():
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
         raise BufferError(
             "it requires grad, which PyTorch would lose here: use autodiff.torch_function, "
             "or torch.no_grad(), or pass its .detach()"
         )
+    if tensor.layout is not torch.strided:
+        raise BufferError(f"its layout is {tensor.layout}: pass its .to_dense()")
+    # A fake tensor, lazy zeros or freed storage. NumPy would make up memory for the null address.
+    if tensor.data_ptr() in (0, tensor.storage_offset() * tensor.element_size()) and tensor.numel():
+        raise BufferError("it has no memory of its own")
     return tensor.detach()
 
 
@@ -46,8 +57,20 @@ class _Exported:
     """The `base` of an ndarray over a PyTorch tensor's memory."""
 
     def __init__(self, tensor: Any, array: NDArray[Any]) -> None:
-        self.tensor, self._array = tensor, array
+        self.tensor, self.address, self._array = tensor, tensor.data_ptr(), array
         self.__array_interface__ = array.__array_interface__
+
+
+def _export_under(array: Any) -> _Exported | None:
+    while type(array) is np.ndarray:
+        array = array.base
+    return array if type(array) is _Exported else None
+
+
+def tensor_has_moved(array: Any) -> bool:
+    """Whether an ndarray is a view of a PyTorch tensor whose memory `resize_` has since freed."""
+    export = _export_under(array)
+    return export is not None and export.tensor.data_ptr() != export.address
 
 
 def count_write(tensor: Any) -> None:
@@ -58,7 +81,5 @@ def count_write(tensor: Any) -> None:
 
 def count_write_through(array: Any) -> None:
     """The same for the tensor that an ndarray is a view of, if there is one."""
-    while type(array) is np.ndarray:
-        array = array.base
-    if type(array) is _Exported:
-        count_write(array.tensor)
+    if export := _export_under(array):
+        count_write(export.tensor)

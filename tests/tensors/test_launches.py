@@ -285,7 +285,8 @@ def test_a_bound_array_is_converted_for_its_first_launch(lib):
     x = lib.array(np.int64([1, 2, 3]))
     with GpuArena() as arena:
         arena.bind(x=x)
-        gpu(double, x).join()
+        with pytest.warns(GpuWarning, match="'x' goes through the host once.*bind it as int32"):
+            gpu(double, x).join()
         x[...] = 5
         arena.push()
         gpu(double, x).join()
@@ -413,10 +414,52 @@ def test_a_tensor_that_is_more_than_its_memory_is_refused(lib, torch):
             gpu(copy, wrong, wrong)
 
 
-def test_a_tensor_that_was_resized_is_not_written(lib, torch):
-    y = lib.array(numbers(4)).clone()
+@pytest.fixture(params=["on the card", "on the host"])
+def tensor(request, lib, torch):
+    """Makes a tensor that owns its memory."""
+    make = lib.array if request.param == "on the card" else torch.tensor
+    return lambda values: make(values).clone()
+
+
+def test_a_tensor_without_memory_is_refused(tensor, torch):
+    freed = tensor(numbers(4))
+    part = freed[1:]
+    freed.untyped_storage().resize_(0)
+    for wrong in freed, part, torch._efficientzerotensor(4):
+        with pytest.raises(TypeError, match=r"'x' of kernel add.*no memory of its own"):
+            gpu(add, wrong, numbers(3))
+
+
+def test_a_tensor_that_was_resized_is_not_written(tensor):
+    y = tensor(numbers(4))
     job = gpu(add, y, y)
     y.resize_(1 << 20)
     with pytest.raises(GpuInvalidArgument, match="was resized"):
         job.join()
-    holds(lib, y[:4], numbers(4))
+    assert y[:4].tolist() == [1, 2, 3, 4]
+
+
+def test_a_join_does_not_write_memory_that_a_tensor_has_exchanged(tensor):
+    y = tensor(numbers(4))
+    job = gpu(add, y, y)
+    y.data = tensor(-numbers(4))
+    later = [tensor(numbers(4)) for _ in range(50)]  # one would get that memory, if it were free
+    job.join()
+    assert y.tolist() == [-1, -2, -3, -4] and all(t.tolist() == [1, 2, 3, 4] for t in later)
+
+
+def test_a_tensor_at_the_old_address_of_a_bound_one_is_itself(lib, torch):
+    """After a `resize_`, the allocator chooses who gets that address. Here the test does."""
+    if not (lib.driver and hasattr(torch.UntypedStorage, "_swap_data_ptr_")):
+        pytest.skip("needs the stand-in, and a PyTorch that can swap storages")
+    heir, total = lib.array(numbers(4)), np.zeros(4, np.float32)
+    bound = lib.array(numbers(4))
+    bound.set_(heir.untyped_storage()[:16], 0, (4,))
+    with GpuArena() as arena:
+        arena.bind(bound=bound)
+        assert arena_of(heir) is arena
+        bound.untyped_storage()._swap_data_ptr_(lib.array(numbers(4)).untyped_storage()[:16])
+        heir[...] = 7
+        assert arena_of(heir) is None
+        gpu(add, heir, total).join()
+    assert total.tolist() == [7] * 4

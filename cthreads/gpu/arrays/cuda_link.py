@@ -33,7 +33,6 @@ from cthreads.gpu.host.cuda_view import (
     CudaView,
     cuda_view_of,
     elements_of,
-    has_moved,
     library_for,
     new_array_like,
     note_write,
@@ -53,16 +52,26 @@ _Copies = Callable[[CudaStream, int], None]
 _warned_of: set[str] = set()
 
 
+def _warn_once(message: str) -> None:
+    if message not in _warned_of:
+        _warned_of.add(message)
+        warn_caller(message)
+
+
 class CudaLink(NumpyLink):
+    """A `NumpyLink` whose views are `CudaView`s, and whose copies CUDA makes."""
+
     def __init__(
         self, host: Any, subject: str, base: View, stored: np.dtype[Any], views: Sequence[View]
     ) -> None:
         super().__init__(host, subject, base, stored, views)
         self._library, self._elements = library_for(base.array), elements_of(base.array)
         self._launch_stream: CudaStream | None = None
-        """Of an unbound array. A join may have another current stream, as it has in `await`."""
-        # Autograd's threads for CUDA are not Python's, and end after it does. This has Python count
-        # such a thread, so that `System.unload` does not take the driver from under it.
+        """The stream that an unbound array was copied in on. Its join may have another current
+        stream, as it has in `await`, and must then wait for this one too."""
+        # PyTorch runs CUDA's backward passes on threads of its own, which outlive the interpreter.
+        # This call registers such a thread with `threading`, so that `System.unload` sees it and
+        # leaves the Vulkan driver loaded.
         threading.current_thread()
 
     # To the device
@@ -70,6 +79,11 @@ class CudaLink(NumpyLink):
     def missing(self) -> memoryview | None:
         if self.array.block is None and self.array.saved is None:
             return self.capture()
+        if self._loaded_as != self.stored and self.array.kind is Kind.SHARED:
+            _warn_once(
+                f"{self.array.subject} goes through the host once, to be converted from "
+                f"{self._loaded_as} for a list parameter: bind it as {self.stored}"
+            )
         return super().missing()
 
     def capture(self) -> memoryview:
@@ -128,11 +142,8 @@ class CudaLink(NumpyLink):
             return
         reason = device.why_not_shared(self._elements.ordinal)
         self.array.kind = None if reason else Kind.SHARED
-        if reason and reason not in _warned_of:
-            _warned_of.add(reason)
-            warn_caller(
-                f"CUDA arrays go to {device.info} through the host, which is slow: {reason}"
-            )
+        if reason:
+            _warn_once(f"CUDA arrays go to {device.info} through the host, which is slow: {reason}")
 
     @takes_host_memory
     def _through_host(self) -> memoryview:
@@ -156,6 +167,7 @@ class CudaLink(NumpyLink):
             self._launch_stream = stream
 
     def _take_writes_of(self, old: CudaLink, address: int, stream: CudaStream, at: int) -> None:
+        """Copy an absorbed link's unjoined writes from its contents, `at`, to ours at `address`."""
         for view in old.written.values():
             stream.copy(self._seen_at(address, view), old._seen_at(at, view))
 
@@ -175,7 +187,7 @@ class CudaLink(NumpyLink):
             stream.copy(elements_of(view.array), self._seen_at(address, view))
 
     def _with_contents(self, use: _Copies, data: memoryview | None = None) -> None:
-        """Have CUDA `use` the address of `data`, or else of the device array, and wait for that."""
+        """Run copies out of the device array, or out of `data` if given, and wait for them."""
         device, block = self.array.device, self.array.block
         if data is None and device and block and cuda_address(block):
             self.array.wait()
@@ -226,20 +238,13 @@ class CudaLink(NumpyLink):
             return False
         return now is not None and elements_of(now) == elements_of(self.views[0].array)
 
-    def check_host(self) -> None:
-        if any(has_moved(view.array) for view in self.views):
-            raise GpuInvalidArgument(
-                f"{self.array.subject} was resized, so the memory that it had is gone: "
-                "join its jobs first, or bind it again"
-            )
-
 
 def copies_like(
     like: CudaView, sources: Sequence[tuple[DeviceArray, tuple[int, ...], np.dtype[Any]]]
 ) -> list[Any]:
     """New arrays of a view's library, with the shapes, dtypes and contents of some device arrays.
 
-    Vulkan makes all of its copies before CUDA makes any, as the card is slow to change over.
+    Vulkan makes all of its copies before CUDA makes any, since switching between them is slow.
     """
     links = []
     for source, shape, dtype in sources:

@@ -147,7 +147,7 @@ class HostLink(ABC):
     def has_same_shape(self) -> bool:
         """Whether `host` is still laid out as it was, and as writable."""
 
-    def check_host(self) -> None:  # noqa: B027 - only Python objects can fail it
+    def check_host(self) -> None:  # noqa: B027 - only some kinds of link can fail it
         """Raise if `write_back` could not complete."""
 
     @abstractmethod

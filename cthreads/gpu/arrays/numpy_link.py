@@ -77,6 +77,7 @@ class NumpyLink(HostLink):
 
     @takes_host_memory
     def capture(self) -> memoryview:
+        self.check_host()
         source = self.base.array
         if self.absorbs:
             source = source.copy()
@@ -164,6 +165,16 @@ class NumpyLink(HostLink):
             isinstance(host, np.ndarray)
             and (host.shape, host.strides, host.dtype, host.flags.writeable) == self._seen
         )
+
+    def has_moved(self) -> bool:
+        return any(map(View.has_moved, self.views))
+
+    def check_host(self) -> None:
+        if self.has_moved():
+            raise GpuInvalidArgument(
+                f"{self.array.subject} was resized, so the memory that it had is gone: "
+                "join its jobs first, or bind it again"
+            )
 
     def note_write(self, view: View | None) -> None:
         assert view is not None
@@ -264,11 +275,16 @@ def _assign(target: NDArray[Any], source: NDArray[Any]) -> None:
 
 
 def links_under(view: View) -> list[NumpyLink]:
-    """The registered links that share memory with a view."""
+    """The registered links that share memory with a view.
+
+    A resized tensor's link does not count: PyTorch gives its old addresses to the next tensor.
+    """
     return [
         link
         for link in registry.near(view.low, view.high)
-        if isinstance(link, NumpyLink) and any(map(view.overlaps, link.views))
+        if isinstance(link, NumpyLink)
+        and any(map(view.overlaps, link.views))
+        and not link.has_moved()
     ]
 
 
@@ -279,6 +295,11 @@ def bound_around(value: Any) -> NumpyLink | None:
     except GpuInvalidArgument:
         return None
     for link in registry.near(view.low, view.high + 1):  # an empty view may lie at either end
-        if isinstance(link, NumpyLink) and link.in_arena and link.views[0].contains(view):
+        if (
+            isinstance(link, NumpyLink)
+            and link.in_arena
+            and link.views[0].contains(view)
+            and not link.has_moved()
+        ):
             return link
     return None

@@ -80,14 +80,9 @@ class PyTorch(CudaLibrary):
         from cthreads.lang.arrays import plain_tensor
 
         tensor, size = plain_tensor(array), array.element_size()
-        if tensor.layout is not self._module.strided:
-            raise BufferError(f"its layout is {tensor.layout}: pass its .to_dense()")
-        if not (address := tensor.data_ptr()) and tensor.numel():
-            raise BufferError("it has no memory of its own")
         strides = tuple([step * size for step in tensor.stride()])
-        place = Strided(address, tuple(tensor.shape), strides, size)
-        # Unlike the tensor itself, an alias keeps this memory even after `tensor.data = other`.
-        return tensor.detach(), Elements(place, _numpy_dtype(tensor.dtype), tensor.get_device())
+        place = Strided(tensor.data_ptr(), tuple(tensor.shape), strides, size)
+        return tensor, Elements(place, _numpy_dtype(tensor.dtype), tensor.get_device())
 
     def address_of(self, array: Any) -> int:
         return int(array.data_ptr())

@@ -82,7 +82,7 @@ class CudaView:
         return max(low, other_low) < min(high, other_high)
 
     def array(self) -> Any:
-        """The same elements as an array of their own library."""
+        """The same elements in their own library. For a reversed view, PyTorch gives a copy."""
         return self._library.view(self._owner, elements_of(self))
 
     def __array__(self, *_: object, **__: object) -> NoReturn:

@@ -18,7 +18,7 @@ from cthreads.gpu.host.cuda_view import CudaView, address_of, cuda_view_of
 from cthreads.gpu.host.numbers import INT_MAX, about, integers_in, wrong_type
 from cthreads.gpu.host.strides import Strided
 from cthreads.lang import subclasses
-from cthreads.lang.arrays import from_dlpack
+from cthreads.lang.arrays import from_dlpack, tensor_has_moved
 from cthreads.lang.modules import if_imported
 from cthreads.lang.types import dtype_of, element_of
 
@@ -153,6 +153,12 @@ class View:
             "typestr": f"|V{self.array.itemsize}",
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+    def has_moved(self) -> bool:
+        """Whether PyTorch has freed its memory, so that its addresses may be another array's."""
+        if type(self.array) is CudaView:
+            return cuda_view.has_moved(self.array)
+        return tensor_has_moved(self.array)
 
     def contains(self, other: View) -> bool:
         is_inside = self.solid and self.low <= other.low and other.high <= self.high

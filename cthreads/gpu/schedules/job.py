@@ -79,7 +79,7 @@ class FunctionJob(GpuJob):
         """Join, and give what the function returned."""
         if self._pending is not None and self._pending.like is not None:
             with suppress(VulkanDeviceLost):  # which the join raises
-                self._pending.copy_to_cuda()  # first, so that the card changes to CUDA only once
+                self._pending.copy_to_cuda()  # before the join, to switch to CUDA only once
         try:
             self.join()
         finally:
