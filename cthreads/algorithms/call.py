@@ -99,7 +99,7 @@ class Call:
             self.result = self._new if self._shape else self._new[()]
         else:
             fetch(self._out)
-            _elements_of(self._out)[...] = self._new.reshape(self._out.shape)
+            _assign(self._out, self._new.reshape(self._out.shape))
 
     def launch(self, kernel: Callable[..., None], *args: object, grid: Any = None) -> None:
         self._last = [gpu(kernel, *args, grid=grid)]
@@ -140,8 +140,16 @@ class Call:
 
 
 def _elements_of(x: Array) -> Any:
-    """An array that its own library can read and assign to."""
+    """An array that its own library can read."""
     return x.array() if type(x) is CudaView else x
+
+
+def _assign(out: Array, values: Any) -> None:
+    """`out[...] = values`. PyTorch can only copy a reversed view, so then reverse both sides."""
+    if type(out) is CudaView and min(out.strides, default=0) < 0:
+        forward = tuple(slice(None, None, -1 if step < 0 else 1) for step in out.strides)
+        out, values = out[forward], _elements_of(operand(values, "the result")[forward])
+    _elements_of(out)[...] = values
 
 
 class _Cells(threading.local):

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import sharing
 from benchmarks.timing import Plan
 from cthreads import algorithms, autodiff, jit
-from cthreads.gpu import GpuArena, GpuCompileError, gpu, profile, simulate
+from cthreads.gpu import CudaView, GpuArena, GpuCompileError, gpu, profile, simulate
 from tests.tensors.test_launches import holds, numbers
 
 
@@ -154,6 +154,12 @@ def test_out_may_be_a_cuda_array_or_a_view_of_the_input(lib, route):
     assert on_host.tolist() == [1, 3, 6, 10]
     algorithms.sum(numbers(3), out=x[7:])
     holds(lib, x[7:], np.float32([6]))
+
+
+def test_out_may_be_a_reversed_cuda_view(lib):
+    out = lib.array(np.zeros(4, np.float32))
+    algorithms.cumsum(lib.array(numbers(4)), out=CudaView.of(out)[::-1])
+    holds(lib, out, np.float32([10, 6, 3, 1]))
 
 
 def test_compress_keeps_the_rest_of_out(lib):
