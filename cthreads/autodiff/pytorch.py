@@ -13,12 +13,14 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from cthreads.autodiff.transforms import transformed
 from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
+from cthreads.functions import JitFunction
 from cthreads.functions.signatures import kinds_of
 from cthreads.gpu import arena_of, fetch
 from cthreads.gpu.api.arena import keeping
@@ -38,7 +40,8 @@ def torch_function(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def apply(*args: Any, **keywords: Any) -> Any:
-        if keywords:
+        # A function's default may be a tensor that requires grad. A ufunc may have no signature.
+        if keywords or isinstance(f, JitFunction | FunctionType):
             bound = inspect.signature(f).bind(*args, **keywords)
             bound.apply_defaults()
             args, keywords = bound.args, bound.kwargs
@@ -58,7 +61,7 @@ def _torch() -> Any:
 
 @functools.cache
 def _operation_class() -> Any:
-    class JitFunction(_torch().autograd.Function):  # type: ignore[misc]
+    class TorchFunction(_torch().autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(ctx: Any, call: _Call, *tensors: Any) -> tuple[Any, ...]:
             ctx.call = call
@@ -69,7 +72,7 @@ def _operation_class() -> Any:
         def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
             return None, *ctx.call.backward(ctx.saved_tensors, ctx.needs_input_grad[1:], cotangents)
 
-    return JitFunction
+    return TorchFunction
 
 
 class _Call:
@@ -82,11 +85,12 @@ class _Call:
         self._result: Any = None
         # Autograd has threads of its own, which must still use the caller's device.
         self._context = copy_context()
-        self._context.run(keeping.set, None)  # a kept array would not hold its values
+        self._context.run(keeping.set, None)  # `arena.keep()` would leave results on the device
 
     def take(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
         """Keep the arguments, and give the tensors among them."""
-        torch, tensors, args = _torch(), list[Any](), _mapped(args, _as_tuple_if_tensors)
+        torch, tensors, args = _torch(), list[Any](), _with_tensors_in_tuples(args)
+        keywords = {name: _with_tensors_in_tuples(value) for name, value in keywords.items()}
         for name, value in keywords.items():
             if torch.is_grad_enabled() and any(map(_requires_grad, _leaves(value))):
                 raise GpuArgumentTypeError(
@@ -100,7 +104,7 @@ class _Call:
                 leaf = _fixed_until_backward(leaf)
             if not isinstance(leaf, torch.Tensor):
                 return leaf
-            tensors.append(leaf.resolve_conj().resolve_neg())
+            tensors.append(_materialized(leaf))
             return _TENSOR
 
         self._args = _mapped(args, keep)
@@ -136,6 +140,7 @@ class _Call:
     ) -> list[Any]:
         """The gradient of each tensor that needs one, and None for the others."""
         for tensor in tensors:
+            _check_not_resident(tensor)  # it may have been bound since the forward pass
             _check_no_job_writes(tensor)
         needs = self._arguments(are_needed)[0]
         argnums = [k for k, arg in enumerate(self._args) if any(_at_tensors(arg, needs[k]))]
@@ -161,15 +166,28 @@ class _Call:
 
 @functools.lru_cache(maxsize=256)
 def _as_plain_function(pullback: Callable[..., Any]) -> Callable[..., Any]:
-    """One whose cotangent is an argument like any other, by which it can be differentiated."""
+    """Wrap a pullback, so that it can be differentiated by its cotangent like any argument."""
     return lambda *args, **keywords: pullback(*args, **keywords)
 
 
-def _as_tuple_if_tensors(leaf: Any) -> Any:
-    """To a `@jit` function a list holds numbers, and only a tuple can hold arrays."""
-    if isinstance(leaf, list) and any(isinstance(item, _torch().Tensor) for item in leaf):
-        return _mapped(tuple(leaf), _as_tuple_if_tensors)
-    return leaf
+def _with_tensors_in_tuples(value: Any) -> Any:
+    """Make tuples of the lists that hold tensors, since to `@jit` a list holds only numbers."""
+    if isinstance(value, tuple):
+        return _mapped(value, _with_tensors_in_tuples)
+    if isinstance(value, list) and _holds_tensors(value):
+        return _with_tensors_in_tuples(tuple(value))
+    return value
+
+
+def _holds_tensors(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_tensors, value))
+    return isinstance(value, _torch().Tensor)
+
+
+def _materialized(tensor: Any) -> Any:
+    """The tensor, or a copy if its values are not in its memory: lazy zeros, or a lazy sign."""
+    return tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
 
 
 def _requires_grad(leaf: Any) -> bool:
@@ -183,15 +201,19 @@ def _fixed_until_backward(leaf: Any) -> Any:
         kinds_of([leaf], at_run_time, 64)
         if not at_run_time or np.isscalar(leaf):
             return leaf
-    if arena_of(leaf) is not None:
-        raise GpuInvalidArgument(
-            "an argument of a torch_function is resident in an arena, where autograd would not see "
-            "it change before the backward pass: pass a tensor that is not bound"
-        )
+    _check_not_resident(leaf)
     if hasattr(leaf, "__dlpack__"):
         with suppress(GpuArgumentTypeError):  # the call refuses it again, and names the parameter
             fetch(_memory_of(leaf))
     return copy.deepcopy(leaf) if at_run_time else leaf
+
+
+def _check_not_resident(array: Any) -> None:
+    if arena_of(_memory_of(array)) is not None:
+        raise GpuInvalidArgument(
+            "an argument of a torch_function is resident in an arena, where autograd would not see "
+            "it change before the backward pass: pass a tensor that is not bound"
+        )
 
 
 def _check_no_job_writes(tensor: Any) -> None:
@@ -206,14 +228,15 @@ def _check_no_job_writes(tensor: Any) -> None:
 
 
 def _memory_of(array: Any) -> Any:
-    return array.detach().resolve_conj().resolve_neg() if hasattr(array, "detach") else array
+    """An array as a launch would take it, even while grad mode is on."""
+    return _materialized(array.detach()) if isinstance(array, _torch().Tensor) else array
 
 
 def _as_seed(cotangent: Any) -> Any:
-    """Dense, so that the layouts of other operations' gradients need no new compilation."""
+    """A result's gradient as the pullback takes it: contiguous, so one compilation serves all."""
     if cotangent is None or not (cotangent.is_floating_point() or cotangent.is_complex()):
         return None
-    return cotangent.resolve_neg().contiguous()
+    return _materialized(cotangent.to_dense()).contiguous()
 
 
 def _as_tensor(value: Any, device: Any) -> Any:
@@ -223,7 +246,7 @@ def _as_tensor(value: Any, device: Any) -> Any:
     return torch.as_tensor(value, device=device)
 
 
-# Tuples of arguments and results
+# Nested tuples of arguments and results. An outline is one with `_TENSOR` for each tensor.
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -190,6 +190,31 @@ def test_a_change_of_a_saved_input_is_detected(random, writer):
         job.join()
 
 
+def test_a_saved_input_that_is_bound_afterwards_is_refused(random):
+    x, y = random(5), random(5).detach()
+    result = torch_function(product)(x, y).sum()
+    with GpuArena() as arena:
+        arena.bind(y=y)
+        gpu(clear, y).join(download=False)
+        with pytest.raises(GpuInvalidArgument, match="resident in an arena"):
+            result.backward()
+        arena.sync()
+
+
+def test_a_default_and_a_list_of_tuples_get_gradients(random):
+    x, weights = random(5), random(5)
+    torch_function(lambda pairs, w=weights: pairs[0][0] * w)([(x,)]).sum().backward()
+    torch.testing.assert_close((x.grad, weights.grad), (weights, x))
+
+
+def test_a_gradient_may_arrive_sparse_or_as_lazy_zeros(random):
+    x, y, ours = random(5), random(5), torch_function(product)
+    dense = random(5).detach()
+    found = gradients(ours, (x, y), dense.to_sparse())
+    torch.testing.assert_close(found, gradients(torch.mul, (x, y), dense))
+    agrees(lambda x, y: ours(x, y).sgn(), lambda x, y: (x * y).sgn(), (x, y), random(5))
+
+
 def test_second_derivatives_are_right(random):
     def penalty(activation):
         def of(x, gate):
