@@ -17,7 +17,7 @@ ON_A_GPU: Limits = {
     Limit.PIECE_COST: float(1 << 17),
     Limit.WIDE_ROW: 48.0,
     Limit.FULL_GRID: float(1 << 18),
-    Limit.TAPE_BYTES: float(3 << 29),
+    Limit.TAPE_BYTES: 1.55e9,
 }
 IN_SOFTWARE: Limits = {
     **ON_A_GPU,

@@ -33,6 +33,7 @@ from cthreads.ir.ops.control import (
 from cthreads.ir.ops.cooperation import AtomicOp, BarrierOp, GridBarrierOp, SubgroupOp
 from cthreads.ir.ops.derivatives import (
     AddToShadowOp,
+    ApartOp,
     BeginDerivativeOp,
     DetachOp,
     EndDerivativeOp,
@@ -93,6 +94,7 @@ __all__ = [
     "AddToShadowOp",
     "AllocateOp",
     "AnyLoopOp",
+    "ApartOp",
     "ArgumentOp",
     "ArrayQueryOp",
     "AssertUniformOp",

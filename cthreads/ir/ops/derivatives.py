@@ -147,3 +147,13 @@ class AddToShadowOp(KernelOp):
     value = operand_def()
     term = operand_def()
     traits = traits_def(Writes(CONTROL))
+
+
+@irdl_op_definition
+class ApartOp(KernelOp):
+    """States that two indices differ. `differentiate` knows that, and `lower-updates` uses it."""
+
+    name = "program.apart"
+    first = operand_def(INDEX)
+    second = operand_def(INDEX)
+    traits = traits_def(Writes(CONTROL))

@@ -30,7 +30,24 @@ program.function "f" block=[1, 1, 1] parameters=("a": array<float32, 2>, "y": ar
     kernel.loop_condition(%true)
   }
 
+  // Away from the ends, a round computes its neighbour's term again, with no test.
   // CHECK-LABEL:   "a stencil"
+  // CHECK-NOT:     program.allocate
+  // CHECK:         kernel.if
+  // CHECK-COUNT-2:   kernel.load(%a,
+  // CHECK-NOT:       kernel.if
+  // CHECK:           kernel.store(%y,
+  // CHECK-NOT:     kernel.atomic
+  kernel.print "a stencil"
+  program.for(%c0, %n, %c1) "parallel" (%i: si32) {
+    %v = kernel.load(%a, %i, %c0) : f32
+    %next = kernel.add(%i, %c1) : si32
+    %0 = kernel.atomic(%y, %i, %v) "add" : f32
+    %1 = kernel.atomic(%y, %next, %v) "add" : f32
+    kernel.loop_condition(%true)
+  }
+
+  // CHECK-LABEL:   "a stencil that clears what it reads"
   // CHECK:         %[[TERMS:.*]] = program.allocate({{.*}}) "terms"
   // CHECK-NOT:     program.allocate
   // CHECK:           kernel.store(%[[TERMS]],
@@ -38,9 +55,11 @@ program.function "f" block=[1, 1, 1] parameters=("a": array<float32, 2>, "y": ar
   // CHECK-COUNT-2:   kernel.load(%[[TERMS]],
   // CHECK:           kernel.store(%y,
   // CHECK-NOT:     kernel.atomic
-  kernel.print "a stencil"
+  kernel.print "a stencil that clears what it reads"
+  %zero = kernel.constant 0.0 : f32
   program.for(%c0, %n, %c1) "parallel" (%i: si32) {
-    %v = kernel.load(%a, %i, %c0) : f32
+    %v = kernel.load(%z, %i) : f32
+    kernel.store(%z, %i, %zero)
     %minus = kernel.neg(%v) : f32
     %next = kernel.add(%i, %c1) : si32
     %0 = kernel.atomic(%y, %i, %v) "add" : f32

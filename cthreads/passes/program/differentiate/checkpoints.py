@@ -156,15 +156,17 @@ class TapedLoop:
         n = b.convert(trips, F64)
         row = total_size(b, savers, len(self._plan.taped))
         checkpoint = total_size(b, self._state, len(loop.carried))
-        # With a spacing of m, the best segments leave 2 * sqrt(n * row * checkpoint / m) bytes.
-        least_spacing = b(
-            "div", b("mul", b("mul", n, row), b("mul", checkpoint, 4.0)), b("mul", room, room)
+        # With k rows and a spacing of m, it takes k * row + n * checkpoint / (k * m) bytes. So the
+        # most rows that fit are a root of a quadratic, and if it has none, its vertex is the best.
+        square, product = (
+            b("mul", room, room),
+            b("mul", b("mul", n, row), b("mul", checkpoint, 4.0)),
         )
-        spacing = at_most(
-            at_least(b("ceil", least_spacing), 1.0), 1.0 if in_kernel else MAX_SPACING
-        )
-        rows = b("ceil", b("sqrt", b("div", b("mul", n, checkpoint), b("mul", row, spacing))))
-        rows = at_least(rows, b("floor", b("div", room, b("mul", row, 2.0))))
+        spacing = at_least(b("ceil", b("div", product, square)), 1.0)
+        spacing = at_most(spacing, 1.0 if in_kernel else MAX_SPACING)
+        product = b("div", product, spacing)
+        root = b("add", room, b("sqrt", at_least(b("sub", square, product), 0.0)))
+        rows = b("floor", b("div", at_least(root, b("sqrt", product)), b("mul", row, 2.0)))
         rows = b("select", b("le", b("mul", n, row), room), n, at_most(rows, n))
         return b.convert(at_least(rows, 1.0), I32), b.convert(spacing, I32)
 
@@ -215,12 +217,13 @@ class TapedLoop:
         return b.loop((first, b("add", last, 1), 1), state, run_segment)
 
     def _rounds_of(self, segment: SSAValue) -> tuple[SSAValue, SSAValue]:
-        """A segment's first round, and how many it has."""
+        """A segment's first round, and their number. The last is full, as it runs only once."""
         b = self._b
         if self._rows is self._trips:
             return b.index(0), self._trips
-        start = b("mul", segment, self._rows)
-        return start, b("min", self._rows, b("sub", self._trips, start))
+        stop = b("sub", self._trips, b("mul", b("sub", self._last, segment), self._rows))
+        start = b("max", b("sub", stop, self._rows), 0)
+        return start, b("sub", stop, start)
 
     def _record(
         self, row: SSAValue, scope: Scope, part: Part | None, is_recorded: SSAValue

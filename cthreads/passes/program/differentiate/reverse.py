@@ -119,9 +119,17 @@ class ReverseMode(Copier):
             elif part is None or op in part.ops:
                 step.restore = self._save(op, scope, part, kept | needed)
                 self.op(op, scope, part)
+                self._tell_rows_apart(op, scope)
             steps.append(step)
             kept |= needed
         return steps
+
+    def _tell_rows_apart(self, op: KernelOp, scope: Scope) -> None:
+        """Keep what alias analysis knows of a pool's row, which its slot does not show."""
+        if isinstance(op, ops.DeviceArrayOp) and (pool := self.pools.of(op.result)):
+            for other in scope.slots:
+                if self.pools.of(other) is pool and not self._needs.overlaps(op.result, [other]):
+                    self.b.add(ops.ApartOp, [scope.home(array)[1] for array in (op.result, other)])
 
     def _save(
         self, op: KernelOp, scope: Scope, part: Part | None, live: Live
