@@ -54,7 +54,7 @@ def parallel_loops(
 
 
 class Overlap:
-    """Alias analysis that also knows what `program.apart` says of indices."""
+    """Alias analysis that also knows what `program.apart` says of rows."""
 
     def __init__(self, function: ops.EntryOp) -> None:
         self._aliasing = Aliasing(function)
@@ -63,9 +63,8 @@ class Overlap:
     def may_meet(self, first: ops.AccessOp, second: ops.AccessOp) -> bool:
         if first.array is not second.array:
             return self._aliasing.may_overlap(first.array, second.array)
-        return self._apart.isdisjoint(
-            map(frozenset, zip(first.indices, second.indices, strict=True))
-        )
+        rows = frozenset((*first.indices[:1], *second.indices[:1]))
+        return len(rows) < 2 or rows not in self._apart
 
 
 class Nest:

@@ -114,10 +114,9 @@ def _as_term(nest: Nest, op: ops.AtomicOp) -> tuple[_Target, _Term] | None:
             bases.append(tuple(x for x in parts if x not in moving and constant_of(x) is None))
             shifts.append(int(sum(constant_of(part) or 0 for part in parts)))
     target = _Target(op.array, tuple(axes))
-    is_one_to_one = len(axes) == len(op.indices) and len({*target.loops}) == len(shifts) == len(
-        path
-    )
-    return (target, _Term(op, tuple(bases), tuple(shifts))) if is_one_to_one else None
+    if len(axes) != len(op.indices) or not len({*target.loops}) == len(shifts) == len(path):
+        return None
+    return target, _Term(op, tuple(bases), tuple(shifts))
 
 
 def _summands(nest: Nest, index: SSAValue) -> list[SSAValue]:
@@ -140,9 +139,8 @@ def _can_recompute(nest: Nest, stencils: _Stencils) -> bool:
     path, cost = nest.loops_around(terms[0].op), 0
     if {op for op in everything if isinstance(op, ops.AnyLoopOp)} != {*path}:
         return False
-    if any(loop.results for loop in path) or any(
-        len({t.bases for t in each}) > 1 for each in stencils.values()
-    ):
+    has_unknown_shifts = any(len({t.bases for t in each}) > 1 for each in stencils.values())
+    if has_unknown_shifts or any(loop.results for loop in path):
         return False
     if any(has_side_effect(op) and nest.loops_around(op) != path for op in everything):
         return False
@@ -150,9 +148,8 @@ def _can_recompute(nest: Nest, stencils: _Stencils) -> bool:
         if nest.rivals_of(term.op) or (needed := nest.slice_for([term.op])) is None:
             return False
         own = needed.ops.intersection(nest.order)
-        if any(map(nest.writes_near, nest.loads_in(needed))) or any(
-            isinstance(op, ops.CallOp) for op in own
-        ):
+        has_call = any(isinstance(op, ops.CallOp) for op in own)
+        if has_call or any(map(nest.writes_near, nest.loads_in(needed))):
             return False
         cost += sum(is_number(x.type) and type_of(x).kind == "f" for op in own for x in op.results)
     return cost <= MAX_RECOMPUTED

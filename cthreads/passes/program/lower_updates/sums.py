@@ -50,7 +50,8 @@ def sum_apart(nest: Nest) -> None:
     for op in nest.additions():
         place = _place_of(op)
         for loop in nest.loops_around(op):
-            if any(is_inside(x, loop) for x in (*place, *nest.rivals_of(op))):
+            moves = any(is_inside(value, loop) for value in place)
+            if moves or any(is_inside(rival, loop) for rival in nest.rivals_of(op)):
                 continue
             if (loop, place) not in totals:
                 assert loop.next_op is not None
