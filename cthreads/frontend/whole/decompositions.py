@@ -24,6 +24,8 @@ from cthreads.frontend.whole.vocabulary import written_in_numpy
 
 MAX_SWEEPS = 60
 """Of Jacobi's method, which takes about ten."""
+FLOAT32_NOISE = 5e-7
+"""The singular values that rounding gives a singular float32 matrix, as a part of the largest."""
 
 
 class SlogdetResult(NamedTuple):
@@ -67,7 +69,7 @@ def _signed_pivots(a: Any) -> Any:
     count, n = prod(array.shape[:-2]), array.shape[-1]
     work, pivots = array.reshape(count, n, n, copy=True), np.empty((count, n), array.dtype)
     places, matrices = np.arange(n), np.arange(count)
-    for k in range(n):  # rows up to `k` are spoilt, so that all steps have one shape
+    for k in range(n):  # finished rows are overwritten too, so all steps have one shape
         best = np.where(places >= k, np.abs(work[:, :, k]), -1).argmax(1)
         pivot_row, displaced = work[matrices, best], work[:, k].copy()
         pivot, is_best = pivot_row[:, k, None], places == best[:, None]
@@ -94,7 +96,7 @@ def det(a: Any) -> Any:
 # QR
 
 
-def _reflected(a: Any) -> Any:
+def _householder(a: Any) -> Any:
     """Householder's reduction, with LAPACK's signs: R, each step's vector, and its weight."""
     r, count = a.copy(), min(a.shape)
     vectors, weights = np.zeros((count, len(a)), a.dtype), np.zeros(count, a.dtype)
@@ -121,7 +123,7 @@ def _orthonormal(vectors: Any, weights: Any, columns: int) -> Any:
 
 @written_in_numpy(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
-    r, vectors, weights = _reflected(_matrix(a))
+    r, vectors, weights = _householder(_matrix(a))
     kept = (
         len(r) if one_of(mode, "mode", ("reduced", "complete", "r")) == "complete" else min(r.shape)
     )
@@ -171,7 +173,7 @@ def _orthogonalized(rows: Any) -> Any:
 
 
 def _tall_svd(a: Any, columns: Any) -> Any:
-    """For a matrix with no more columns than rows: so many columns of U, or None, then S and Vh."""
+    """The SVD of a matrix that is not wide, with `columns` columns of U, or for None only S."""
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError("SVD did not converge")
     turn = _orthogonalized(a.T)
@@ -182,7 +184,7 @@ def _tall_svd(a: Any, columns: Any) -> Any:
     if columns is None:
         return None, values[order], None
     # Dividing by the values would leave U undefined where one of them is zero.
-    r, vectors, weights = _reflected(images[:, order])
+    r, vectors, weights = _householder(images[:, order])
     vh = _phase(np.diagonal(r))[:, None] * turn[order].conj()
     return _orthonormal(vectors, weights, columns), values[order], vh
 
@@ -219,25 +221,37 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return eigh(a, UPLO).eigenvalues
 
 
+# What depends on small singular values. NumPy finds those in float64, whatever the dtype.
+
+
+def _widened(a: Any) -> Any:
+    """A matrix in the default precision, so that float32's rounding is not taken for a value."""
+    matrix = _matrix(a)
+    return np.asarray(matrix, np.result_type(matrix, np.ones(1)))
+
+
 def _inverse_values(values: Any, cutoff: Any) -> Any:
     """The reciprocals of singular values, with zeros for those that are small beside the first."""
+    if has_kind(values, np.float32):  # with `precision=32`, less than this is rounding
+        cutoff = np.maximum(cutoff, FLOAT32_NOISE)
     return np.where(values > cutoff * values.max(initial=0), 1 / values, 0)
 
 
 @written_in_numpy(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = 1e-15) -> Any:
-    u, values, vh = np.linalg.svd(a, full_matrices=False)
+    u, values, vh = np.linalg.svd(_widened(a), full_matrices=False)
     inverses = _inverse_values(values, 1e-15 if rcond is None else rcond)
-    return vh.T.conj() @ (inverses[:, None] * u.T.conj())
+    return np.asarray(vh.T.conj() @ (inverses[:, None] * u.T.conj()), as_floats(a).dtype)
 
 
 @written_in_numpy(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype = np.result_type(as_floats(a), as_floats(b))
-    matrix, sides = _matrix(np.asarray(a, dtype)), np.asarray(b, dtype)
+    matrix = _widened(np.asarray(a, dtype))
+    sides, real = np.asarray(b, matrix.dtype), np.ones(1, dtype).real.dtype
     if sides.ndim > 2 or len(sides) != len(matrix):
         raise np.linalg.LinAlgError("Incompatible dimensions")
-    (m, n), eps = matrix.shape, np.finfo(dtype).eps
+    (m, n), eps = matrix.shape, np.finfo(np.float64).eps
     u, values, vh = np.linalg.svd(matrix, full_matrices=False)
     cutoff = eps * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
     inverses, columns = (
@@ -246,16 +260,17 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     )
     x = vh.T.conj() @ (inverses[:, None] * (u.T.conj() @ columns))
     rank, residuals = np.int32((inverses != 0).sum()), (np.abs(columns - matrix @ x) ** 2).sum(0)
-    reported = residuals[: len(residuals) if rank == n and m > n else 0].copy()
-    return x[:, 0].copy() if sides.ndim == 1 else x, reported, rank, values
+    reported = residuals[: len(residuals) if rank == n and m > n else 0].astype(real)
+    solution = (x[:, 0] if sides.ndim == 1 else x).astype(dtype)
+    return solution, reported, rank, np.asarray(values, real)
 
 
 @written_in_numpy(np.linalg.matrix_rank)
 def matrix_rank(A: Any, tol: Any = None) -> Any:
     if np.ndim(A) < 2:
         return int(np.any(np.atleast_1d(A) != 0))
-    values = np.linalg.svdvals(A)
-    noise = values.max(initial=0) * max(np.shape(A)) * np.finfo(values.dtype).eps
+    values = np.linalg.svdvals(_widened(A))
+    noise = values.max(initial=0) * max(np.shape(A)) * np.finfo(as_floats(A).dtype).eps
     return (values > (noise if tol is None else tol)).sum()
 
 
@@ -263,8 +278,9 @@ def matrix_rank(A: Any, tol: Any = None) -> Any:
 def cond(x: Any) -> Any:
     if np.size(x) == 0:
         raise np.linalg.LinAlgError("cond is not defined on empty arrays")
-    values = np.linalg.svdvals(x)
-    return np.where(values[0] == 0, np.inf, values[0] / values[-1])
+    values = np.linalg.svdvals(_widened(x))
+    ratio = np.where(values[0] == 0, np.inf, values[0] / values[-1])
+    return ratio.astype(as_floats(x).real.dtype)
 
 
 # Products

@@ -71,6 +71,10 @@ def _quantile(
     if not ((fractions >= 0) & (fractions <= 1)).all():
         raise ValueError(f"`q` must be in the range [0, {whole}]")
     ordered = np.sort(as_lines(np.asarray(a), axes))
+    if skips_nans and has_kind(ordered, np.inexact) and not is_sequence(q):
+        ordered = _with_nan_at_end(ordered)
+    elif ordered.shape[-1] == 0:
+        raise IndexError("there are no elements to take a quantile of")
     if skips_nans:
         counts = (ordered == ordered).sum(-1, keepdims=True)
     else:
@@ -85,6 +89,11 @@ def _quantile(
     return delivered(
         np.moveaxis(spread, -1, 0).reshape(np.shape(q) + spread.shape[:-1], copy=True), out
     )
+
+
+def _with_nan_at_end(ordered: Any) -> Any:
+    """Lines of which an empty one has the quantiles of one that holds only NaNs."""
+    return np.concatenate((ordered, np.full((*ordered.shape[:-1], 1), np.nan, ordered.dtype)), -1)
 
 
 def _between(ordered: Any, counts: Any, fractions: Any, method: str, is_weak: bool) -> Any:

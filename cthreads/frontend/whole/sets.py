@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def unique(
         order: Any = np.argsort(items) if is_set(return_index) or is_set(return_inverse) else None
     else:
         items = np.moveaxis(array, axis, 0)
-        order = np.lexsort(items.reshape(len(items), -1, copy=True).T[::-1])
+        order = np.lexsort(items.reshape(len(items), prod(items.shape[1:]), copy=True).T[::-1])
     ordered = np.sort(items) if order is None else items[order]
     is_first = np.ones(len(items), np.bool_)
     before, after = ordered[:-1], ordered[1:]
