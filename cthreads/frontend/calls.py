@@ -77,7 +77,12 @@ def call(
         return call(cx, method, args, keywords)
     obj = function.obj if isinstance(function, Const) else None
     if id(obj) in INTRINSICS or (isinstance(obj, type) and isinstance(element_of(obj), Scalar)):
-        args = args if obj in (isinstance, type) else [storage.loaded(cx, arg) for arg in args]
+        sees_arrays = obj in (
+            isinstance,
+            type,
+            np.asarray,
+        )  # even those without axes
+        args = args if sees_arrays else [storage.loaded(cx, arg) for arg in args]
     handler = cx.own_handler(obj) or INTRINSICS.get(id(obj))
     if handler and id(obj) in ON_ARRAYS and has_array(obj, [*args, *keywords.values()]):
         handler = ON_ARRAYS[id(obj)]

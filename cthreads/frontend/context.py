@@ -27,6 +27,7 @@ from cthreads.frontend.values import (
     Items,
     Num,
     Range,
+    Tup,
     Value,
     View,
     is_none,
@@ -391,6 +392,11 @@ class Context(ABC):
     def assign_shape(self, target: ast.Attribute, array: View, shape: Value) -> None:
         """Lower `a.shape = shape`."""
         raise self.error("an array's shape cannot be assigned in a kernel", "use .reshape()")
+
+    def assign_item(self, target: ast.Subscript, items: Tup, key: Value, item: Value) -> None:
+        """Lower `items[key] = item`, for a list whose items are separate values."""
+        fix = f"for scratch space use {self.new_array}; for results, an array argument"
+        raise self.error("list cannot be changed in a kernel", fix)
 
     def give_result(self, value: Value) -> None:
         """Lower a `return` of the outermost function, up to its exit."""

@@ -99,6 +99,10 @@ def annotation(cx: Context, node: ast.expr) -> object:
     return None
 
 
+_WITHOUT_AXES: dict[str, Value] = {"shape": Tup(()), "ndim": Const(0), "size": Const(1)}
+"""The attributes of NumPy's numbers, and of its arrays that have no axes."""
+
+
 def attribute(cx: Context, owner: Value, name: str) -> Value:
     found: Value | None = None
     if isinstance(owner, Const) and (isinstance(owner.obj, Enum) or not number_type(owner)):
@@ -111,8 +115,7 @@ def attribute(cx: Context, owner: Value, name: str) -> Value:
     elif isinstance(owner, View) and (field := _record_field(cx, owner, name)):
         found = storage.read(cx, field)
     elif isinstance(owner, View) and is_zero_dimensional(owner):
-        fixed: dict[str, Value] = {"shape": Tup(()), "ndim": Const(0), "size": Const(1)}
-        found = fixed.get(name) or attribute(cx, storage.read(cx, owner), name)
+        found = _WITHOUT_AXES.get(name) or attribute(cx, storage.read(cx, owner), name)
     elif isinstance(owner, View) and owner.shape:
         found = None if owner.in_list else _of_array(cx, owner, name)
     elif isinstance(owner, View) and isinstance(owner.element, Record) and owner.element.cls:
@@ -213,6 +216,8 @@ def _of_number(cx: Context, number: Value, type_: Scalar, name: str) -> Value | 
         return number
     if name == "dtype" and not type_.weak:
         return Const(np.dtype(type_.dtype))
+    if name in _WITHOUT_AXES and not type_.weak:
+        return _WITHOUT_AXES[name]
     if name not in ("real", "imag"):
         return None
     if type_ == BOOL:  # Python's is an int

@@ -88,6 +88,10 @@ def resolve(cx: Context, node: ast.expr) -> Assignable:
         )
     assert isinstance(node, ast.Subscript | ast.Attribute)
     base = cx.evaluate(node.value)
+    if isinstance(base, Tup) and base.is_list and isinstance(node, ast.Subscript):
+        key = cx.evaluate(node.slice)
+        read = partial(indexing.subscript, cx, base, [key])
+        return Assignable(read, partial(cx.assign_item, node, base, key))
     if not isinstance(base, View):
         raise cx.error(
             f"{describe(base)} cannot be changed in {cx.subject}",

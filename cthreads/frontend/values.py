@@ -75,7 +75,7 @@ class Pick:
 
 @dataclass(frozen=True, eq=False)
 class Tup:
-    """A tuple, or a list that is never changed. `cls` is a named tuple's class."""
+    """A tuple, or a list of separate values. `cls` is a named tuple's class."""
 
     items: tuple[Value, ...]
     cls: type | None = None

@@ -79,7 +79,9 @@ def test_writing_a_read_only_argument_is_a_value_error():
     ("function", "named", "fix"),
     [
         (lambda x: sorted(x), "sorted", "np.sort()"),
-        (lambda x: np.sort_complex(x), "np.sort_complex", "nearest by name"),
+        (lambda x: np.logaddexp2(x, x), "np.logaddexp2", "works is np.logaddexp()"),
+        (lambda x: np.roots(x), "np.roots", "docs/vocabulary.md"),
+        (lambda x: np.linalg.eig(x), "np.linalg.eig", "np.linalg.eigh()"),
         (lambda x: np.random.rand(3), "np.random.rand", "random.uniform(seed, i)"),
         (lambda x: [].append(x), "append", "comprehension"),
         (lambda x: {0: x}, "a dict", "np.zeros(size, dtype)"),

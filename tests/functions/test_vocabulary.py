@@ -189,6 +189,15 @@ def einsums(x, y, z, k, a, b, square, cube, s):
     )
 
 
+@row
+def lists(x, a, cube):
+    lengths, key = list(cube.shape), [slice(None)] * cube.ndim
+    lengths[-1], key[1] = 1, slice(1, None)
+    lengths[0] *= 1
+    made = list(x), list(range(a.ndim)), list(v for v in x if v > 0), x.tolist()
+    return made, cube.sum(-1).reshape(lengths), cube[tuple(key)], np.stack(list(a))
+
+
 # Selection and statistics
 
 

@@ -64,6 +64,82 @@ def test_what_is_not_supported_is_refused_on_the_users_line(function, named):
     assert not error.reason.startswith("_")
 
 
+def with_a_second_name(x, a):
+    lengths = [1, 2]
+    same = lengths
+    lengths[0] = 3
+    return same
+
+
+def inside_another_list(x, a):
+    inner = [1, 2]
+    outer = [0]
+    outer[0] = inner
+    inner[0] = 3
+    return outer
+
+
+def in_a_loop(x, a):
+    lengths = [1, 2]
+    for _ in x:
+        lengths[0] += 1
+    return lengths
+
+
+@pytest.mark.parametrize("function", [with_a_second_name, inside_another_list, in_a_loop])
+def test_a_change_to_a_short_list_that_would_be_lost_is_refused(function):
+    assert "this list can be changed only" in refusal(function, X, A).reason
+
+
+def test_asarray_takes_a_number_or_an_array_without_axes():
+    def convert(number, boxed, x):
+        t, single = np.asarray(number), np.asarray(number, np.float32)
+        same = np.asarray(boxed)
+        same += 1
+        form = t.ndim, t.shape, t.size, isinstance(boxed, np.ndarray), np.ndim(boxed)
+        return form, t * x.astype(np.float32), single * 2, np.interp(boxed, np.arange(5), x)
+
+    agrees(convert, 1.5, np.array(0.25), X, run=simulate)
+    assert "no axes" in refusal(lambda x: np.array(x[0]), X).reason
+
+
+def test_isclose_of_nans_and_rounding_of_complex_numbers():
+    def compare(x, z, flag):
+        close = np.isclose(x, x, equal_nan=True), np.isclose(x, x[::-1], 0.1, 0, flag)
+        return close, np.isclose(x[0], x[0], equal_nan=flag), np.round(z, 1), np.round(z[0])
+
+    z = np.array([1.26 - 2.5j, complex(0.04, np.inf)], np.complex64)
+    for flag in False, True:
+        agrees(compare, np.array([np.nan, 1, np.nan, 2, 3]), z, flag, run=simulate)
+
+
+@pytest.mark.filterwarnings("ignore:Mean of empty")
+def test_statistics_of_no_elements():
+    def statistics(x, a):
+        return np.nanquantile(x, 0.5), np.nanpercentile(a, 9, 0), np.unique(a, axis=0)
+
+    agrees(statistics, X[:0], A[:0])
+    with pytest.raises(IndexError, match="no elements"):
+        jit(lambda x: np.quantile(x, 0.5))(X[:0])
+
+
+SINGULAR = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
+
+
+@pytest.mark.parametrize("precision", [64, pytest.param(32, marks=pytest.mark.thorough)])
+def test_the_rounding_of_float32_is_not_taken_for_a_singular_value(precision):
+    agrees(lambda a: np.linalg.pinv(a), SINGULAR, precision=precision)
+
+
+@pytest.mark.thorough
+def test_least_squares_of_float32_keep_a_small_singular_value():
+    def fit(a, b):
+        return np.linalg.lstsq(a, b), np.linalg.cond(a), np.linalg.matrix_rank(a)
+
+    years = np.linspace(2000, 2020, 500, dtype=np.float32)
+    agrees(fit, np.column_stack((years, np.ones_like(years))), 3 * years + 2)
+
+
 def test_empty_and_single_operands():
     def edges(x, a):
         none, one = x[:0], x[:1]

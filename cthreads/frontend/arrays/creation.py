@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cthreads.abi import Scalar
-from cthreads.frontend import indexing
+from cthreads.frontend import indexing, storage
 from cthreads.frontend.arrays import results, shapes
 from cthreads.frontend.context import Context
 from cthreads.frontend.lengths import call_length, short_length
@@ -35,6 +35,7 @@ from cthreads.frontend.values import (
     integer,
     is_array,
     is_none,
+    is_zero_dimensional,
 )
 from cthreads.ir.types import BOOL
 
@@ -70,6 +71,11 @@ def _converted(cx: Context, array: View, shape: Indices, element: Scalar) -> Val
 
 @intrinsic(np.array)
 def _array(cx: Context, object: Value, dtype: Value = NONE) -> Value:
+    if number_type(object):
+        raise cx.error(
+            "np.array() of a number would have no axes, which is not supported",
+            "use the number itself, or np.asarray() of it",
+        )
     element = _given(cx, dtype)
     array = results.as_array(cx, object, "np.array()", element)
     if isinstance(object, Tup):
@@ -82,6 +88,10 @@ def _asarray(cx: Context, a: Value, dtype: Value = NONE) -> Value:
     element = _given(cx, dtype)
     if is_array(a) and (element is None or element == strong(results.element_type(a))):
         return a
+    if isinstance(a, View) and is_zero_dimensional(a) and element in (None, a.element):
+        return a
+    if type_ := number_type(a := storage.loaded(cx, a)):  # NumPy's number stands for the array
+        return cx.call(Const(np.dtype((element or strong(type_)).dtype).type), a)
     return _array(cx, a, dtype)
 
 

@@ -124,7 +124,7 @@ on_arrays(divmod)(ON_ARRAYS[id(np.divmod)])
 def allclose(
     a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
-    close = np.isclose(a, b, rtol, atol) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
+    close = np.isclose(a, b, rtol, atol, equal_nan)
     return bool(close.all() if isinstance(close, np.ndarray) else close)
 
 

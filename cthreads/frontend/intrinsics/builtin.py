@@ -50,6 +50,7 @@ from cthreads.frontend.values import (
     View,
     describe,
     integer,
+    is_zero_dimensional,
 )
 from cthreads.ir import ops
 from cthreads.ir.math_kinds import MathKind
@@ -318,7 +319,7 @@ def _class_of(cx: Context, value: Value) -> type:
     if type_ := number_type(value):
         python = {"b": bool, "i": int, "f": float, "c": complex}
         return python[type_.kind] if type_.weak else np.dtype(type_.dtype).type
-    if isinstance(value, View) and value.shape:
+    if isinstance(value, View) and (value.shape or is_zero_dimensional(value)):
         return list if value.in_list else np.ndarray
     if isinstance(value, View):
         return getattr(value.element, "cls", None) or np.void

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,11 @@ from cthreads.frontend.numbers import (
     convert,
     materialize,
     note_deliberate_width,
+    number_type,
     static_number,
 )
 from cthreads.frontend.promotion import promote, strong
-from cthreads.frontend.values import NONE, Const, Num, Tup, Value, integer
+from cthreads.frontend.values import NONE, Const, Num, Tup, Value, integer, is_none
 from cthreads.ir.math_kinds import MathKind
 from cthreads.ir.types import F32, I32
 
@@ -83,7 +85,13 @@ def _round(cx: Context, number: Value, ndigits: Value = NONE) -> Value:
 
 @folding(np.round, np.around)
 def _numpy_round(cx: Context, a: Value, decimals: Value = _ZERO) -> Value:
+    if (type_ := number_type(a)) and type_.kind == "c":
+        return cx.call(Const(_round_parts), a, decimals)
     return _to_places(cx, np.round, a, decimals)
+
+
+def _round_parts(z: Any, decimals: int) -> Any:
+    return type(z)(np.round(z.real, decimals), np.round(z.imag, decimals))
 
 
 def _widened(cx: Context, value: Value, type_: Scalar) -> Num:
@@ -142,6 +150,16 @@ _register_isclose(cmath.isclose)
 
 @folding(np.isclose)
 def _numpy_isclose(
-    cx: Context, a: Value, b: Value, rtol: Value = _NUMPY_RELATIVE, atol: Value = _NUMPY_ABSOLUTE
+    cx: Context,
+    a: Value,
+    b: Value,
+    rtol: Value = _NUMPY_RELATIVE,
+    atol: Value = _NUMPY_ABSOLUTE,
+    equal_nan: Value = NONE,
 ) -> Value:
-    return _close(cx, np.isclose, MathKind.NUMPY_ISCLOSE, a, b, rtol, atol)
+    is_close = _close(cx, np.isclose, MathKind.NUMPY_ISCLOSE, a, b, rtol, atol)
+    return is_close if is_none(equal_nan) else cx.call(Const(_or_nans), is_close, a, b, equal_nan)
+
+
+def _or_nans(is_close: Any, a: Any, b: Any, equal_nan: Any) -> Any:
+    return is_close | (np.isnan(a) & np.isnan(b) & bool(equal_nan))

@@ -233,8 +233,4 @@ def _as_array(buffer: Any, count: int) -> Any:
 def _as_list(cx: Context, name: Const, state: Tup) -> Value:
     if _form(cx, name)[1]:
         raise cx.error("this list of arrays cannot be used as a whole", "use np.array() of it")
-    return cx.call(Const(_listed), _contents(cx, name, state))
-
-
-def _listed(numbers: Any) -> Any:
-    return [number for number in numbers]  # noqa: C416 (`list` is not compiled)
+    return cx.call(Const(list), _contents(cx, name, state))

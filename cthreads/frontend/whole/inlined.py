@@ -20,6 +20,8 @@ from cthreads.frontend.values import Const, Tup, Value, is_none
 from cthreads.frontend.whole import operands
 from cthreads.frontend.whole.vocabulary import in_whole_functions
 
+_SEQUENCES = (list, tuple, range)
+
 
 def checked_axis(axis: int, ndim: int) -> int:
     """An `axis` argument, counted from the front."""
@@ -126,7 +128,8 @@ def along(axis: int, key: Any) -> Any:
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, (np.ndarray, list, tuple, range))
+    """Whether a value has axes, unlike a number or an array that holds just one."""
+    return value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, _SEQUENCES)
 
 
 def has_kind(array: Any, kind: type) -> bool:

@@ -20,7 +20,7 @@ from cthreads.frontend.lengths import fixed_length, is_zero_in_call, record_leng
 from cthreads.frontend.lowering import Library, Lowered, Lowering, lower_to_fixpoint
 from cthreads.frontend.mathlib.implementations import IMPLEMENTATIONS
 from cthreads.frontend.promotion import NUMPY_RULES, SINGLE_RULES, following, strong
-from cthreads.frontend.values import Index, Items, Num, Range, Value, View, is_none
+from cthreads.frontend.values import Index, Items, Num, Range, Tup, Value, View, is_none
 from cthreads.frontend.whole import (
     advice,
     cases,
@@ -28,8 +28,8 @@ from cthreads.frontend.whole import (
     libraries,
     linear_algebra,
     lists,
+    rebinding,
     scalars,
-    shape_assignment,
     vocabulary,
 )
 from cthreads.frontend.whole.derivatives import library_rules, transforms
@@ -153,7 +153,10 @@ class _FunctionLowering(Lowering):
         return linear_algebra.large_product(self, a, b)
 
     def assign_shape(self, target: ast.Attribute, array: View, shape: Value) -> None:
-        shape_assignment.assign(self, target, array, shape)
+        rebinding.assign_shape(self, target, array, shape)
+
+    def assign_item(self, target: ast.Subscript, items: Tup, key: Value, item: Value) -> None:
+        rebinding.assign_item(self, target, items, key, item)
 
     def integer_from_call(self, number: Num) -> int | None:
         is_integer = type_of(number.value).kind in "bi"

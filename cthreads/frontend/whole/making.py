@@ -11,11 +11,13 @@ from cthreads.frontend.arrays import creation, handles, results, shapes
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import dtype_or_double, number_type, static_integer
 from cthreads.frontend.registry import ARRAY_METHODS, INTRINSICS
-from cthreads.frontend.values import NONE, Const, Tup, Value, is_none
+from cthreads.frontend.values import NONE, Const, Items, Tup, Value, is_none
 from cthreads.frontend.whole import operands
+from cthreads.frontend.whole.inlined import refuse
 from cthreads.frontend.whole.vocabulary import in_whole_functions, written_in_numpy
 
 _ZERO, _ONE, _TRUE, _C = Const(0), Const(1), Const(True), Const("C")
+_EMPTY = Tup(())
 
 
 def _new(cx: Context, shape: Value, fill: Value | None, dtype: Value, order: Value) -> Value:
@@ -100,7 +102,28 @@ def _copy(cx: Context, a: Value, order: Value = NONE) -> Value:
 
 @written_in_numpy(np.fromiter)
 def fromiter(iter: Any, dtype: Any) -> Any:
-    return np.array([each for each in iter], dtype)  # noqa: C416 (`list` is not compiled)
+    return np.array([each for each in iter], dtype)  # noqa: C416 (its items may be rows)
+
+
+@in_whole_functions(list)
+def _list(cx: Context, iterable: Value = _EMPTY, /) -> Value:
+    if isinstance(iterable, Tup):
+        return Tup(iterable.items, is_list=True)
+    if isinstance(iterable, Items) and not iterable.has_length:
+        stored = cx.long_list(iterable, is_for_array=False)
+        return stored or _list(cx, cx.call(Const(tuple), iterable))
+    return cx.call(Const(_each_of), iterable)
+
+
+def _each_of(iterable: Any) -> Any:
+    return [each for each in iterable]  # noqa: C416 (this is what `list` calls)
+
+
+@written_in_numpy(np.ndarray.tolist)
+def tolist(a: Any, /) -> Any:
+    if a.ndim > 1:
+        refuse("tolist() takes only a vector here", "return the array, and convert it afterwards")
+    return [each.item() for each in a]
 
 
 @written_in_numpy(np.ndarray.item)
@@ -110,4 +133,4 @@ def item(a: Any, /, *index: Any) -> Any:
     return (a[index] if len(index) > 1 else a.flat[index[0] if index else 0]).item()
 
 
-ARRAY_METHODS["item"] = np.ndarray.item
+ARRAY_METHODS.update(item=np.ndarray.item, tolist=np.ndarray.tolist)
