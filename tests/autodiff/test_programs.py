@@ -302,6 +302,33 @@ def insertion_sort(x):
     return x * x
 
 
+@case(X, Y)
+def stencil_with_tests_at_the_edges(x, w):
+    y = np.zeros_like(x)
+    for i in range(len(x)):
+        if i > 0:
+            y[i] += w[i] * x[i - 1]
+        if i < len(x) - 2:
+            y[i] += w[i] * x[i + 2]
+    return y
+
+
+@case(X[:2], Y[:2])
+def stencil_with_no_interior(x, w):
+    return np.sum(w[1:-1] * (x[2:] - x[:-2])) + np.sum(x)
+
+
+@case(X, Y, 4)
+def stencil_of_names_that_may_be_one_array(x, w, steps):
+    a = b = x.copy()
+    for t in range(steps):
+        new = np.zeros_like(a)
+        new[1:-1] = a[2:] * b[:-2] + w[1:-1] * b[2:] - a[:-2]
+        b = new if t == 1 else a
+        a = new
+    return a + b
+
+
 LOOPS = [name for name, (_, args) in CASES.items() if isinstance(args[-1], int)]
 
 
@@ -320,7 +347,8 @@ def sampled(names, quick):
         CASES,
         "expression overwrites_its_arguments branches conditional_recurrence running_values breaks "
         "newton_in_each_round long_loops_of_varying_length pairs cross_entropy extremes "
-        "gathers_and_scatters chosen_in_a_branch complex_arithmetic",
+        "gathers_and_scatters chosen_in_a_branch complex_arithmetic "
+        "stencil_with_tests_at_the_edges stencil_with_no_interior",
     ),
 )
 def test_in_the_interpreter(name):
