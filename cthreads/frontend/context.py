@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NoReturn
@@ -257,16 +256,7 @@ class _Builder(Builder):
 
     def __init__(self, home: Block, context: Context) -> None:
         self._context = context
-        self.open_blocks = [home]
-        """Those whose values can be used at this point."""
         super().__init__(home)
-
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        self.open_blocks.append(block)
-        with super().inside(block):
-            yield block
-        self.open_blocks.pop()
 
     @property
     def location(self) -> LocationAttr:

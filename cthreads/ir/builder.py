@@ -52,6 +52,8 @@ class Builder:
     def __init__(self, home: Block, location: LocationAttr | None = None) -> None:
         self.home = home
         self.block = home
+        self.open_blocks = [home]
+        """`home`, and then each block that `inside` has entered and not yet left."""
         self.anchor: Operation | None = None
         self.location = location
         self.known: dict[Hashable, Any] = {}
@@ -70,7 +72,9 @@ class Builder:
         """Append to a nested block, forgetting its values afterwards."""
         outer, size = (self.block, self.anchor), len(self.known)
         self.block, self.anchor = block, None
+        self.open_blocks.append(block)
         yield block
+        self.open_blocks.pop()
         self.block, self.anchor = outer
         while len(self.known) > size:
             self.known.popitem()

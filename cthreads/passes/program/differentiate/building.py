@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import Block, SSAValue
@@ -63,17 +62,8 @@ class DerivativeBuilder(Builder):
     def __init__(self, function: ops.EntryOp, anchor: KernelOp) -> None:
         super().__init__(function.body.block)
         self.before(anchor)
-        self.open_blocks: list[Block] = []
-        """The new blocks around this point, the outermost first."""
         assert function.parent is not None
         self._functions = [op for op in ops_in(function.parent) if isinstance(op, ops.FuncOp)]
-
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        self.open_blocks.append(block)
-        with super().inside(block):
-            yield block
-        self.open_blocks.pop()
 
     # Loops and arrays
 
