@@ -14,7 +14,7 @@ from cthreads.frontend.arrays import results, shapes
 from cthreads.frontend.arrays.linalg import elimination, jacobi, norms
 from cthreads.frontend.context import Context, Unreachable
 from cthreads.frontend.lengths import MAX_SHORT, short_length
-from cthreads.frontend.numbers import number_type, static_number
+from cthreads.frontend.numbers import convert, number_type, static_number
 from cthreads.frontend.promotion import inexact, promote, strong
 from cthreads.frontend.registry import intrinsic
 from cthreads.frontend.values import NONE, Const, Tup, Value, View, describe, is_none
@@ -113,7 +113,8 @@ def _new(cx: Context, array: Value) -> Value:
 @intrinsic(np.linalg.det)
 def _det(cx: Context, a: Value) -> Value:
     matrix = _matrix(cx, a, "np.linalg.det()")
-    return elimination.det(cx, matrix, _float_type(matrix))
+    element = _float_type(matrix)
+    return convert(cx, elimination.det(cx, matrix, element), element)
 
 
 @intrinsic(np.linalg.inv)
