@@ -126,9 +126,23 @@ def test_statistics_of_no_elements():
 SINGULAR = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
 
 
-@pytest.mark.parametrize("precision", [64, pytest.param(32, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("precision", [64, 32])
 def test_the_rounding_of_float32_is_not_taken_for_a_singular_value(precision):
-    agrees(lambda a: np.linalg.pinv(a), SINGULAR, precision=precision)
+    agrees(lambda a: np.linalg.pinv(a), SINGULAR, run=simulate, precision=precision)
+
+
+def test_a_tiny_matrix_is_decomposed_in_registers():
+    """The simulator cannot sort, as the method for larger matrices must."""
+
+    def values(a):
+        return np.linalg.eigh(a).eigenvalues, np.linalg.svd(a).S, np.linalg.det(a)
+
+    agrees(values, A[:2, :2], run=simulate)
+    for dtype in np.float32, np.complex64, np.int64:
+        agrees(lambda a: 1 / np.linalg.det(a), np.ones((2, 2), dtype), run=simulate)
+        agrees(lambda a: np.linalg.det(a), SINGULAR[:2, :2].astype(dtype), run=simulate)
+    with pytest.raises(np.linalg.LinAlgError):
+        simulate(jit(lambda a: np.linalg.eigvalsh(a)), A[:3] * np.nan)
 
 
 @pytest.mark.thorough

@@ -14,7 +14,7 @@ import numpy as np
 
 from cthreads.frontend.arrays import results, shapes
 from cthreads.frontend.context import Context
-from cthreads.frontend.lengths import MAX_SHORT, call_length, reaches
+from cthreads.frontend.lengths import MAX_SHORT, MAX_VECTOR, call_length, reaches
 from cthreads.frontend.registry import INTRINSICS
 from cthreads.frontend.values import NONE, Const, Tup, Value, View
 from cthreads.frontend.whole import decompositions, reshaping
@@ -61,6 +61,14 @@ def _is_short(array: View) -> bool:
     return len(shape) <= 2 and shapes.is_constant(shape) and max(shape) <= MAX_SHORT
 
 
+def _fits_registers(cx: Context, array: View) -> bool:
+    """Whether it is one matrix so small that code is worth compiling for its very shape."""
+    return len(array.shape) == 2 and all(
+        reaches(cx, length, MAX_VECTOR + 1) is False and reaches(cx, length, 1)
+        for length in array.shape
+    )
+
+
 def _eliminate(function: Any, cx: Context, /, *operands: Value) -> Value:
     """`np.linalg.inv` or `solve`."""
     arrays = [results.as_array(cx, each, f"np.linalg.{function.__name__}()") for each in operands]
@@ -88,9 +96,21 @@ def _decompose(name: str, cx: Context, a: Value, *args: Value, **options: Value)
     """A small matrix is decomposed in registers, unless it is complex and that cannot be done."""
     array = results.as_array(cx, a, f"np.linalg.{name}()")
     is_suitable = name == "det" or results.element_type(array).kind != "c"
+    in_registers = partial(INTRINSICS[id(getattr(np.linalg, name))], cx, a, *args, **options)
     if is_suitable and (_is_short(array) or cx.needs_parallel):
-        return INTRINSICS[id(getattr(np.linalg, name))](cx, a, *args, **options)
+        return in_registers()
+    if is_suitable and _fits_registers(cx, array):
+        found = in_registers()
+        return found if name == "det" else cx.call(Const(_converged), Const(name), found)
     return cx.call(Const(getattr(decompositions, name)), array, *args, **options)
+
+
+def _converged(name: str, found: Any) -> Any:
+    """Pass on a decomposition, or raise if its eigenvalues or singular values are not finite."""
+    values = found[0 if name == "eigh" else 1] if isinstance(found, tuple) else found
+    if not np.isfinite(values).all():
+        raise np.linalg.LinAlgError("the decomposition did not converge")
+    return found
 
 
 for _name in ("det", "eigh", "eigvalsh", "svd", "svdvals"):
