@@ -123,6 +123,10 @@ def test_statistics_of_no_elements():
         jit(lambda x: np.quantile(x, 0.5))(X[:0])
 
 
+def test_a_mean_of_chosen_float16_does_not_overflow():
+    agrees(lambda x: x.mean(where=x > 0), np.float16([60000, -1, 50000]), run=simulate)
+
+
 SINGULAR = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
 
 

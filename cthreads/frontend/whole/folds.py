@@ -95,8 +95,9 @@ def _mean_where(a: Any, axis: Any, dtype: Any, keepdims: bool, where: Any) -> An
     terms = _kept(a, where, 0)
     count = np.broadcast_to(where, terms.shape).sum(axis, keepdims=keepdims)
     real = terms.dtype if has_kind(terms, np.inexact) else np.dtype(float)
-    total = terms.sum(axis, dtype=real if dtype is None else dtype, keepdims=keepdims)
-    return (total / count).astype(total.dtype)
+    wide = np.promote_types(real, np.float32)  # a total of float16 would soon overflow
+    total = terms.sum(axis, dtype=wide if dtype is None else dtype, keepdims=keepdims)
+    return (total / count).astype(real if dtype is None else dtype)
 
 
 def _quantified_where(function: Any, a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
