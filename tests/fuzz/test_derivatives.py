@@ -19,7 +19,7 @@ def traits_of(seed, checks=INTERPRETED):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(10), pytest.param(range(10, 150), marks=pytest.mark.thorough)]
+    "seeds", [range(6), pytest.param(range(6, 150), marks=pytest.mark.thorough)]
 )
 def test_forward_mode_matches_differences_and_reverse_mode_matches_it(seeds):
     traits = Counter(trait for seed in seeds for trait in traits_of(seed))
