@@ -96,7 +96,8 @@ def differences_of(case: FunctionCase) -> Differences:
         raise Undecided from error
     if not left.size or not np.abs(_floats(value)).max() < 1e4:
         raise Undecided
-    if np.abs(left - right).max() > 2 * STEP * TOLERANCE * 10:
+    may_jump = np.abs(left).max() > 0.1  # as `%` can, equally on both sides
+    if may_jump or np.abs(left - right).max() > 2 * STEP * TOLERANCE * 10:
         return Differences(value, None)
     pairs = zip(ahead, behind, strict=True)
     return Differences(value, tuple((np.float64(x) - y) / (2 * STEP) for x, y in pairs))

@@ -16,6 +16,6 @@ def coarse(path):
 def test_the_pictures_are_current(tmp_path):
     draw_gallery.main(tmp_path)
     drawn = sorted(tmp_path.iterdir())
-    assert len(drawn) == 6
+    assert len(drawn) == 7
     for path in drawn:
         assert np.abs(coarse(path) - coarse(draw_gallery.FOLDER / path.name)).mean() < 3, path.name
