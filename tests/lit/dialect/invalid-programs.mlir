@@ -176,3 +176,38 @@ program.function "f" block=[1, 1, 1] parameters=() {
   program.release(%half)
   kernel.yield
 }
+
+// -----
+
+program.function "f" block=[1, 1, 1] parameters=() {
+  %x = kernel.constant 0.5 : f32
+  // expected-error @below {{program.begin_derivative needs one program.end_derivative}}
+  %call = program.begin_derivative(%x) "reverse" : si32
+  kernel.yield
+}
+
+// -----
+
+program.function "f" block=[1, 1, 1] parameters=() {
+  %x = kernel.constant 0.5 : f32
+  %true = kernel.constant true : i1
+  // expected-error @below {{program.begin_derivative must be in the same block as its end}}
+  %call = program.begin_derivative(%x) "reverse" : si32
+  kernel.if(%true) {
+    program.end_derivative(%call, %x, %x)
+    kernel.yield
+  } else {
+    kernel.yield
+  }
+  kernel.yield
+}
+
+// -----
+
+program.function "f" block=[1, 1, 1] parameters=() {
+  %x = kernel.constant 0.5 : f32
+  // expected-error @below {{program.begin_derivative needs a seed for each value}}
+  %call = program.begin_derivative(%x) "reverse" : si32
+  program.end_derivative(%call, %x)
+  kernel.yield
+}
