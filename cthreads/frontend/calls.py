@@ -247,7 +247,7 @@ def _construct_struct(
 def _call_function(
     cx: Context, function: FunctionType, args: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
-    reads, node = cx.reads, cx.source_of(function).node
+    reads, node = cx.reads, cx.syntax_of(function).node
     spec = node.args
     positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
     given = {*positional[: len(args)], *keywords}
@@ -315,7 +315,7 @@ def _new_scope(
             f"recursion is not supported in {cx.subject}: {cycle} -> {name}", "rewrite it as a loop"
         )
     bound = syntax.assigned_in(node) | syntax.parameters_of(node)
-    place = function, cx.source_of(function), node, name, (*cx.site, node), cx.location
+    place = function, cx.syntax_of(function), node, name, (*cx.site, node), cx.location
     return Scope(*place, cx.b.block, bound, outer, is_ours, identity)
 
 

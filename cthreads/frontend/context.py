@@ -357,7 +357,7 @@ class Context(ABC):
         """`a @ b` from a library, or None if it is to be computed here."""
         return None
 
-    def source_of(self, function: FunctionType) -> Source:
+    def syntax_of(self, function: FunctionType) -> Source:
         """The syntax to lower for a function."""
         return self.reads.source(function)
 

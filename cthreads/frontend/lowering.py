@@ -228,7 +228,7 @@ class Lowering(Context):
 
     def _root(self, function: FunctionType) -> Scope:
         try:
-            source = self.source_of(function)
+            source = self.syntax_of(function)
         except ReadError as failure:
             raise self._refusal(failure) from None
         arguments = {arg.arg for arg in ast.walk(source.node.args) if isinstance(arg, ast.arg)}

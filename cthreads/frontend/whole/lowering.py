@@ -108,7 +108,7 @@ class _FunctionLowering(Lowering):
         super().__init__(*args)
         self._late_results: list[_LateResult] = []
 
-    def source_of(self, function: FunctionType) -> Source:
+    def syntax_of(self, function: FunctionType) -> Source:
         return growing.rewritten(self.reads.source(function))
 
     def fix_for_call(self, name: str) -> str | None:
