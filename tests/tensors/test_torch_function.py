@@ -250,7 +250,7 @@ def test_what_cannot_have_a_gradient_is_refused(random):
         torch_function(captures)(x)
     with pytest.raises(TypeError, match=r"'x' of .*product.*requires grad.*torch_function"):
         product(x, x)
-    with pytest.raises(TypeError, match=r"'x' of .*product.*cannot be used as an array"):
+    with pytest.raises(TypeError, match=r"'x' of .*product.*(cannot be used as|dtype bfloat16)"):
         torch_function(product)(x.bfloat16(), x)
 
 

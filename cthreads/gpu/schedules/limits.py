@@ -26,6 +26,8 @@ IN_SOFTWARE: Limits = {
     Limit.TAPE_BYTES: float(1 << 26),
 }
 """Software drivers have few threads, and some end any invocation after 65,535 rounds."""
+TAPE_SHARE = 1 / 4
+"""Of a small device's memory: the most that a loop's tapes take before it keeps checkpoints."""
 ROUNDS_APART: Limits = {
     **ON_A_GPU,
     Limit.LAUNCH_COST: 0.0,
@@ -54,7 +56,8 @@ def overridden(**values: float) -> Iterator[None]:
 
 
 def of_device(info: DeviceInfo) -> Limits:
-    return IN_SOFTWARE if info.target.cuts_loops else ON_A_GPU
+    limits = IN_SOFTWARE if info.target.cuts_loops else ON_A_GPU
+    return {**limits, Limit.TAPE_BYTES: min(limits[Limit.TAPE_BYTES], info.memory * TAPE_SHARE)}
 
 
 def in_force(defaults: Limits) -> Limits:
