@@ -329,6 +329,15 @@ def stencil_of_names_that_may_be_one_array(x, w, steps):
     return a + b
 
 
+@case(X, np.zeros(9, np.uint32))
+def last_of_the_least_possible_keys(x, keys):
+    best, chosen = np.uint32(0), 0.0
+    for i in range(len(x)):
+        if keys[i] >= best:
+            best, chosen = keys[i], x[i]
+    return chosen**2
+
+
 LOOPS = [name for name, (_, args) in CASES.items() if isinstance(args[-1], int)]
 
 
@@ -348,7 +357,7 @@ def sampled(names, quick):
         "expression overwrites_its_arguments branches conditional_recurrence running_values breaks "
         "newton_in_each_round long_loops_of_varying_length pairs cross_entropy extremes "
         "gathers_and_scatters chosen_in_a_branch complex_arithmetic "
-        "stencil_with_tests_at_the_edges stencil_with_no_interior",
+        "stencil_with_tests_at_the_edges stencil_with_no_interior last_of_the_least_possible_keys",
     ),
 )
 def test_in_the_interpreter(name):

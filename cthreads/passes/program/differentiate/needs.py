@@ -188,6 +188,11 @@ class Needs:
             is_needed = not round_.values.isdisjoint(carried)
             has_shadow = any(map(is_active, (*carried, *(loop.results[k] for k in each.members))))
             if isinstance(ranking, Ranking) and (has_shadow or is_needed):
+                # The search for the winner sees only keys that beat the worst one, which 0 in
+                # unsigned integers, -inf or NaN does not. What goes with such a key can still vary.
+                followers = (loop.end.values[k] for k in each.members[1:])
+                if (ranking.ties_replace or ranking.nan_wins) and any(map(is_active, followers)):
+                    return None
                 candidate = Replay(values={loop.end.values[each.members[0]]})
                 candidate.live = self._visit_block(loop.body.block, candidate, frozenset())
                 if self.written_by(loop, candidate):
