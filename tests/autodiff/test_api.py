@@ -155,6 +155,28 @@ def test_arguments_that_overlap_and_are_written_are_one_memory(first, second):
     np.testing.assert_array_equal(x, X)
 
 
+@pytest.mark.parametrize("transform", [value_and_grad, lambda f: lambda a, b: vjp(f, a, b)])
+def test_a_written_argument_that_may_be_another_at_run_time_is_refused(transform):
+    derivative = transform(add_then_multiply)
+
+    def chooses(x, y, takes_x):
+        a = x if takes_x else y
+        return derivative(a, x)[0]
+
+    with pytest.raises(GpuCompileError, match="may overlap another") as caught:
+        simulate(jit(chooses), X, Y, True)
+    assert caught.value.frames[0].text.strip() == "return derivative(a, x)[0]"
+
+
+def test_written_arguments_that_a_loop_swaps_are_known_to_be_apart():
+    def swaps(x, y, rounds):
+        for _ in range(rounds):
+            x, y = y, x
+        return grad(add_then_multiply)(x, y)
+
+    np.testing.assert_allclose(simulate(jit(swaps), X, Y, 3), X)
+
+
 def test_a_branch_that_is_not_taken_gives_no_nan():
     def total(x):
         roots = np.where(x > 0, x * np.sqrt(x) + np.log(x), 0.0)

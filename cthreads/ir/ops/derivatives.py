@@ -75,6 +75,16 @@ class EndDerivativeOp(BoundaryOp):
 
 
 @irdl_op_definition
+class DisjointOp(KernelOp):
+    """Two arguments of a derivative are copied apart, so `check-disjoint` must prove them so."""
+
+    name = "program.disjoint"
+    first = operand_def(ArrayType)
+    second = operand_def(ArrayType)
+    traits = traits_def(Writes(CONTROL))
+
+
+@irdl_op_definition
 class ShadowOp(KernelOp):
     """The shadow of a number: of an input or an output after the derivative's end, or in a rule."""
 

@@ -13,6 +13,7 @@ from cthreads.passes.bounds import BoundsPass
 from cthreads.passes.clean_up import CleanUpPass
 from cthreads.passes.hoist_invariants import HoistInvariantsPass
 from cthreads.passes.lower_exits import LowerExitsPass
+from cthreads.passes.program.check_disjoint import CheckDisjointPass
 from cthreads.passes.program.check_read_only import CheckReadOnlyPass
 from cthreads.passes.program.differentiate import DifferentiatePass
 from cthreads.passes.program.differentiate.races import RefuseRacesPass
@@ -43,6 +44,7 @@ def program_pipeline(
         PromoteLocalsPass(),
         CleanUpPass(),
         CheckReadOnlyPass(),
+        CheckDisjointPass(),
         BoundsPass(assume, denied),
         NarrowIntegersPass(assume, denied),
         UnclampSlicesPass(assume, denied),

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import combinations, product
 
 from xdsl.ir import SSAValue
 
@@ -84,7 +85,11 @@ class Arguments:
             _Leaf(leaf, is_chosen, (key, k)) for k, (leaf, is_chosen) in enumerate(flat)
         ]
         self._inner_copies: dict[View, View] = {}
-        for cluster in self._clusters():
+        clusters = self._clusters()
+        for first, second in combinations(clusters, 2):
+            if any(map(self._is_written, (*first, *second))):
+                self._require_disjoint(first, second)
+        for cluster in clusters:
             if len(cluster) > 1 and any(map(self._is_written, cluster)):
                 self._share_a_copy(cluster)
         for leaf in self._leaves:
@@ -130,6 +135,7 @@ class Arguments:
     # Arrays that overlap
 
     def _clusters(self) -> list[list[_Leaf]]:
+        """The arguments in groups, each of which the front end knows to lie in one memory."""
         clusters: dict[Hashable, list[_Leaf]] = {}
         for leaf in self._leaves:
             if isinstance(array := leaf.given, View) and (
@@ -142,6 +148,14 @@ class Arguments:
                     name = array.storage.group
                 clusters.setdefault(name, []).append(leaf)
         return list(clusters.values())
+
+    def _require_disjoint(self, first: Sequence[_Leaf], second: Sequence[_Leaf]) -> None:
+        """Only alias analysis can tell whether a handle stands for another argument's memory."""
+        for pair in product(first, second):
+            arrays = [leaf.given for leaf in pair if isinstance(leaf.given, View)]
+            has_handle = any(array.storage.opened is not None for array in arrays)
+            if has_handle and all(array.places for array in arrays):
+                self._cx.b.add(ops.DisjointOp, [*map(shadows.ir_value, arrays)])
 
     def _share_a_copy(self, cluster: Sequence[_Leaf]) -> None:
         cx, arrays = self._cx, [results.array_of(leaf.given) for leaf in cluster]
