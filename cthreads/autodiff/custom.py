@@ -6,12 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 class CustomVjp(Generic[P, R]):
-    """A helper with its own rule for reverse mode. Anywhere else it is only that helper."""
+    """A helper with its own rule for reverse mode. The float arrays that it returns are new."""
 
     __qualname__: str
 
@@ -33,7 +35,7 @@ class CustomVjp(Generic[P, R]):
         self.forward, self.backward = forward, backward
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.function(*args, **kwargs)
+        return _with_new_arrays(self.function(*args, **kwargs), "f")
 
     def __reduce__(self) -> str:
         """Pickled by name, as a function is."""
@@ -51,5 +53,14 @@ def custom_vjp(function: Callable[P, R], /) -> CustomVjp[P, R]:
 
 
 def stop_gradient(x: R) -> R:
-    """The same numbers, which every derivative takes for constants."""
-    return x
+    """A copy of some numbers, which every derivative takes for constants."""
+    return _with_new_arrays(x, "fc")
+
+
+def _with_new_arrays(value: R, kinds: str) -> R:
+    """Copy a value's arrays of these dtype kinds, as compiled code does to give them shadows."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_with_new_arrays(item, kinds) for item in value])
+    if isinstance(value, np.ndarray) and value.dtype.kind in kinds:
+        return value.copy(order="K")
+    return value

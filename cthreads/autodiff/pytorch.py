@@ -83,6 +83,7 @@ class _Call:
         self._args: tuple[Any, ...] = ()
         self._keywords: dict[str, Any] = {}
         self._result: Any = None
+        self._check_constants: Callable[[], None] = lambda: None
         # Autograd has threads of its own, which must still use the caller's device.
         self._context = copy_context()
         self._context.run(keeping.set, None)  # `arena.keep()` would leave results on the device
@@ -118,7 +119,9 @@ class _Call:
 
     def forward(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         args, keywords = self._arguments(tensors)
-        value = self._context.run(transformed(self._f, Transform.VALUE), *args, **keywords)
+        function = transformed(self._f, Transform.VALUE)
+        value = self._context.run(function, *args, **keywords)
+        self._check_constants = function.guard(args, keywords)
         device, outputs = next((t.device for t in tensors if t.is_cuda), "cpu"), []
 
         def keep(leaf: Any) -> Any:
@@ -139,6 +142,7 @@ class _Call:
         self, tensors: Sequence[Any], are_needed: Sequence[bool], cotangents: Sequence[Any]
     ) -> list[Any]:
         """The gradient of each tensor that needs one, and None for the others."""
+        self._check_constants()
         for tensor in tensors:
             _check_not_resident(tensor)  # it may have been bound since the forward pass
             _check_no_job_writes(tensor)

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from cthreads.autodiff.overlaps import overlaps_among
-from cthreads.errors import GpuArgumentTypeError
+from cthreads.errors import GpuArgumentTypeError, GpuInvalidArgument
 from cthreads.functions import JitFunction, jit
 from cthreads.functions.signatures import kinds_of
 from cthreads.gpu.schedules.loaded import FunctionLauncher
@@ -46,6 +46,24 @@ class Derivative(JitFunction[..., Any]):
         seeds, args, values = args[:count], self._by_position(args[count:], keywords), list[Any]()
         kinds_of(args, values, self._options.precision or 64)
         return self._launcher_by_position((*args, *seeds, overlaps_among(values)))
+
+    def guard(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Callable[[], None]:
+        """After a call: a check that the globals and other constants that it read are unchanged.
+
+        A pullback runs the function again, and with other constants that is another function.
+        """
+        launcher, name = self.launcher_for(args, keywords)[0], self.function.__name__
+        facts = launcher.version().build.facts
+
+        def check() -> None:
+            if not (facts.hold() or facts.renew()):
+                raise GpuInvalidArgument(
+                    f"a global, a closure variable or an attribute that {name} reads has changed "
+                    "since its value was computed, so this would be the gradient of another "
+                    "function: pass what changes as an argument"
+                )
+
+        return check
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _derivative, (self.function, self._request)
@@ -136,7 +154,14 @@ def vjp(f: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> tuple[An
 
     An argument that holds no floats gets None. With `has_aux`, the auxiliary value comes third.
     """
-    result, copies = transformed(f, Transform.VALUE_AND_ARGUMENTS, None, has_aux)(*args)
-    pullback = transformed(f, Transform.PULLBACK, tuple(range(len(args))), has_aux)
+    forward = transformed(f, Transform.VALUE_AND_ARGUMENTS, None, has_aux)
+    backward = transformed(f, Transform.PULLBACK, tuple(range(len(args))), has_aux)
+    result, copies = forward(*args)
+    check_constants, count = forward.guard(args, {}), len(args)
+
+    def pullback(cotangent: Any) -> Any:
+        check_constants()
+        return backward(cotangent, *copies[:count])
+
     value, *aux = result if has_aux else (result,)
-    return value, lambda cotangent: pullback(cotangent, *copies[: len(args)]), *aux
+    return value, pullback, *aux

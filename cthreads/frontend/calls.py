@@ -314,7 +314,7 @@ def _new_scope(
         raise cx.error(
             f"recursion is not supported in {cx.subject}: {cycle} -> {name}", "rewrite it as a loop"
         )
-    bound = syntax.assigned_in(node) | syntax.parameters_of(node)
+    bound = syntax.assigned_in(node) | syntax.parameters_of(node) | frozenset(arguments)
     place = function, cx.syntax_of(function), node, name, (*cx.site, node), cx.location
     return Scope(*place, cx.b.block, bound, outer, is_ours, identity)
 

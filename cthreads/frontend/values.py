@@ -286,6 +286,7 @@ class Closure:
     node: ast.FunctionDef | ast.Lambda
     scope: Scope
     defaults: dict[str, Value]
+    """One that names no parameter takes the place of a variable of `scope`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from cthreads import Threadable, jit, prange
-from cthreads.autodiff import grad, jvp, value_and_grad, vjp
-from cthreads.gpu import GpuArena, GpuCompileError, inspect, simulate
+from cthreads.autodiff import custom_vjp, grad, jvp, stop_gradient, value_and_grad, vjp
+from cthreads.gpu import GpuArena, GpuCompileError, GpuInvalidArgument, inspect, simulate
 from tests.autodiff.differences import numbers, refusal
 
 on_device = pytest.mark.needs("float64", "int64")
@@ -232,6 +232,47 @@ def test_vjp_inside_a_function():
     assert by_k == pytest.approx(np.sin(X) @ Y)
 
 
+def test_a_pullback_inside_a_function_keeps_what_its_closure_held():
+    @Threadable
+    class Gain:
+        by: float
+
+    def later(x, written, rebound, k, captured, passed):
+        def scaled(z):
+            return z * written[::-1] * k
+
+        _, pullback = vjp(lambda z, p: scaled(z) * rebound * captured.by * p.by, x, passed)
+        total = np.zeros_like(x)
+        for _ in range(len(x) - 7):
+            total += pullback(np.ones_like(x))[0]
+            written += 1
+            rebound, k = rebound * 2, k + 1
+            captured.by = passed.by = 7.0
+        return total
+
+    got = simulate(jit(later), X, Y.copy(), X + 1, 3.0, Gain(0.5), Gain(0.25))
+    np.testing.assert_allclose(got, 2 * Y[::-1] * 3 * (X + 1) * 0.5 * 0.25)
+
+
+def test_a_pullback_does_not_copy_a_captured_array_that_stays_as_it_is():
+    def rows(x, table):
+        for i in prange(len(x)):
+            x[i] = vjp(lambda z: z * table[i], x[i])[1](1.0)[0]
+
+    assert "temporaries: 0" in str(inspect(jit(rows), X.copy(), Y))
+
+
+@on_device
+def test_a_pullback_refuses_constants_that_have_changed():
+    rate = 2.0
+    _, pullback = vjp(lambda z: z * rate, 1.0)
+    rate = 3.0
+    with pytest.raises(GpuInvalidArgument, match="closure variable or an attribute that <lambda>"):
+        pullback(1.0)
+    rate = 2.0
+    assert pullback(1.0) == (2.0,)
+
+
 def test_higher_derivatives():
     def f(x):
         return math.sin(x) * x
@@ -327,3 +368,19 @@ def test_an_inner_function_must_not_write_the_arrays_around_it():
 
     with pytest.raises(GpuCompileError, match="can only read the arrays of the one around it"):
         simulate(jit(outer), X, Y.copy())
+
+
+def test_a_rule_and_stop_gradient_give_new_arrays_in_python_and_in_compiled_code():
+    same = custom_vjp(lambda x: x)
+    same.defvjp(lambda x: (x, None), lambda _, cotangent: (cotangent,))
+
+    def written(x):
+        passed, stopped = same(x), stop_gradient(x)
+        x *= 2
+        passed += 1
+        return np.sum(x * passed * stopped)
+
+    value, gradient = simulate(value_and_grad(written), X)
+    values = [value, written(X.copy()), simulate(jit(written), X.copy())]
+    np.testing.assert_allclose(values, np.sum(2 * X * (X + 1) * X))
+    np.testing.assert_allclose(gradient, (4 * X + 2) * X)

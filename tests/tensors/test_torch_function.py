@@ -277,3 +277,11 @@ cthreads.autodiff.torch_function(lambda x: x)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "ImportError: torch_function needs PyTorch" in done.stderr
+
+
+def test_backward_refuses_a_constant_that_has_changed_since_the_forward_pass():
+    rate = 2.0
+    y = torch_function(lambda x: x * rate)(torch.ones(2, requires_grad=True))
+    rate = 3.0
+    with pytest.raises(GpuInvalidArgument, match="has changed since its value was computed"):
+        y.sum().backward()

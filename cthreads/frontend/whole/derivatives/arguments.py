@@ -256,7 +256,7 @@ class Arguments:
                 next(floats, x) if type_of(x).kind == "f" else x
                 for x in storage.load_leaves(cx, own)
             ]
-            return _new_struct(cx, own, leaves)
+            return shadows.new_struct(cx, own, leaves)
         if not is_array_of_numbers(own):
             return own
         is_borrowed = self._is_written(leaf) and not leaf.inputs
@@ -321,7 +321,7 @@ class Arguments:
             if _is_struct(leaf.given):
                 floats, view = map(shadows.ir_value, parts), results.array_of(leaf.given)
                 types = (strong(type_) for _, type_, _ in abi.leaves(view.element))
-                return _new_struct(
+                return shadows.new_struct(
                     cx, view, [next(floats) if t.kind == "f" else cx.b.zero(t) for t in types]
                 )
             if not leaf.shared:
@@ -355,11 +355,3 @@ def _moved_to(array: View, whole: View) -> View:
     return replace(
         array, storage=whole.storage, element=whole.element, places=whole.places, flattens=flattens
     )
-
-
-def _new_struct(cx: Context, like: View, leaves: Sequence[SSAValue]) -> View:
-    view = storage.allocate(
-        cx, ops.PrivateOp, results.new_key(cx), like.storage.label, like.element
-    )
-    storage.store_leaves(cx, view, leaves)
-    return view

@@ -18,7 +18,7 @@ from types import FunctionType
 from xdsl.ir import Block
 
 from cthreads.frontend import flow, storage
-from cthreads.frontend.arrays import elementwise, handles
+from cthreads.frontend.arrays import elementwise, handles, results
 from cthreads.frontend.constants import lift
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import materialize
@@ -116,7 +116,7 @@ def call_custom(custom: object, cx: Context, /, *args: Value, **keywords: Value)
         lift(cx, cx.reads.attribute(custom, name)) for name in ("function", "forward", "backward")
     )
     if not cx.derivatives or cx.is_in_rule:
-        return cx.call(function, *args, **keywords)
+        return shadows.mapped(cx.call(function, *args, **keywords), partial(_as_new, cx))
     name = f"{name_of(function.obj) if isinstance(function, Const) else ''}()"
     if is_none(forward):
         raise cx.error(f"{name} has no rule yet", "call its defvjp(forward, backward)")
@@ -160,6 +160,14 @@ def call_custom(custom: object, cx: Context, /, *args: Value, **keywords: Value)
         refusal = f"{name} has a custom_vjp rule, which serves only reverse mode"
         add_rule(cx, floats_in(given), floats_in(value), lambda: None, refusal)
     return value
+
+
+def _as_new(cx: Context, result: Value) -> Value:
+    """A helper's floats are new arrays inside a derivative, and so must be outside one too."""
+    is_in_memory = isinstance(result, View) and result.places and not result.in_list
+    if is_in_memory and shadows.is_array_of_numbers(result) and kind_of(result) == "f":
+        return shadows.lazy_copy_of(cx, results.array_of(result))
+    return result
 
 
 def _by_position(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from cthreads.abi import Scalar
 from cthreads.frontend import storage
-from cthreads.frontend.arrays import assignment, handles, results, shapes, sharing
+from cthreads.frontend.arrays import assignment, elementwise, handles, results, shapes, sharing
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import convert, expect_number, materialize, number_type
 from cthreads.frontend.promotion import strong
@@ -96,6 +96,19 @@ def watching(cx: Context, values: Iterable[Value]) -> Iterator[list[View]]:
 
 def copy_of(cx: Context, array: View) -> View:
     return results.stored(cx, shapes.with_short_axes(cx, array), "it is differentiated")
+
+
+def lazy_copy_of(cx: Context, array: View) -> Value:
+    """A copy that, like any result, takes memory only if it or its array is written later."""
+    return elementwise.apply(cx, lambda element: element, "a copy", array)
+
+
+def new_struct(cx: Context, model: View, leaves: Sequence[SSAValue]) -> View:
+    view = storage.allocate(
+        cx, ops.PrivateOp, results.new_key(cx), model.storage.label, model.element
+    )
+    storage.store_leaves(cx, view, leaves)
+    return view
 
 
 def in_plain_memory(cx: Context, array: View) -> View:

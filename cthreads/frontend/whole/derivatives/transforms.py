@@ -21,6 +21,7 @@ from cthreads.frontend.numbers import materialize, number_type, static_integer
 from cthreads.frontend.values import NONE, Const, Method, Num, Tup, Value, View, describe, is_none
 from cthreads.frontend.whole.derivatives import rules, shadows
 from cthreads.frontend.whole.derivatives.arguments import Arguments, Overlaps
+from cthreads.frontend.whole.derivatives.captures import frozen
 from cthreads.frontend.whole.derivatives.shadows import is_array_of_numbers, kind_of
 from cthreads.frontend.whole.vocabulary import in_whole_functions
 from cthreads.ir import ops
@@ -141,7 +142,10 @@ def _vjp(cx: Context, f: Value, /, *args: Value, has_aux: Value = _FALSE) -> Val
     request = _request(cx, Transform.VALUE_AND_ARGUMENTS, NONE, has_aux)
     both = _derivative(cx, f, request).lower(NONE, args, {})
     assert isinstance(both, Tup) and isinstance(both.items[1], Tup)
-    parts = Tup((Const(Transform.PULLBACK.value), f, NONE, has_aux, *both.items[1].items))
+    # The arrays are copies already, and those that overlap must stay one memory.
+    kept = shadows.mapped(both.items[1], lambda x: x if is_array_of_numbers(x) else frozen(cx, x))
+    assert isinstance(kept, Tup)
+    parts = Tup((Const(Transform.PULLBACK.value), frozen(cx, f), NONE, has_aux, *kept.items))
     value, *aux = _without_aux(cx, both.items[0], request)
     return Tup((value, Method(Const(derived), parts), *aux))
 
