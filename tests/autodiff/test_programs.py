@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from cthreads import prange
+from cthreads.autodiff import grad
 from cthreads.gpu import simulate
 from cthreads.gpu.schedules import limits
-from tests.autodiff.differences import differentiates, numbers, refusal
+from tests.autodiff.differences import differentiates, numbers
 
 CASES = {}
 
@@ -341,6 +342,37 @@ def last_of_the_least_possible_keys(x, keys):
 LOOPS = [name for name, (_, args) in CASES.items() if isinstance(args[-1], int)]
 
 
+@case(X, 3)
+def pyramid(x, steps):
+    for _ in range(steps):
+        x = x[1:] * x[:-1]
+    return x.sum()
+
+
+@case(M, 2)
+def widening(x, steps):
+    for _ in range(steps):
+        x = np.concatenate((x * x[::-1], np.sin(x[:, :2])), 1)[:, ::-1]
+    return x
+
+
+@case(X)
+def appended_states(x):
+    states = [x.copy()]
+    while len(states) < 4 or states[-1].max() > 0.05:
+        states.append(0.3 * np.sin(states[-1]) * states[len(states) // 2])
+    return np.array(states)
+
+
+@case(X, 3)
+def appended_losses(x, steps):
+    losses = []
+    for _ in range(steps):
+        x *= np.cos(x)
+        losses.append(x.sum())
+    return sum(losses) * losses[0]
+
+
 def sampled(names, quick):
     """CI takes only the quick ones."""
     quick = quick.split()
@@ -356,7 +388,7 @@ def sampled(names, quick):
         CASES,
         "expression overwrites_its_arguments branches conditional_recurrence running_values breaks "
         "newton_in_each_round long_loops_of_varying_length pairs cross_entropy extremes "
-        "gathers_and_scatters chosen_in_a_branch complex_arithmetic "
+        "gathers_and_scatters chosen_in_a_branch complex_arithmetic appended_losses "
         "stencil_with_tests_at_the_edges stencil_with_no_interior last_of_the_least_possible_keys",
     ),
 )
@@ -368,7 +400,11 @@ def test_in_the_interpreter(name):
 @pytest.mark.parametrize(
     "name",
     sampled(
-        [*LOOPS, "while_on_arrays", "gauss_seidel", "scans_each_row", "conjugate_gradients"],
+        [
+            *LOOPS,
+            *("while_on_arrays", "gauss_seidel", "scans_each_row", "conjugate_gradients"),
+            *("pyramid", "widening", "appended_states", "appended_losses"),
+        ],
         "swapped_buffers history names_that_hold_views scans_each_row",
     ),
 )
@@ -385,12 +421,12 @@ def test_on_the_device(name):
     differentiates(function, *args)
 
 
-def test_new_arrays_that_change_shape_are_refused_in_reverse_mode():
-    def pyramid(x, steps):
-        for _ in range(steps):
+def test_the_run_that_measures_arrays_prints_nothing(capsys):
+    def counted(x):
+        while len(x) > 7:
             x = x[1:] * x[:-1]
+            print(len(x))
         return x.sum()
 
-    differentiates(pyramid, X, 3, run=simulate, modes="forward")
-    reason, line = refusal(pyramid, X, 3)
-    assert "need shapes that are known" in reason and line == "x = x[1:] * x[:-1]"
+    simulate(grad(counted), X)
+    assert capsys.readouterr().out.split() == ["8", "7"]

@@ -19,7 +19,7 @@ out. With `optimize`, the pass ends by running `lower-updates`, and then again t
 | `forward`, `reverse` | The two modes |
 | `needs` | What the backward sweep needs, and what computes that again |
 | `saving`, `checkpoints` | Save what is overwritten; run a loop's rounds backwards |
-| `pools`, `views` | Turn handles into numbers that a tape can hold |
+| `pools`, `views`, `measuring` | Turn handles into numbers that a tape can hold |
 """
 
 from __future__ import annotations
@@ -43,6 +43,7 @@ from cthreads.passes.program.base import AssumingProgramPass, allocate_private_a
 from cthreads.passes.program.differentiate.activity import Derivative
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
 from cthreads.passes.program.differentiate.forward import ForwardMode
+from cthreads.passes.program.differentiate.measuring import measure_pools
 from cthreads.passes.program.differentiate.reverse import ReverseMode
 from cthreads.passes.program.differentiate.views import make_views_whole
 from cthreads.passes.program.expose_reductions import ExposeReductionsPass
@@ -70,6 +71,7 @@ class DifferentiatePass(AssumingProgramPass):
             _spell_out_extremes(derivative)
             if derivative.mode is Mode.REVERSE:
                 make_views_whole(Derivative(function, begin))
+                measure_pools(Derivative(function, begin))
             _differentiate(Derivative(function, begin))
             clean_up(function)
             _check_orders(function)

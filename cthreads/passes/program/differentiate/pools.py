@@ -15,13 +15,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import product
 
 from xdsl.ir import SSAValue
 
 from cthreads.ir import ops
 from cthreads.ir.analysis.forms import choice_of
 from cthreads.ir.effects import is_speculatable
-from cthreads.ir.locations import error_at
 from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.rewrite import ValueMap, clone
 from cthreads.ir.syntax import KernelOp
@@ -29,6 +29,10 @@ from cthreads.ir.traversal import ancestors, defining_op, label_of
 from cthreads.passes.program.differentiate.activity import Derivative
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
 from cthreads.passes.program.differentiate.views import choosing_views
+
+
+class _NoBoundError(Exception):
+    """A length does not follow from what is known before its pool. `measuring` leaves none such."""
 
 
 @dataclass(eq=False)
@@ -70,6 +74,21 @@ class Pools:
             return self.carried_around(op)
         return list(op.args[:1] if op in self._views else op.args)
 
+    def unbounded_axes(self) -> list[tuple[ops.AllocateOp, int]]:
+        """The axes of allocations that `allocate` could not bound. It leaves some unused code."""
+        found, body = [], self._derivative.body
+        for pool in self._pools.values():
+            first = next(iter(pool.first_slots))
+            start = next(op for op in (first, *ancestors(first)) if op in body)
+            early: ValueMap = {x: x for op in body[: body.index(start)] for x in op.results}
+            self._b.before(start)
+            for op, axis in product(pool.first_slots, range(first.rank)):
+                try:
+                    self._bound(op.args[axis], early, ())
+                except _NoBoundError:
+                    found.append((op, axis))
+        return found
+
     # Emitting
 
     def allocate(self, before: KernelOp, values: ValueMap) -> None:
@@ -80,7 +99,7 @@ class Pools:
             if first is before or before in ancestors(first):
                 b.location, early, shape = first.location, dict(values), []
                 for axis in range(first.rank):
-                    bounds = (self._bound(op, op.args[axis], early, ()) for op in pool.first_slots)
+                    bounds = (self._bound(op.args[axis], early, ()) for op in pool.first_slots)
                     shape.append(self._greatest(bounds))
                 label, dtype = label_of(first.result), first.dtype.data
                 pool.array = b.allocate(label, dtype, [pool.size, *shape])
@@ -89,9 +108,7 @@ class Pools:
         distinct = dict.fromkeys(value for value in values if constant_of(value) != 0)
         return reduce(partial(self._b, "max"), distinct) if distinct else self._b.index(0)
 
-    def _bound(
-        self, user: KernelOp, length: SSAValue, values: ValueMap, path: tuple[SSAValue, ...]
-    ) -> SSAValue:
+    def _bound(self, length: SSAValue, values: ValueMap, path: tuple[SSAValue, ...]) -> SSAValue:
         """An upper bound on a length, from values that can be had before the pool is made.
 
         `path` has the values from which the length has been traced back, as copies of it.
@@ -102,20 +119,15 @@ class Pools:
             return self._b.index(0)
         op, (name, operands) = defining_op(length), definition(length)
         if name == "mul" and not path:  # the size of an array that has become a vector
-            return self._b("mul", *(self._bound(user, x, values, ()) for x in operands))
+            return self._b("mul", *(self._bound(x, values, ()) for x in operands))
         if choice := choice_of(length):
             sources = list(choice[1:])
         elif isinstance(op, ops.AnyLoopOp) and length in (both := [*op.results, *op.carried]):
             k = both.index(length) % len(op.results)
             sources = [op.initial[k], op.end.values[k]]
         else:
-            raise error_at(
-                user,
-                "in reverse mode, the arrays that one name holds in turn need shapes that are "
-                "known before the first is made",
-                "allocate one array of the greatest shape, and assign to slices of it",
-            )
-        return self._greatest(self._bound(user, x, values, (*path, length)) for x in sources)
+            raise _NoBoundError
+        return self._greatest(self._bound(x, values, (*path, length)) for x in sources)
 
     def _early(self, value: SSAValue, values: ValueMap) -> SSAValue | None:
         if value not in values and self._derivative.holds(value):
