@@ -384,3 +384,18 @@ def test_a_rule_and_stop_gradient_give_new_arrays_in_python_and_in_compiled_code
     values = [value, written(X.copy()), simulate(jit(written), X.copy())]
     np.testing.assert_allclose(values, np.sum(2 * X * (X + 1) * X))
     np.testing.assert_allclose(gradient, (4 * X + 2) * X)
+
+
+def test_a_tangent_that_would_be_lost_is_refused():
+    def along(x, n, by_n):
+        return jvp(lambda a, b: a * b, (x, n), (1.0, by_n))[1]
+
+    assert simulate(jit(along), 2.0, 3, 0) == 3
+    for n, by_n in [(3, 1), (np.arange(2), np.ones(2))]:
+        with pytest.raises(ValueError, match="only floats have tangents other than zero"):
+            simulate(jit(along), 2.0, n, by_n)
+    rates = {"k": 2.0}
+    with pytest.raises(GpuCompileError, match="the tangent of dict must be None"):
+        simulate(jit(lambda: jvp(lambda p: p["k"] ** 2, (rates,), (rates,))))
+    with pytest.raises(GpuCompileError, match="a dict or an object is compiled in as a constant"):
+        simulate(grad(lambda p: p["k"] ** 2), rates)

@@ -11,7 +11,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import combinations, product
+from typing import Any
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from cthreads import abi
@@ -274,6 +276,8 @@ class Arguments:
         ]
         seeds: dict[SSAValue, Value] = {}
         for leaf, tangent in reversed([*zip(self._leaves, given, strict=True)]):
+            if not leaf.inputs and not is_none(tangent):
+                _check_is_zero(cx, tangent, leaf.given)
             parts = [tangent] * len(leaf.inputs)
             if leaf.inputs and _is_struct(leaf.given) and not is_none(tangent):
                 if (
@@ -332,6 +336,31 @@ class Arguments:
             return shadows.like(cx, taken, leaf.own)
 
         return self._rebuilt(cotangent)
+
+
+def _check_is_zero(cx: Context, tangent: Value, primal: Value) -> None:
+    """Refuse the tangent of a value that has no floats, which would be lost unless it is zero."""
+    if not kind_of(primal) or not kind_of(tangent):
+        raise cx.error(
+            f"the tangent of {describe(primal)} must be None, not {describe(tangent)}",
+            advice_on(primal),
+        )
+    cx.call(Const(_require_zero), tangent)
+
+
+def _require_zero(tangent: Any) -> None:
+    if np.any(tangent != 0):
+        raise ValueError("only floats have tangents other than zero: convert the primal to float")
+
+
+def advice_on(value: Value) -> str:
+    """What to do about an argument that has no derivative."""
+    if isinstance(value, Const) and not kind_of(value):
+        return (
+            "a dict or an object is compiled in as a constant; pass its floats in a tuple, "
+            "a named tuple or a @Threadable struct"
+        )
+    return "pass floats, or choose another argument with argnums"
 
 
 def _parameter_of(array: View) -> int:

@@ -20,7 +20,7 @@ from cthreads.frontend.context import Context, Unreachable
 from cthreads.frontend.numbers import materialize, number_type, static_integer
 from cthreads.frontend.values import NONE, Const, Method, Num, Tup, Value, View, describe, is_none
 from cthreads.frontend.whole.derivatives import rules, shadows
-from cthreads.frontend.whole.derivatives.arguments import Arguments, Overlaps
+from cthreads.frontend.whole.derivatives.arguments import Arguments, Overlaps, advice_on
 from cthreads.frontend.whole.derivatives.captures import frozen
 from cthreads.frontend.whole.derivatives.shadows import is_array_of_numbers, kind_of
 from cthreads.frontend.whole.vocabulary import in_whole_functions
@@ -227,8 +227,9 @@ class _Call:
         for k in positions if transform is not Transform.PULLBACK else ():
             if not arguments.has_inputs(k):
                 raise self._cx.error(
-                    f"cannot differentiate by argument {k}, {describe(args[k])}: it has no floats",
-                    "pass floats, or choose another argument with argnums",
+                    f"cannot differentiate by argument {k}, {describe(args[k])}: "
+                    "it has no floats that can vary",
+                    advice_on(args[k]),
                 )
         return self._reverse(arguments, call, seed, positions)
 
