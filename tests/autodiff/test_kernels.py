@@ -7,7 +7,7 @@ import pytest
 from numpy.typing import NDArray
 
 from cthreads import jit
-from cthreads.autodiff import custom_vjp, grad, jvp, stop_gradient
+from cthreads.autodiff import custom_vjp, grad, jvp, stop_gradient, value_and_grad
 from cthreads.gpu import (
     BlockIdx,
     GlobalIdx,
@@ -17,6 +17,7 @@ from cthreads.gpu import (
     atomic,
     bitcast,
     gpu,
+    inspect,
     local,
     shared,
     simulate,
@@ -239,3 +240,25 @@ def test_stop_gradient_holds_for_every_derivative():
     assert simulate(grad(grad(cube)), 3.0) == 6
     total = grad(lambda x: (x * stop_gradient((x, 1))[0]).sum())
     np.testing.assert_array_equal(simulate(total, numbers(9)), numbers(9))
+
+
+@Gpu
+def take_tickets(n: int, counter: NDArray[np.int32], tickets: NDArray[np.int32]) -> None:
+    if GlobalIdx.x < n:
+        tickets[GlobalIdx.x] = atomic.add(counter, 0, 1)
+
+
+@on_device
+def test_a_kernel_that_is_replayed_hands_out_the_same_tickets_again():
+    def shuffles(x, rounds):
+        for _ in range(rounds):
+            tickets = np.zeros(len(x), np.int32)
+            gpu(take_tickets, len(x), np.zeros(1, np.int32), tickets).join()
+            x[:] = np.sin(x[tickets])
+        return np.sum(x * np.arange(len(x)))
+
+    x, weights = numbers(9), np.arange(9)
+    value, slopes = simulate(value_and_grad(shuffles), x, 2)
+    assert value == pytest.approx(np.sin(np.sin(x)) @ weights)
+    np.testing.assert_allclose(slopes, weights * np.cos(np.sin(x)) * np.cos(x))
+    assert "must repeat its atomics" in str(inspect(value_and_grad(shuffles), x, 2))

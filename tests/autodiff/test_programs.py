@@ -7,7 +7,7 @@ import pytest
 
 from cthreads import prange
 from cthreads.autodiff import grad
-from cthreads.gpu import simulate
+from cthreads.gpu import atomic, simulate
 from cthreads.gpu.schedules import limits
 from tests.autodiff.differences import differentiates, numbers
 
@@ -339,6 +339,15 @@ def last_of_the_least_possible_keys(x, keys):
     return chosen**2
 
 
+@case(X, np.zeros(1, np.int32))
+def compacts_by_an_atomic_counter(x, count):
+    kept = np.zeros(len(x))
+    for i in prange(len(x)):
+        if x[i] > 0.8:
+            kept[atomic.add(count, 0, 1)] = x[i] ** 2
+    return np.sum(np.sin(kept))
+
+
 LOOPS = [name for name, (_, args) in CASES.items() if isinstance(args[-1], int)]
 
 
@@ -389,7 +398,8 @@ def sampled(names, quick):
         "expression overwrites_its_arguments branches conditional_recurrence running_values breaks "
         "newton_in_each_round long_loops_of_varying_length pairs cross_entropy extremes "
         "gathers_and_scatters chosen_in_a_branch complex_arithmetic appended_losses "
-        "stencil_with_tests_at_the_edges stencil_with_no_interior last_of_the_least_possible_keys",
+        "stencil_with_tests_at_the_edges stencil_with_no_interior last_of_the_least_possible_keys "
+        "compacts_by_an_atomic_counter",
     ),
 )
 def test_in_the_interpreter(name):

@@ -34,7 +34,7 @@ def _atomic(kind: AtomicKind, name: str) -> Callable[..., Value]:
     def handler(cx: Context, array: Value, index: Value, /, *values: Value) -> Value:
         if len(values) != row.operands:
             raise cx.error(f"atomic.{name}() takes an array, an index and {row.operands} more")
-        kinds = ops.BufferOp, ops.SharedOp, *([ops.DeviceArrayOp] if cx.is_launched else [])
+        kinds = ops.BufferOp, ops.SharedOp, ops.DeviceArrayOp
         is_reachable = (
             isinstance(array, View)
             and array.places

@@ -36,6 +36,13 @@ _KINDS = {
 COMMUTING = frozenset(_KINDS.values())
 
 
+def depends_on_order(op: KernelOp) -> bool:
+    """Whether an operation is an atomic whose outcome can depend on which round comes first."""
+    if not isinstance(op, ops.AtomicOp):
+        return False
+    return op.kind.data not in COMMUTING or any(result.uses for result in op.results)
+
+
 @dataclass(frozen=True, eq=False)
 class Update:
     """One update. `chain` has its operations from the load on, without the store."""

@@ -33,8 +33,9 @@ from cthreads.frontend.values import (
 )
 from cthreads.frontend.whole.derivatives.shadows import kind_of, leaves_of
 from cthreads.ir import ops
+from cthreads.ir.analysis.updates import depends_on_order
 from cthreads.ir.effects import memory_written_by
-from cthreads.ir.kinds import IdKind, LoopOrder
+from cthreads.ir.kinds import IdKind, LoopOrder, Mode
 from cthreads.ir.ops.programs import LAUNCHED
 from cthreads.ir.traversal import walk
 from cthreads.lang.definition import Definition
@@ -71,9 +72,12 @@ def inline(cx: Context, kernel: object, args: Sequence[Value], grid: Value) -> O
     written = tuple(k for k, a in enumerate(arrays) if any(p.memory in memories for p in a.places))
     if cx.inference.is_stale:
         return None
+    writes_only_integers = all(kind_of(arrays[k]) in ("b", "i", "u") for k in written)
+    # Reverse mode may run it again, and can make only loops give the same results each time.
+    is_repeatable = Mode.REVERSE not in cx.derivatives or not any(map(depends_on_order, everything))
     if any(isinstance(op, ops.ONLY_IN_KERNELS) for op in everything):
         cx.inference.launch(key, OpaqueLaunch(f"{what}, which uses {_COOPERATION},", written))
-    elif cx.is_in_rule or all(kind_of(arrays[k]) in ("b", "i", "u") for k in written):
+    elif cx.is_in_rule or (writes_only_integers and is_repeatable):
         cx.inference.launch(key, OpaqueLaunch(what, written))
     return None
 

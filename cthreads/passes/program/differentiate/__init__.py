@@ -27,20 +27,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 
 from cthreads.ir import ops
 from cthreads.ir.analysis.nests import is_parallel
 from cthreads.ir.analysis.reductions import reductions_of
+from cthreads.ir.analysis.updates import depends_on_order
 from cthreads.ir.builder import Builder
 from cthreads.ir.kinds import AtomicKind, LoopOrder, LoopOrderAttr, Mode
 from cthreads.ir.rewrite import erase, replace
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ancestors, defining_op, walk
+from cthreads.ir.traversal import ancestors, defining_op, is_inside, walk
 from cthreads.passes.clean_up import clean_up
 from cthreads.passes.hoist_invariants import HoistInvariantsPass
 from cthreads.passes.program.base import AssumingProgramPass, allocate_private_arrays
-from cthreads.passes.program.differentiate.activity import Derivative
+from cthreads.passes.program.differentiate.activity import Derivative, primal_ops
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
 from cthreads.passes.program.differentiate.forward import ForwardMode
 from cthreads.passes.program.differentiate.measuring import measure_pools
@@ -70,6 +71,7 @@ class DifferentiatePass(AssumingProgramPass):
             derivative.check()
             _spell_out_extremes(derivative)
             if derivative.mode is Mode.REVERSE:
+                _make_repeatable(derivative)
                 make_views_whole(Derivative(function, begin))
                 measure_pools(Derivative(function, begin))
             _differentiate(Derivative(function, begin))
@@ -108,9 +110,27 @@ def _spell_out_extremes(derivative: Derivative) -> None:
             is_better = b("lt", old, new) if op.kind.data is AtomicKind.MAX else b("lt", new, old)
             chosen = b("select", b("ne", new, new), new, b("select", is_better, new, old))
             b.add(ops.StoreOp, [*place, chosen])
-            for loop in filter(is_parallel, ancestors(op)):
-                loop.properties["order"] = LoopOrderAttr(LoopOrder.SEQUENTIAL)
+            _run_in_order(filter(is_parallel, ancestors(op)), "its atomic extreme has a derivative")
             erase(op)
+
+
+def _make_repeatable(derivative: Derivative) -> None:
+    """Run a loop in order if it may be replayed, and its atomics could then give other results.
+
+    One of the outermost block that has no adjoint runs only once.
+    """
+    for outer in derivative.body:
+        if is_parallel(outer) and not derivative.has_derivative(outer):
+            continue
+        for op in filter(depends_on_order, primal_ops(outer)):
+            inside = (loop for loop in ancestors(op) if loop is outer or is_inside(loop, outer))
+            _run_in_order(filter(is_parallel, inside), "its derivative must repeat its atomics")
+
+
+def _run_in_order(loops: Iterable[KernelOp], reason: str) -> None:
+    for loop in loops:
+        loop.properties["order"] = LoopOrderAttr(LoopOrder.SEQUENTIAL)
+        loop.properties["reason"] = StringAttr(reason)
 
 
 def _differentiate(derivative: Derivative) -> None:
@@ -142,10 +162,6 @@ def _differentiate(derivative: Derivative) -> None:
 
 def _check_orders(function: ops.EntryOp) -> None:
     """A loop that carries tangents may no longer carry only reductions."""
-    for op in walk(function):
-        if (
-            isinstance(op, ops.ForOp)
-            and is_parallel(op)
-            and not isinstance(reductions_of(op), list)
-        ):
-            op.properties["order"] = LoopOrderAttr(LoopOrder.SEQUENTIAL)
+    parallel = (op for op in walk(function) if isinstance(op, ops.ForOp) and is_parallel(op))
+    carrying = (loop for loop in parallel if not isinstance(reductions_of(loop), list))
+    _run_in_order(carrying, "each round needs a derivative from the last")
