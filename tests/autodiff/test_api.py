@@ -177,6 +177,15 @@ def test_written_arguments_that_a_loop_swaps_are_known_to_be_apart():
     np.testing.assert_allclose(simulate(jit(swaps), X, Y, 3), X)
 
 
+def test_a_fault_names_the_argument_and_not_its_copy():
+    def squares_one(weights, k):
+        weights[k] **= 2
+        return weights.sum()
+
+    with pytest.raises(IndexError, match="out of range for weights "):
+        simulate(grad(squares_one), X, 9)
+
+
 def test_a_branch_that_is_not_taken_gives_no_nan():
     def total(x):
         roots = np.where(x > 0, x * np.sqrt(x) + np.log(x), 0.0)

@@ -261,4 +261,5 @@ def test_a_kernel_that_is_replayed_hands_out_the_same_tickets_again():
     value, slopes = simulate(value_and_grad(shuffles), x, 2)
     assert value == pytest.approx(np.sin(np.sin(x)) @ weights)
     np.testing.assert_allclose(slopes, weights * np.cos(np.sin(x)) * np.cos(x))
-    assert "must repeat its atomics" in str(inspect(value_and_grad(shuffles), x, 2))
+    launch = shuffles.__code__.co_firstlineno + 3  # the interpreter has only one order
+    assert f"line {launch}: sequential" in str(inspect(value_and_grad(shuffles), x, 2))

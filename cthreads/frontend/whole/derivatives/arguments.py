@@ -113,7 +113,7 @@ class Arguments:
         if is_array_of_numbers(given):
             assert isinstance(given, View)
             if must_copy or (is_input and self._is_written(leaf)):
-                leaf.own = shadows.copy_of(cx, given)
+                leaf.own = _named_copy(cx, given)
             leaf.inputs = [leaf.own] if is_input else []
         elif _is_struct(given):
             assert isinstance(given, View)
@@ -262,7 +262,7 @@ class Arguments:
         if not is_array_of_numbers(own):
             return own
         is_borrowed = self._is_written(leaf) and not leaf.inputs
-        return shadows.copy_of(cx, own) if is_borrowed or handles.escapes(cx, own) else own
+        return _named_copy(cx, own) if is_borrowed or handles.escapes(cx, own) else own
 
     # Their shadows
 
@@ -361,6 +361,14 @@ def advice_on(value: Value) -> str:
             "a named tuple or a @Threadable struct"
         )
     return "pass floats, or choose another argument with argnums"
+
+
+def _named_copy(cx: Context, array: View) -> View:
+    """A copy that messages call by the name of its original."""
+    copy = shadows.copy_of(cx, array)
+    if array.places:
+        storage.name_after(copy, array.storage.label)
+    return copy
 
 
 def _parameter_of(array: View) -> int:
