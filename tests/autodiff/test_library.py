@@ -155,6 +155,49 @@ def test_small_matrices(function, args):
     differentiates(function, *args, run=simulate)
 
 
+def line_through(x, y):
+    """At points around zero, the scaled powers have equal singular values."""
+    return np.polyfit(x, y, 1)
+
+
+def truncated_inverse(a):
+    return np.linalg.pinv(a, 0.1)
+
+
+def fit(a, b):
+    solution, residuals, _, values = np.linalg.lstsq(a, b)
+    return solution, residuals, values.sum()
+
+
+def factors_without_signs(a):
+    q, r = np.linalg.qr(a)
+    return q @ r, q**2, r**2
+
+
+@pytest.mark.parametrize(
+    "function, args, modes",
+    [
+        (line_through, (np.array([-1.0, 0, 1]), numbers(3)), "reverse"),
+        thorough(truncated_inverse, (np.diag([2, 2, 0.1, 0])[:3],), "forward reverse"),
+        thorough(fit, (np.eye(4, 3), numbers(4)), "forward reverse"),
+        thorough(factors_without_signs, (np.triu(numbers(4, 3)),), "forward reverse"),
+        thorough(factors_without_signs, (np.eye(2, 3),), "forward"),
+    ],
+)
+def test_equal_singular_values_and_finished_columns_do_no_harm(function, args, modes):
+    differentiates(function, *args, run=simulate, modes=modes)
+
+
+def test_qr_of_a_triangular_matrix_keeps_its_signs_and_has_a_derivative():
+    def upper(a, t):
+        return jvp(lambda a: np.linalg.qr(a, "r"), (a,), (t,))
+
+    a, t = np.array([[2.0, 1], [0, -3]]), np.array([[0.0, 0], [1, 0]])
+    value, tangent = simulate(jit(upper), a, t)
+    np.testing.assert_allclose(value, a)
+    np.testing.assert_allclose(tangent, [[0, -1.5], [0, -0.5]], atol=1e-15)  # a turn by t / 2
+
+
 def test_a_singular_matrix_has_the_derivative_of_its_determinant():
     a = np.diag([2.0, 3.0, 0.0, 5.0, 1.0])
     expected = np.zeros((5, 5))

@@ -96,15 +96,18 @@ def det(a: Any) -> Any:
 # QR
 
 
-def _householder(a: Any) -> Any:
-    """Householder's reduction, with LAPACK's signs: R, each step's vector, and its weight."""
+def _householder(a: Any, skips: bool = True) -> Any:
+    """Householder's reduction, with LAPACK's signs: R, each step's vector, and its weight.
+
+    With `skips`, a column that has only zeros below the diagonal is not reflected, as in LAPACK.
+    """
     r, count = a.copy(), min(a.shape)
     vectors, weights = np.zeros((count, len(a)), a.dtype), np.zeros(count, a.dtype)
     for k in range(count):
         column, head, v = r[k:, k], r[k, k], vectors[k, k:]
         scale = np.abs(column).max()
         size = scale * np.linalg.norm(column / scale)
-        is_done = (head.imag == 0) & (column[1:] == 0).all()
+        is_done = (head.imag == 0) & (column[1:] == 0).all() if is_set(skips) else scale == 0
         diagonal = np.where(is_done, head, -np.copysign(size, head.real))
         weights[k] = weight = np.where(is_done, 0, (diagonal - head) / diagonal)
         v[:] = np.where(np.arange(len(v)) == 0, 1, np.where(is_done, 0, column / (head - diagonal)))
@@ -123,13 +126,26 @@ def _orthonormal(vectors: Any, weights: Any, columns: int) -> Any:
 
 @written_in_numpy(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
-    r, vectors, weights = _householder(_matrix(a))
+    return reflected_qr(a, mode, skips=True)
+
+
+def reflected_qr(a: Any, mode: str = "reduced", *, skips: bool) -> Any:
+    """Without `skips`, the same factors by steps whose derivatives hold where a column is done."""
+    r, vectors, weights = _householder(_matrix(a), skips)
     kept = (
         len(r) if one_of(mode, "mode", ("reduced", "complete", "r")) == "complete" else min(r.shape)
     )
+    if is_set(skips):
+        upper = r[:kept].copy()
+    else:  # reflecting such a column only changes a sign, which this changes back
+        signs = np.ones(kept, r.dtype)
+        was_done = (weights != 0) & (weights.imag == 0) & ((vectors != 0).sum(1) == 1)
+        signs[: len(weights)] = np.where(was_done, -1, 1)
+        upper = np.triu(signs[:, None] * r[:kept])
     if mode == "r":
-        return r[:kept].copy()
-    return QRResult(_orthonormal(vectors, weights, kept), r[:kept].copy())
+        return upper
+    q = _orthonormal(vectors, weights, kept)
+    return QRResult(q if is_set(skips) else q * signs, upper)
 
 
 # Singular values and eigenvalues
@@ -237,11 +253,24 @@ def _inverse_values(values: Any, cutoff: Any) -> Any:
     return np.where(values > cutoff * values.max(initial=0), 1 / values, 0)
 
 
+def pseudo_inverse(matrix: Any, cutoff: Any) -> Any:
+    """The pseudo-inverse, then U, S and Vh of the matrix, and the reciprocals of S that it uses."""
+    u, values, vh = np.linalg.svd(matrix, full_matrices=False)
+    inverses = _inverse_values(values, cutoff)
+    return vh.T.conj() @ (inverses[:, None] * u.T.conj()), u, values, vh, inverses
+
+
+def least_squares(matrix: Any, columns: Any, cutoff: Any) -> Any:
+    """The shortest solution, the singular values, and the reciprocals of those that it uses."""
+    u, values, vh = np.linalg.svd(matrix, full_matrices=False)
+    inverses = _inverse_values(values, cutoff)
+    return vh.T.conj() @ (inverses[:, None] * (u.T.conj() @ columns)), values, inverses
+
+
 @written_in_numpy(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = 1e-15) -> Any:
-    u, values, vh = np.linalg.svd(_widened(a), full_matrices=False)
-    inverses = _inverse_values(values, 1e-15 if rcond is None else rcond)
-    return np.asarray(vh.T.conj() @ (inverses[:, None] * u.T.conj()), as_floats(a).dtype)
+    inverse = pseudo_inverse(_widened(a), 1e-15 if rcond is None else rcond)[0]
+    return np.asarray(inverse, as_floats(a).dtype)
 
 
 @written_in_numpy(np.linalg.lstsq)
@@ -252,13 +281,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     if sides.ndim > 2 or len(sides) != len(matrix):
         raise np.linalg.LinAlgError("Incompatible dimensions")
     (m, n), eps = matrix.shape, np.finfo(np.float64).eps
-    u, values, vh = np.linalg.svd(matrix, full_matrices=False)
     cutoff = eps * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
-    inverses, columns = (
-        _inverse_values(values, cutoff),
-        sides[:, None] if sides.ndim == 1 else sides,
-    )
-    x = vh.T.conj() @ (inverses[:, None] * (u.T.conj() @ columns))
+    columns = sides[:, None] if sides.ndim == 1 else sides
+    x, values, inverses = least_squares(matrix, columns, cutoff)
     rank, residuals = np.int32((inverses != 0).sum()), (np.abs(columns - matrix @ x) ** 2).sum(0)
     reported = residuals[: len(residuals) if rank == n and m > n else 0].astype(real)
     solution = (x[:, 0] if sides.ndim == 1 else x).astype(dtype)

@@ -18,6 +18,7 @@ from cthreads.frontend.arrays import assignment, results, shapes
 from cthreads.frontend.arrays.linalg.calls import with_short_lengths
 from cthreads.frontend.context import Context
 from cthreads.frontend.values import Const, Tup, Value, View, is_none
+from cthreads.frontend.whole import decompositions
 from cthreads.frontend.whole.derivatives import rules, shadows
 from cthreads.frontend.whole.inlined import along, checked_axis, is_less, is_set
 from cthreads.frontend.whole.operands import flag
@@ -210,6 +211,30 @@ def _singular_vector_pushforward(t: Any, y: Any, a: Any) -> Any:
     return du, dvh
 
 
+def _pseudo_inverse_change(t: Any, y: Any) -> Any:
+    """The tangent of a pseudo-inverse's transpose. As a map of `t`, it is its own transpose.
+
+    The singular vectors have no derivative where two values are equal. This has only quotients
+    `(f[i] ± f[j]) / (s[i] ± s[j])`, which are products if both values have reciprocals, or neither.
+    """
+    _, u, s, vh, f = y
+    are_alike, products = (f[:, None] == 0) == (f == 0), f[:, None] * f
+    of_symmetric = np.where(are_alike, -products, (f[:, None] - f) / (s[:, None] - s))
+    of_skew = np.where(are_alike, products, (f[:, None] + f) / (s[:, None] + s))
+    change = u.T @ t @ vh.T
+    result = u @ (of_symmetric * (change + change.T) + of_skew * (change - change.T)) @ vh / 2
+    if is_less(t.shape[1], t.shape[0]):
+        return result + (t @ vh.T - u @ change) * (f * f) @ vh
+    if is_less(t.shape[0], t.shape[1]):
+        return result + u * (f * f) @ (u.T @ t - change @ vh)
+    return result
+
+
+def _least_squares(matrix: Any, columns: Any, cutoff: Any) -> Any:
+    inverse, _, values, _, inverses = decompositions.pseudo_inverse(matrix, cutoff)
+    return inverse @ columns, values, inverses
+
+
 def _thin_svd(a: Any) -> Any:
     return np.linalg.svd(a, full_matrices=False)
 
@@ -235,6 +260,18 @@ _SVD = (
     _Rule([_singular_vector_pullback], [_singular_vector_pushforward], [0, 2]),
 )
 """The vectors have rules apart, so that equal values do no harm where only values are used."""
+_PSEUDO_INVERSE = (
+    _Rule(
+        [lambda g, y, a, cutoff: _pseudo_inverse_change(g[0].T, y)],
+        [lambda t, y, a, cutoff: _pseudo_inverse_change(t, y).T],
+    ),
+    _Rule(
+        [lambda g, y, a, cutoff: (y[1] * g[2]) @ y[3]],
+        [lambda t, y, a, cutoff: np.diagonal(y[1].T @ t @ y[3].T)],
+        [2],
+    ),
+)
+"""For the inverse and the singular values. The other results serve only these rules, and a rank."""
 
 
 def _with_rules(
@@ -395,6 +432,15 @@ def _svd(cx: Context, a: Value, full_matrices: Value = _TRUE, compute_uv: Value 
     return found if has_vectors else _item(found, 1)
 
 
+def _pseudo_inverse(cx: Context, matrix: Value, cutoff: Value) -> Value:
+    function = decompositions.pseudo_inverse
+    return _linear_algebra(function, _PSEUDO_INVERSE, cx, matrix, cutoff=cutoff)
+
+
+def _qr(cx: Context, /, *args: Value, **options: Value) -> Value:
+    return cx.call(Const(decompositions.reflected_qr), *args, **options, skips=Const(False))
+
+
 def _item(value: Value, position: int) -> Value:
     assert isinstance(value, Tup)
     return value.items[position]
@@ -409,6 +455,9 @@ _HANDLERS: dict[int, Callable[..., Value]] = {
     id(np.linalg.eigvalsh): lambda cx, /, *args, **options: _item(_eigh(cx, *args, **options), 0),
     id(np.linalg.svd): _svd,
     id(np.linalg.svdvals): lambda cx, x, /: _svd(cx, x, compute_uv=Const(False)),
+    id(np.linalg.qr): _qr,
+    id(decompositions.pseudo_inverse): _pseudo_inverse,
+    id(decompositions.least_squares): lambda cx, /, *args: cx.call(Const(_least_squares), *args),
 }
 
 
