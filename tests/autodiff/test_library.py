@@ -50,6 +50,14 @@ def test_the_derivative_of_lgamma_is_exact_to_rounding():
     assert simulate(slope, -0.5) == pytest.approx(2 - euler - 2 * math.log(2), abs=1e-14)
 
 
+def test_points_that_a_function_treats_apart_keep_their_derivatives():
+    def on_a_line(x):
+        return np.interp(x, np.arange(3.0), np.arange(3.0) * 2)
+
+    assert simulate(grad(on_a_line), 1.0) == 2
+    assert simulate(grad(grad(lambda x: np.sinc(x))), 0.0) == pytest.approx(-(math.pi**2) / 3)
+
+
 def products(a, b, stack):
     return np.tanh(a @ b) @ a, stack @ a
 

@@ -51,7 +51,8 @@ def _on_polyline(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
     y = np.where(
         np.isnan(forward), np.where(np.isnan(backward) & (y0 == y1), y0, backward), forward
     )
-    y = np.where((x == x0) | (start == stop), y0, y)
+    # At a knot the line stays if it gives the knot's value, so that a derivative has its slope.
+    y = np.where(((x == x0) & (y != y0)) | (start == stop), y0, y)
     y = np.where(x < knots[0], values[0] if left is None else left, y)
     y = np.where(x > knots[-1], values[-1] if right is None else right, y)
     return np.where(np.isnan(x) & (len(knots) > 1), x, y)
@@ -172,7 +173,8 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.
 @written_in_numpy(np.sinc)
 def sinc(x: Any) -> Any:
     angle = np.multiply(np.pi, x)
-    return np.where(angle == 0, 1, np.sin(angle) / angle)
+    series = 1 - angle * angle / 6  # and not 1, for the sake of a second derivative
+    return np.where(angle == 0, series, np.sin(angle) / angle)
 
 
 def _positions_in_window(count: int) -> Any:
