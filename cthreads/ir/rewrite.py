@@ -17,7 +17,7 @@ from cthreads.ir.builder import Builder, prepend
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp
-from cthreads.ir.traversal import ancestors, defining_op, ops_in, required_by
+from cthreads.ir.traversal import ancestors, defining_op, is_inside, ops_in, required_by
 from cthreads.ir.types import type_of
 
 Op = TypeVar("Op", bound=KernelOp)
@@ -97,6 +97,15 @@ def clone(b: Builder, op: KernelOp, values: ValueMap) -> None:
         location=op.location,
     )
     values.update(zip(op.results, b.insert(twin).results, strict=True))
+
+
+def recompute(b: Builder, value: SSAValue, within: KernelOp, values: ValueMap) -> SSAValue:
+    """Copy the operations in `within` that a value needs, but for those that `values` has."""
+    if value not in values and is_inside(value, within):
+        for operand in defining_op(value).args:
+            recompute(b, operand, within, values)
+        clone(b, defining_op(value), values)
+    return values.get(value, value)
 
 
 def clone_body(b: Builder, block: Block, values: ValueMap) -> list[SSAValue]:

@@ -61,7 +61,7 @@ class DifferentiatePass(AssumingProgramPass):
 
     def run(self, function: ops.EntryOp) -> None:
         if not any(isinstance(op, ops.BeginDerivativeOp) for op in walk(function)):
-            _attach(walk(function))
+            _remove_detaches(walk(function))
             return
         allocate_private_arrays(function)
         while ends := [op for op in walk(function) if isinstance(op, ops.EndDerivativeOp)]:
@@ -76,8 +76,8 @@ class DifferentiatePass(AssumingProgramPass):
                 measure_pools(Derivative(function, begin))
             _differentiate(Derivative(function, begin))
             clean_up(function)
-            _check_orders(function)
-        _attach(walk(function))
+            _demote_loops(function)
+        _remove_detaches(walk(function))
         if self.optimize:
             options = self.assume, self.denied
             for step in (
@@ -92,7 +92,7 @@ class DifferentiatePass(AssumingProgramPass):
                 step.run(function)
 
 
-def _attach(candidates: Iterable[KernelOp]) -> None:
+def _remove_detaches(candidates: Iterable[KernelOp]) -> None:
     """Remove each `program.detach` among some operations."""
     for op in candidates:
         if isinstance(op, ops.DetachOp):
@@ -157,11 +157,11 @@ def _differentiate(derivative: Derivative) -> None:
             if result.uses:
                 result.replace_all_uses_with(scope[result])
     detached = [*new, *map(defining_op, derivative.inputs)]
-    _attach(op for op in detached if "always" not in op.properties)
+    _remove_detaches(op for op in detached if "always" not in op.properties)
 
 
-def _check_orders(function: ops.EntryOp) -> None:
-    """A loop that carries tangents may no longer carry only reductions."""
+def _demote_loops(function: ops.EntryOp) -> None:
+    """Run a parallel loop in order if, with its shadows, it carries more than reductions."""
     parallel = (op for op in walk(function) if isinstance(op, ops.ForOp) and is_parallel(op))
     carrying = (loop for loop in parallel if not isinstance(reductions_of(loop), list))
     _run_in_order(carrying, "each round needs a derivative from the last")

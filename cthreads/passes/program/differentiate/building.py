@@ -30,8 +30,8 @@ class Term(NamedTuple):
 
     A branch that is not taken, or an element that is not used, has a shadow of zero. That must stay
     zero even if it meets an infinite derivative. So a term remembers the `origin` of which it is a
-    multiple, unless that cannot be such a zero, and is mended only when it leaves its block or
-    joins a term of another origin.
+    multiple, unless that cannot be such a zero, and is *mended* only when it leaves its block or
+    joins a term of another origin: if it is then NaN and its origin is zero, it becomes zero.
     """
 
     value: SSAValue
@@ -135,8 +135,8 @@ class DerivativeBuilder(Builder):
         value = term.value
         if term.is_mended or term.origin is None:
             return value
-        is_spoilt = self("and", self("eq", term.origin, 0), self("ne", value, value))
-        return self("select", is_spoilt, 0, value)
+        is_zero_times_infinity = self("and", self("eq", term.origin, 0), self("ne", value, value))
+        return self("select", is_zero_times_infinity, 0, value)
 
     def total(self, first: Term | None, second: Term) -> Term:
         if first is None:

@@ -148,7 +148,7 @@ class Needs:
         if rule_of(op):
             inner = walk(op)[1:]
             arrays = frozenset(array for each in inner for array in memory_read_by(each))
-            values = [x for each in inner for x in each.args[_is_about_a_number(each) :]]
+            values = [x for each in inner for x in _operands_read_by(each)]
             return values, [Replay(live=arrays)]
         if isinstance(op, ops.IfOp):
             return [op.condition], [*map(self.sweep, op.blocks)]
@@ -351,9 +351,9 @@ def _writes_whole_array(store: ops.StoreOp, loop: KernelOp) -> bool:
     return True
 
 
-def _is_about_a_number(op: KernelOp) -> int:
-    """1 if the first operand only names the number whose shadow is meant, and else 0."""
-    return 1 if isinstance(op, ops.ShadowOp | ops.AddToShadowOp) else 0
+def _operands_read_by(op: KernelOp) -> Sequence[SSAValue]:
+    """All the operands of an operation in a rule, but one that only says whose shadow is meant."""
+    return op.args[1:] if isinstance(op, ops.ShadowOp | ops.AddToShadowOp) else op.args
 
 
 def _share_a_scope(first: SSAValue, second: SSAValue) -> bool:

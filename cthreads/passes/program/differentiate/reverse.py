@@ -162,7 +162,8 @@ class ReverseMode(Copier):
             return trip_count(b, *(scope[bound] for bound in loop.args[:3]))
         undo = self._save(loop, scope, count, self._needs.written_by(loop, count))
         kept, fixed = kept_results(loop, count), len(loop.args) - len(loop.results)
-        arguments = [*loop.body.block.args[: fixed // 3], *(loop.carried[k] for k in kept)]
+        counters = [loop.counter] if isinstance(loop, ops.ForOp) else []
+        arguments = [*counters, *(loop.carried[k] for k in kept)]
         with b.inside(Block(arg_types=[*types_of(arguments), INDEX])) as body:
             inner = scope.nested()
             inner.values.update(zip(arguments, body.args, strict=False))
@@ -174,8 +175,8 @@ class ReverseMode(Copier):
         operands = [
             scope[value] for value in (*loop.args[:fixed], *(loop.initial[k] for k in kept))
         ]
-        b.location, kind = loop.location, ops.ForOp if fixed else ops.LoopOp
-        types = types_of(body.args[fixed // 3 :])
+        b.location, kind = loop.location, ops.ForOp if counters else ops.LoopOp
+        types = types_of(body.args[len(counters) :])
         trips = b.add(kind, [*operands, b.index(0)], types, [body]).results[-1]
         undo()
         return trips
@@ -365,7 +366,9 @@ class ReverseMode(Copier):
             )
         else:
             assert isinstance(loop, ops.ForOp)
-            is_one_round = len(winners) == 1 and not any(sums.values()) and not self._writes(loop)
+            is_one_round = (
+                len(winners) == 1 and not any(sums.values()) and not self._has_other_adjoints(loop)
+            )
             only = winners[0][1] if is_one_round else None
             state = self._in_any_order(loop, scope, state, adjoint_of_round, only)
         scope.terms.update((value, Term.of(x)) for value, x in zip(outer, state, strict=False))
@@ -374,7 +377,7 @@ class ReverseMode(Copier):
             firsts |= self._only_if(b("eq", winner, scope[loop.args[1]]), extreme, terms)
         self._give(scope, {**sums, **firsts}, loop.initial)
 
-    def _writes(self, loop: ops.ForOp) -> bool:
+    def _has_other_adjoints(self, loop: ops.ForOp) -> bool:
         """Whether a loop has a derivative apart from that of its results."""
         has_rule = any(map(rule_of, primal_ops(loop)))
         written = (x for x in self._needs.written_by(loop) if not isinstance(x, Pool))

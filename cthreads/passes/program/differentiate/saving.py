@@ -22,7 +22,7 @@ from cthreads.ir.builder import Builder, Index
 from cthreads.ir.effects import is_speculatable
 from cthreads.ir.loops import never_breaks, trip_count
 from cthreads.ir.primitives import constant_of, definition
-from cthreads.ir.rewrite import ValueMap, clone
+from cthreads.ir.rewrite import ValueMap, recompute
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, is_inside
 from cthreads.ir.types import (
@@ -229,7 +229,7 @@ class Saver:
             assert pool is not None and pool.array is not None
             self._array, self._has_slot = pool.array, pool is not memory
         array = self._array
-        self._lengths = b.shape(array)[self._has_slot :]
+        self._lengths = b.shape(array)[1:] if self._has_slot else b.shape(array)
         self._axes = [*section.axes, *[Axis()] * (len(self._lengths) - len(section.axes))]
         if within and not section.filler:  # its rounds may outnumber the axis's elements
             varies = (
@@ -260,11 +260,7 @@ class Saver:
 
     def _computed(self, value: SSAValue, values: ValueMap, op: KernelOp | None) -> SSAValue:
         """A value from inside an operation, computed before it."""
-        if value not in values and op and is_inside(value, op):
-            for operand in defining_op(value).args:
-                self._computed(operand, values, op)
-            clone(self._b, defining_op(value), values)
-        return values.get(value, value)
+        return recompute(self._b, value, op, values) if op else values.get(value, value)
 
     @property
     def is_one_element(self) -> bool:
@@ -324,8 +320,9 @@ class Saver:
 
     def _for_each(self, numbers: Sequence[SSAValue], copy: Copy) -> None:
         """Visit the elements that exist: a store that does not run may have any index."""
-        b, slot = self._b, numbers[: self._has_slot]
-        firsts, counts = numbers[self._has_slot :: 2], numbers[self._has_slot + 1 :: 2]
+        b = self._b
+        slot, pairs = (numbers[:1], numbers[1:]) if self._has_slot else ((), numbers)
+        firsts, counts = pairs[::2], pairs[1::2]
 
         def visit(offsets: list[SSAValue]) -> None:
             indices, tests, moving = [], [], iter(zip(offsets, self._extents, strict=True))

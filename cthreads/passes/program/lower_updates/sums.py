@@ -16,7 +16,7 @@ from xdsl.ir import SSAValue
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
 from cthreads.ir.effects import is_speculatable
-from cthreads.ir.rewrite import ValueMap, clone, erase
+from cthreads.ir.rewrite import ValueMap, erase, recompute
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, is_inside, reachable
 from cthreads.ir.types import element_of
@@ -109,13 +109,5 @@ def _sum_column(
     places = dict.fromkeys(map(_place_of, additions))
     totals = {place: b.variable(element_of(place[0]), b.block, "total") for place in places}
     SliceCopy(b, needed, counters, {op: totals[_place_of(op)] for op in additions}).op(nest.loop)
-
-    def copied(value: SSAValue) -> SSAValue:
-        if nest.holds(value) and value not in counters:
-            for operand in defining_op(value).args:
-                copied(operand)
-            clone(b, defining_op(value), counters)
-        return counters.get(value, value)
-
     for place, total in totals.items():
-        _add_total(b, [*map(copied, place)], b.get(total))
+        _add_total(b, [recompute(b, value, nest.loop, counters) for value in place], b.get(total))
