@@ -408,3 +408,38 @@ def test_a_tangent_that_would_be_lost_is_refused():
         simulate(jit(lambda: jvp(lambda p: p["k"] ** 2, (rates,), (rates,))))
     with pytest.raises(GpuCompileError, match="a dict or an object is compiled in as a constant"):
         simulate(grad(lambda p: p["k"] ** 2), rates)
+
+
+def test_a_loop_can_start_from_an_array_of_the_function_around_it():
+    def fit(rate, start, steps):
+        def loss(k):
+            x = start
+            for _ in range(steps):
+                x = x * k
+            return x.sum()
+
+        return grad(loss)(rate)
+
+    def spoils(rate, start, steps):
+        def loss(k):
+            x, y = start, start.copy()
+            for _ in range(steps):
+                x *= k
+                x, y = y, x
+            return x.sum()
+
+        return grad(loss)(rate)
+
+    assert simulate(jit(fit), 2.0, X, 3) == pytest.approx(12 * X.sum())
+    with pytest.raises(GpuCompileError, match="can only read the arrays of the one around it"):
+        simulate(jit(spoils), 2.0, X.copy(), 3)
+
+
+def test_a_pullback_cannot_keep_an_array_of_structs():
+    def later(rows):
+        _, pullback = vjp(lambda z: z * rows[0]["a"], 1.0)
+        rows[0]["a"] = 9.0
+        return pullback(1.0)
+
+    with pytest.raises(GpuCompileError, match=r"vjp\(\) cannot keep a 1-D array of"):
+        simulate(jit(later), np.ones(2, [("a", "f8")]))

@@ -21,7 +21,7 @@ from cthreads.frontend.numbers import materialize, number_type, static_integer
 from cthreads.frontend.values import NONE, Const, Method, Num, Tup, Value, View, describe, is_none
 from cthreads.frontend.whole.derivatives import rules, shadows
 from cthreads.frontend.whole.derivatives.arguments import Arguments, Overlaps, advice_on
-from cthreads.frontend.whole.derivatives.captures import frozen
+from cthreads.frontend.whole.derivatives.captures import call_with_own_arrays, frozen
 from cthreads.frontend.whole.derivatives.shadows import is_array_of_numbers, kind_of
 from cthreads.frontend.whole.vocabulary import in_whole_functions
 from cthreads.ir import ops
@@ -93,7 +93,7 @@ def _request(cx: Context, transform: Transform, argnums: Value, has_aux: Value) 
 
 
 def _derivative(cx: Context, function: Value, request: Request) -> _Call:
-    return _Call(cx, request, lambda args, keywords: cx.call(function, *args, **keywords))
+    return _Call(cx, request, partial(call_with_own_arrays, cx, function))
 
 
 def derived(parts: object, /, *args: object, **keywords: object) -> object:

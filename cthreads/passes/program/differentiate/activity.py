@@ -187,7 +187,7 @@ class Derivative:
                     op,
                     "a function that is differentiated can only read the arrays of the one around "
                     "it, and cannot choose between them and its own",
-                    "pass the array as an argument",
+                    "use a .copy() of the array, or pass it as an argument",
                 )
 
 
