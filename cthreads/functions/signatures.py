@@ -88,6 +88,11 @@ def _unusual_kind(value: Any, precision: int) -> Hashable:
             "value", INT if precision == 32 or LEAST_INT <= value <= GREATEST_INT else _LONG
         )
     if isinstance(value, list):
+        if value and type(value[0]) in (np.ndarray, tuple):
+            raise GpuArgumentTypeError(
+                "a list that is passed to a @jit function holds numbers or @Threadable objects, "
+                f"not {type(value[0]).__name__}: pass tuple() of it, or one array from np.array()"
+            )
         return Declared("list", _element_of_list(value, precision), rank=1)
     if isinstance(value, type | str | np.dtype | slice | range | Enum) or callable(value):
         return _Constant(value)

@@ -359,6 +359,8 @@ def test_misuse_is_refused():
         (0, (1j, 2), "only real floats have derivatives"),
     ]:
         assert message in refusal(scaled, *args, argnums=argnums)[0]
+    with pytest.raises(TypeError, match=r"not ndarray: pass tuple\(\) of it"):
+        grad(lambda weights: weights[0].sum())([X, Y])
     with pytest.raises(TypeError, match="argnums must be an int or a tuple of ints"):
         grad(scaled, "x")
     with pytest.raises(TypeError, match="has 2 primals, but 1 tangents"):

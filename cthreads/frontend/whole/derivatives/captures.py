@@ -14,10 +14,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from cthreads.frontend import storage, structs, syntax, variables
+from cthreads.frontend import storage, syntax, variables
 from cthreads.frontend.arrays import handles
 from cthreads.frontend.context import Context, Scope
-from cthreads.frontend.values import Closure, Method, Tup, Value, View, describe
+from cthreads.frontend.values import Closure, Method, Tup, Value, View, describe, is_struct
 from cthreads.frontend.whole.derivatives import shadows
 from cthreads.ir import ops
 from cthreads.ir.effects import memory_written_by
@@ -37,7 +37,7 @@ def frozen(cx: Context, value: Value) -> Value:
                 f"vjp() cannot keep a {describe(view)} for its pullback",
                 "use an array for each field",
             )
-        if structs.is_struct(view):
+        if is_struct(view):
             return shadows.new_struct(cx, view, storage.load_leaves(cx, view))
         return storage.loaded(cx, view)
 
