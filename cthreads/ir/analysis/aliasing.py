@@ -43,7 +43,7 @@ class Aliasing:
             if earlier is later or _are_overlapping_arguments(earlier, later):
                 return True
             sources = sources_of(later)
-            if _have_one_owner(earlier, later):  # the same arm or round gives both
+            if _are_chosen_together(earlier, later):
                 pending += zip(sources_of(earlier), sources, strict=True)
             else:
                 pending += ((earlier, source) for source in sources)
@@ -64,8 +64,10 @@ def _are_overlapping_arguments(first: SSAValue, second: SSAValue) -> bool:
     return a.group == b.group and a.parameter != b.parameter
 
 
-def _have_one_owner(first: SSAValue, second: SSAValue) -> bool:
-    """Whether two values are results, or carried values, of one branch or loop."""
+def _are_chosen_together(first: SSAValue, second: SSAValue) -> bool:
+    """Whether two values come from the same side of one condition, or from one round of a loop."""
+    if (choice := choice_of(first)) and (other := choice_of(second)):
+        return choice[0] is other[0]
     return type(first) is type(second) and first.owner is second.owner
 
 
