@@ -342,6 +342,7 @@ def last_of_the_least_possible_keys(x, keys):
 @case(X, np.zeros(1, np.int32))
 def compacts_by_an_atomic_counter(x, count):
     kept = np.zeros(len(x))
+    atomic.add(kept, len(x) - 1, x[0])
     for i in prange(len(x)):
         if x[i] > 0.8:
             kept[atomic.add(count, 0, 1)] = x[i] ** 2

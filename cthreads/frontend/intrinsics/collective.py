@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from cthreads.abi import BOOL, INT, Scalar
 from cthreads.frontend import comparisons, indexing, storage
-from cthreads.frontend.arrays import assignment
+from cthreads.frontend.arrays import assignment, results
 from cthreads.frontend.context import Context
 from cthreads.frontend.numbers import as_index, convert, expect_number
 from cthreads.frontend.promotion import strong
@@ -34,6 +34,8 @@ def _atomic(kind: AtomicKind, name: str) -> Callable[..., Value]:
     def handler(cx: Context, array: Value, index: Value, /, *values: Value) -> Value:
         if len(values) != row.operands:
             raise cx.error(f"atomic.{name}() takes an array, an index and {row.operands} more")
+        if cx.is_whole and isinstance(array, View) and array.storage.formula:
+            array = results.in_memory(cx, array)
         kinds = ops.BufferOp, ops.SharedOp, ops.DeviceArrayOp
         is_reachable = (
             isinstance(array, View)
