@@ -119,6 +119,11 @@ def partials_of(op: KernelOp) -> Sequence[Partial] | None:
     return None
 
 
+def reads_bits(op: KernelOp) -> bool:
+    """Whether an operation passes a number on as its bits, which no derivative can follow."""
+    return isinstance(op, PrimitiveOp) and op.PRIMITIVE.name in ("bitcast", "low_word", "high_word")
+
+
 def math_in_partials(kind: K, arity: int) -> set[tuple[K, int]]:
     """The functions that one's derivatives call, each with its number of arguments."""
     parts = (part for partial in math_partials(kind, arity) or () for part in parts_of(partial))

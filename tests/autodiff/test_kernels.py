@@ -263,3 +263,19 @@ def test_a_kernel_that_is_replayed_hands_out_the_same_tickets_again():
     np.testing.assert_allclose(slopes, weights * np.cos(np.sin(x)) * np.cos(x))
     launch = shuffles.__code__.co_firstlineno + 3  # the interpreter has only one order
     assert f"line {launch}: sequential" in str(inspect(value_and_grad(shuffles), x, 2))
+
+
+@Gpu
+def to_bits(n: int, x: Doubles, bits: NDArray[np.int64]) -> None:
+    if GlobalIdx.x < n:
+        bits[GlobalIdx.x] = bitcast(x[GlobalIdx.x], np.int64)
+
+
+def test_a_float_that_passes_through_an_array_of_integers_is_refused():
+    def total(x):
+        bits = np.zeros(len(x), np.int64)
+        gpu(to_bits, len(x), x, bits).join()
+        return bitcast(bits[0], np.float64) * x[0]
+
+    reason, line = refusal(total, numbers(9))
+    assert "from the bits of another" in reason and line.startswith("bits[GlobalIdx.x] =")

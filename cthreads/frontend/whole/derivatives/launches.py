@@ -37,6 +37,7 @@ from cthreads.ir.analysis.updates import depends_on_order
 from cthreads.ir.effects import memory_written_by
 from cthreads.ir.kinds import IdKind, LoopOrder, Mode
 from cthreads.ir.ops.programs import LAUNCHED
+from cthreads.ir.partials import reads_bits
 from cthreads.ir.traversal import walk
 from cthreads.lang.definition import Definition
 
@@ -73,11 +74,12 @@ def inline(cx: Context, kernel: object, args: Sequence[Value], grid: Value) -> O
     if cx.inference.is_stale:
         return None
     writes_only_integers = all(kind_of(arrays[k]) in ("b", "i", "u") for k in written)
+    hides_floats = any(map(reads_bits, everything))
     # Reverse mode may run it again, and can make only loops give the same results each time.
     is_repeatable = Mode.REVERSE not in cx.derivatives or not any(map(depends_on_order, everything))
     if any(isinstance(op, ops.ONLY_IN_KERNELS) for op in everything):
         cx.inference.launch(key, OpaqueLaunch(f"{what}, which uses {_COOPERATION},", written))
-    elif cx.is_in_rule or (writes_only_integers and is_repeatable):
+    elif cx.is_in_rule or (writes_only_integers and is_repeatable and not hides_floats):
         cx.inference.launch(key, OpaqueLaunch(what, written))
     return None
 

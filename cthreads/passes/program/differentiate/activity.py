@@ -18,14 +18,13 @@ from cthreads.ir.analysis.aliasing import handles_in, passed_on
 from cthreads.ir.effects import memory_written_by
 from cthreads.ir.kinds import AtomicKind, Mode
 from cthreads.ir.locations import error_at
-from cthreads.ir.partials import partials_of
+from cthreads.ir.partials import partials_of, reads_bits
 from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, is_inside, label_of, ops_in, reachable, walk
 from cthreads.ir.types import ArrayType, element_of, is_number, type_of
 
 USE_A_RULE = "move it into a helper, and give that a derivative with cthreads.autodiff.custom_vjp"
-_READS_BITS = ("bitcast", "low_word", "high_word")
 
 
 def rule_of(op: KernelOp) -> ops.RuleOp | None:
@@ -200,7 +199,7 @@ def _check_arithmetic(op: PrimitiveOp | ops.MathOp) -> None:
     name = op.PRIMITIVE.name if isinstance(op, PrimitiveOp) else f"{op.kind.data}()"
     if not any(map(_holds_floats, op.args)) or name == "select":
         return
-    if name in _READS_BITS:
+    if reads_bits(op):
         raise _no_derivative(op, "a float that is computed from the bits of another")
     if isinstance(op, ops.MathOp) and op.is_complex:
         raise _no_derivative(op, f"{name} of complex numbers")
@@ -231,8 +230,7 @@ def _flows(op: KernelOp) -> Iterator[tuple[SSAValue, SSAValue]]:
 
 
 def _through_arithmetic(op: KernelOp) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
-    reads_bits = isinstance(op, PrimitiveOp) and op.PRIMITIVE.name in _READS_BITS
-    if reads_bits or not any(map(_holds_floats, op.args)):
+    if reads_bits(op) or not any(map(_holds_floats, op.args)):
         return op.args, [result for result in op.results if type_of(result).kind != "b"]
     floats = [*filter(_holds_floats, op.results)]
     if (partials := partials_of(op)) is None:
