@@ -44,7 +44,8 @@ def bump(side: int, x: float, y: float, width: float) -> Floats:
 
 def experiment(side: int) -> tuple[Floats, Floats, Floats]:
     """A plate with a fast and a slow patch, taps near its corners, and their traces."""
-    speed = BACKGROUND + 0.08 * bump(side, -0.3, -0.25, 0.3) - 0.08 * bump(side, 0.35, 0.3, 0.22)
+    patches = bump(side, -0.3, -0.25, 0.3) - bump(side, 0.35, 0.3, 0.22)
+    speed = (BACKGROUND + 0.08 * patches).astype(np.float32)
     corners = [(x, y) for x in (-0.75, 0.75) for y in (-0.75, 0.75)]
     taps = np.stack([bump(side, x, y, 5 / side) for x, y in corners])
     return speed, taps, record(speed, taps, 3 * side)

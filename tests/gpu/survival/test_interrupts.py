@@ -36,12 +36,18 @@ def _a_new_handle_may_be_dropped(_driver):
         Path(log).write_text("".join(m for m in messages if "[VUID-vkDestroyDevice" not in m))
 
 
+def is_finaliser(code):
+    """A weak container's callback is one too, and the collector may run it anywhere."""
+    is_callback = "weakref" in code.co_filename and code.co_name in ("remove", "_remove")
+    return is_callback or code.co_name == "__del__"
+
+
 def is_fair(frame):
     """Not in the test's own code, nor in a finaliser, whose exceptions Python drops."""
     if frame.f_code.co_name == "after_call":
         return True
     is_inside = False
-    while frame and frame.f_code.co_name != "__del__":
+    while frame and not is_finaliser(frame.f_code):
         if frame.f_globals.get("__name__", "").startswith("cthreads."):
             is_inside = True
         elif "survival" in frame.f_code.co_filename:
