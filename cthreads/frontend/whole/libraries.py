@@ -58,19 +58,16 @@ def _emit(
     function: object,
     args: Sequence[Value],
     keywords: Mapping[str, Value],
-    known: OpaqueLaunch | None = None,
-    *,
-    writes_only_last: bool = False,
+    positions: Sequence[int] | None,
+    known: OpaqueLaunch | None,
 ) -> None:
-    """Only a kernel knows which arrays it writes, unless a derivative has had to find out."""
+    """`positions` are those of the arrays that the callee writes, or None if any may be."""
     template = Template(cx, f"passed to {name_of(function)}()")
     if known:
         args = [mapped(arg, _as_view) for arg in args]
         keywords = {key: mapped(arg, _as_view) for key, arg in keywords.items()}
     text, arrays = template.text_of_call(function, args, keywords), template.arrays
-    written = arrays[-1:] if writes_only_last else arrays
-    if known and known.written is not None:
-        written = [arrays[k] for k in known.written]
+    written = arrays if positions is None else [arrays[k] for k in positions]
     for array in arrays:
         array.storage.is_read = True
         array.storage.is_written |= array in written
@@ -128,7 +125,7 @@ def _launch(gpu: object, cx: Context, kernel: Value, /, *args: Value, grid: Valu
             )
     known = launches.inline(cx, kernel.obj, args, grid) if cx.derivatives else None
     if known or not cx.derivatives:
-        _emit(cx, gpu, (kernel, *args), {"grid": grid}, known)
+        _emit(cx, gpu, (kernel, *args), {"grid": grid}, known.written if known else None, known)
     return Const(_JOB)
 
 
@@ -179,8 +176,9 @@ def _algorithm(function: Any, cx: Context, /, *args: Value, **keywords: Value) -
         storage.note_write(cx, target := out)
     else:
         raise cx.error(f"the `out` of {name}() must be an array, not {describe(out)}")
-    known = OpaqueLaunch(f"{name}()", (-1,)) if cx.derivatives else None
-    _emit(cx, function, (), {**given, "out": target}, known, writes_only_last=True)
+    only_out = (-1,)
+    known = OpaqueLaunch(f"{name}()", only_out) if cx.derivatives else None
+    _emit(cx, function, (), {**given, "out": target}, only_out, known)
     if is_none(out) and name == "reduce":
         return results.element_at(cx, results.array_of(target), (0,))
     return target
