@@ -39,7 +39,7 @@ from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, is_inside, ops_in, reachable, walk
 from cthreads.ir.types import BOOL, INDEX
 from cthreads.passes.clean_up import clean_up
-from cthreads.passes.program.base import AssumingProgramPass
+from cthreads.passes.program.base import AssumingProgramPass, parallel_loops
 from cthreads.passes.program.parallelize import acting_in_order
 
 SKEWS = (1, 2)
@@ -205,13 +205,13 @@ def _make_wavefront(b: Builder, table: _Table, skew: int) -> None:
         (time,) = diagonal.args
         past_right = b("max", b("sub", time, rightmost), 0)
         top = b("min", b("quot", b("add", past_right, skew - 1), skew), b("sub", rows, window))
-        with b.inside(Block(arg_types=[INDEX])) as cell:
-            row = b("add", top, cell.args[0])
+
+        def cell(counters: Sequence[SSAValue]) -> None:
+            row = b("add", top, counters[0])
             _copy_cell(b, table, row, b("sub", time, b("mul", row, skew)))
-            b.location = inner.location
-            b.add(ops.LoopConditionOp, [b.constant(True, BOOL)])
-        bounds = b.index(0), window, b.index(1)
-        b.add(ops.OrderedForOp, bounds, (), [cell], order=LoopOrder.PARALLEL)
+
+        b.location = inner.location
+        parallel_loops(b, [(0, window, 1)], cell)
         b.location = outer.location
         b.add(ops.LoopConditionOp, [b.constant(True, BOOL)])
     times = first_time, b("add", last_time, 1), b.index(1)

@@ -9,9 +9,9 @@ from xdsl.ir import Block, SSAValue
 
 from cthreads.abi import Scalar
 from cthreads.ir import ops
-from cthreads.ir.builder import Builder, Index, name_value
+from cthreads.ir.builder import Builder, Index
 from cthreads.ir.formulas import Formula, Operand, Partial
-from cthreads.ir.kinds import AtomicKind, LoopOrder
+from cthreads.ir.kinds import LoopOrder
 from cthreads.ir.locations import error_at
 from cthreads.ir.math_kinds import Accuracy, MathKind
 from cthreads.ir.primitives import constant_of
@@ -19,7 +19,7 @@ from cthreads.ir.rewrite import ValueMap
 from cthreads.ir.syntax import KernelOp, types_of
 from cthreads.ir.traversal import label_of, memory_of, ops_in
 from cthreads.ir.types import BOOL, INDEX, element_of, shadow_type, shape_of, type_of
-from cthreads.passes.program.base import lengths_of
+from cthreads.passes.program.base import allocate, lengths_of, parallel_loops
 
 Round = Callable[[SSAValue, Sequence[SSAValue]], Sequence[SSAValue] | None]
 """Builds a loop's body from its counter and what it carries, and gives what it carries on."""
@@ -88,28 +88,14 @@ class DerivativeBuilder(Builder):
 
     def for_each(self, shape: Sequence[Index], body: Callable[[list[SSAValue]], object]) -> None:
         """Parallel loops over all the indices of a shape."""
-
-        def enter(indices: list[SSAValue]) -> None:
-            if len(indices) == len(shape):
-                body(indices)
-            else:
-                bounds = 0, shape[len(indices)], 1
-                self.loop(bounds, (), lambda k, _: enter([*indices, k]), lambda: True)
-
-        enter([])
+        parallel_loops(self, [(0, length, 1) for length in shape], body)
 
     def shape(self, array: SSAValue) -> list[SSAValue]:
         """The length for each index of an access: with a last one for a complex number's parts."""
         return [*lengths_of(self, array), *(self.index(n) for n in shape_of(array) if n)]
 
-    def allocate(self, label: str, dtype: str, lengths: Sequence[Index]) -> SSAValue:
-        operands, type_ = [*map(self.index, lengths)], ops.stored_type(dtype, len(lengths))
-        array = self.add(ops.AllocateOp, operands, [type_], label=label, dtype=dtype).result
-        name_value(array, label)
-        return array
-
     def allocate_shadow(self, array: SSAValue) -> SSAValue:
-        return self.allocate(f"d_{label_of(array)}", shadow_dtype(array), lengths_of(self, array))
+        return allocate(self, f"d_{label_of(array)}", shadow_dtype(array), lengths_of(self, array))
 
     def clear(self, array: SSAValue, prefix: Sequence[SSAValue] = ()) -> None:
         """Zero an allocation, or the part of it with these first indices."""
@@ -118,10 +104,6 @@ class DerivativeBuilder(Builder):
             self.shape(array)[len(prefix) :],
             lambda indices: self.add(ops.StoreOp, [array, *prefix, *indices, zero]),
         )
-
-    def accumulate(self, place: Sequence[SSAValue], value: SSAValue) -> None:
-        """Add to the element of an array and its indices. `lower-updates` makes it cheaper."""
-        self.add(ops.AtomicOp, [*place, value], [value.type], kind=AtomicKind.ADD)
 
     # Terms
 

@@ -18,6 +18,7 @@ from cthreads.ir.primitives import PrimitiveOp
 from cthreads.ir.syntax import KernelOp, types_of
 from cthreads.ir.traversal import defining_op, label_of, ops_in
 from cthreads.ir.types import shape_of
+from cthreads.passes.program.base import add_to
 from cthreads.passes.program.differentiate.activity import Derivative, is_array, rule_of
 from cthreads.passes.program.differentiate.building import DerivativeBuilder, Term, shadow_dtype
 from cthreads.passes.program.differentiate.copying import Copier, Scope
@@ -125,7 +126,7 @@ class ForwardMode(Copier):
             b.add(ops.StoreOp, [*self.shadow_place(op, scope), tangent])
         elif isinstance(op, ops.AtomicOp):
             if term := scope.terms.get(op.values[0]):
-                b.accumulate(self.shadow_place(op, scope), b.mended(term, op.values[0]))
+                add_to(b, self.shadow_place(op, scope), b.mended(term, op.values[0]))
         elif op.name == "kernel.select":
             arms = (self._shadow_of(arm, arm) for arm in op.args[1:])
             scope.terms[op.results[0]] = Term.of(b("select", scope[op.args[0]], *arms))

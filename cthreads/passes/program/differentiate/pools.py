@@ -26,6 +26,7 @@ from cthreads.ir.primitives import constant_of, definition
 from cthreads.ir.rewrite import ValueMap, clone
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, defining_op, label_of
+from cthreads.passes.program.base import allocate
 from cthreads.passes.program.differentiate.activity import Derivative
 from cthreads.passes.program.differentiate.building import DerivativeBuilder
 from cthreads.passes.program.differentiate.views import choosing_views
@@ -102,7 +103,7 @@ class Pools:
                     bounds = (self._bound(op.args[axis], early, ()) for op in pool.first_slots)
                     shape.append(self._greatest(bounds))
                 label, dtype = label_of(first.result), first.dtype.data
-                pool.array = b.allocate(label, dtype, [pool.size, *shape])
+                pool.array = allocate(b, label, dtype, [pool.size, *shape])
 
     def _greatest(self, values: Iterable[SSAValue]) -> SSAValue:
         distinct = dict.fromkeys(value for value in values if constant_of(value) != 0)

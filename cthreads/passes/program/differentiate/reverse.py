@@ -27,6 +27,7 @@ from cthreads.ir.primitives import constant_of
 from cthreads.ir.syntax import KernelOp, types_of
 from cthreads.ir.traversal import ancestors, is_inside, ops_in, walk
 from cthreads.ir.types import INDEX, element_of, type_of
+from cthreads.passes.program.base import add_to
 from cthreads.passes.program.differentiate.activity import Derivative, is_array, primal_ops, rule_of
 from cthreads.passes.program.differentiate.building import DerivativeBuilder, Term
 from cthreads.passes.program.differentiate.checkpoints import State, TapedLoop, enter_round
@@ -236,7 +237,7 @@ class ReverseMode(Copier):
     def _adjoint_of_number(self, op: KernelOp, term: Term, scope: Scope) -> None:
         b, is_active, result = self.b, self.derivative.is_active, op.results[0]
         if isinstance(op, ops.LoadOp):
-            b.accumulate(self.shadow_place(op, scope), b.mended(term, result))
+            add_to(b, self.shadow_place(op, scope), b.mended(term, result))
         elif op.name == "kernel.select":
             condition, whole = scope[op.args[0]], b.mended(term, result)
             zero = b.mended(None, result)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import cast
 
@@ -12,45 +12,20 @@ from cthreads.ir import ops
 from cthreads.ir.analysis.aliasing import Aliasing
 from cthreads.ir.analysis.nests import is_parallel
 from cthreads.ir.analysis.slicing import Slice
-from cthreads.ir.builder import Builder, Index
+from cthreads.ir.builder import Builder
 from cthreads.ir.effects import memory_written_by
-from cthreads.ir.kinds import AtomicKind, LoopOrder
 from cthreads.ir.loops import never_breaks
 from cthreads.ir.rewrite import ValueMap, clone
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ancestors, is_inside, ops_in, walk
-from cthreads.ir.types import BOOL, INDEX
+from cthreads.passes.program.base import is_addition, parallel_loops
 
 Loops = tuple[ops.ForOp, ...]
 """The outermost first."""
 
 
-def is_addition(op: KernelOp) -> bool:
-    is_add = isinstance(op, ops.AtomicOp) and op.kind.data is AtomicKind.ADD
-    return is_add and not op.results[0].uses
-
-
 def additions_in(root: KernelOp) -> list[ops.AtomicOp]:
     return [op for op in walk(root) if isinstance(op, ops.AtomicOp) and is_addition(op)]
-
-
-def add_to(b: Builder, place: Sequence[SSAValue], value: SSAValue) -> None:
-    b.add(ops.AtomicOp, [*place, value], [value.type], kind=AtomicKind.ADD)
-
-
-def parallel_loops(
-    b: Builder, bounds: Sequence[Sequence[Index]], body: Callable[[list[SSAValue]], object]
-) -> None:
-    """A nest with these bounds for its loops. `body` takes their counters."""
-    if not bounds:
-        body([])
-        return
-    location = b.location
-    with b.inside(Block(arg_types=[INDEX])) as block:
-        parallel_loops(b, bounds[1:], lambda inner: body([block.args[0], *inner]))
-        b.location = location
-        b.add(ops.LoopConditionOp, [b.constant(True, BOOL)])
-    b.add(ops.OrderedForOp, [*map(b.index, bounds[0])], (), [block], order=LoopOrder.PARALLEL)
 
 
 class Overlap:

@@ -28,14 +28,8 @@ from cthreads.ir.rewrite import erase
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import ops_in, walk
 from cthreads.ir.types import element_of, is_number, type_of
-from cthreads.passes.program.base import lengths_of
-from cthreads.passes.program.lower_updates.nests import (
-    Loops,
-    Nest,
-    SliceCopy,
-    add_to,
-    parallel_loops,
-)
+from cthreads.passes.program.base import add_to, lengths_of, parallel_loops
+from cthreads.passes.program.lower_updates.nests import Loops, Nest, SliceCopy
 
 MAX_RECOMPUTED = 96
 """How many operations on floats the terms of one nest may take in all, to be computed again."""

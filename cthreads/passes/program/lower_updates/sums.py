@@ -20,14 +20,8 @@ from cthreads.ir.rewrite import ValueMap, erase, recompute
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, is_inside, reachable
 from cthreads.ir.types import element_of
-from cthreads.passes.program.base import lengths_of
-from cthreads.passes.program.lower_updates.nests import (
-    Loops,
-    Nest,
-    SliceCopy,
-    add_to,
-    parallel_loops,
-)
+from cthreads.passes.program.base import add_to, lengths_of, parallel_loops
+from cthreads.passes.program.lower_updates.nests import Loops, Nest, SliceCopy
 
 _Place = tuple[SSAValue, ...]
 """An array and its indices."""

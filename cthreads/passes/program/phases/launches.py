@@ -22,6 +22,7 @@ from cthreads.ir.traversal import is_inside, ops_in
 from cthreads.ir.types import BOOL, I32, INDEX, U32
 from cthreads.passes.check_uniformity import CheckUniformityPass
 from cthreads.passes.clean_up import clean_up
+from cthreads.passes.program.base import allocate
 from cthreads.passes.program.phases.kernels import Keeping, PhaseBuilder
 from cthreads.passes.program.phases.plan import Phase, Plan
 from cthreads.passes.program.schedule.host import Cell, Host
@@ -65,9 +66,9 @@ class _Launches:
         invocations = [self._grid[axis] for axis in axes]
         groups = [b("quot", self._grid[axis], plan.entry.block_size[axis]) for axis in axes]
         arrays = {
-            (is_shared, type_): host.allocate("kept_shared", type_.dtype, [*groups, count])
+            (is_shared, type_): allocate(host.b, "kept_shared", type_.dtype, [*groups, count])
             if is_shared
-            else host.allocate("kept", type_.dtype, [count, *invocations])
+            else allocate(host.b, "kept", type_.dtype, [count, *invocations])
             for (is_shared, type_), count in plan.slot_counts.items()
         }
         self._keeping = Keeping(arrays, axes)

@@ -22,6 +22,7 @@ from cthreads.ir.rewrite import ValueMap, clone
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, reachable, walk
 from cthreads.ir.types import F64, I32, INDEX, U32, ir_type, type_of
+from cthreads.passes.program.base import allocate
 from cthreads.passes.program.schedule.short_rows import ShortRows
 from cthreads.passes.program.schedule.staging import Staging, host_can_compute, is_pure
 
@@ -159,19 +160,13 @@ class Host:
         """A cell for each type. Those that are stored alike share an array."""
         stored = [stored_as(type_) for type_ in types]
         arrays = {
-            held: self.allocate("cells", held.dtype, [self.b.times(rows, stored.count(held))])
+            held: allocate(self.b, "cells", held.dtype, [self.b.times(rows, stored.count(held))])
             for held in dict.fromkeys(stored)
         }
         return [
             Cell(arrays[held], stored[:k].count(held), stored.count(held), Scalar(type_.dtype))
             for k, (held, type_) in enumerate(zip(stored, types, strict=True))
         ]
-
-    def allocate(self, label: str, dtype: str, shape: Sequence[Index]) -> SSAValue:
-        lengths, type_ = [*map(self.b.index, shape)], ops.stored_type(dtype, len(shape))
-        array = self.b.add(ops.AllocateOp, lengths, [type_], label=label, dtype=dtype).result
-        name_value(array, label)
-        return array
 
     def handle_of(self, cell: Cell) -> SSAValue:
         """A view with no axes, from which the number can be read later."""

@@ -25,6 +25,7 @@ from cthreads.ir.rewrite import ValueMap, clone, erase, replace, retyped
 from cthreads.ir.syntax import KernelOp
 from cthreads.ir.traversal import defining_op, is_inside, memory_of, unused_symbol, walk
 from cthreads.ir.types import F64, array_type, element_of, is_number, shape_of, type_of
+from cthreads.passes.program.base import allocate
 from cthreads.passes.program.schedule.host import Cell, Host
 
 MAX_PRIVATE_ELEMENTS = 256
@@ -182,7 +183,9 @@ class KernelBuilder:
         self.host.b.location = allocation.location
         # The check of a length stays in the kernel, which may never reach it.
         shape = [workers, *(self.host.b("max", n, 0) for n in self._lengths[allocation])]
-        rows = self.array(self.host.allocate(allocation.label.data, allocation.dtype.data, shape))
+        rows = self.array(
+            allocate(self.host.b, allocation.label.data, allocation.dtype.data, shape)
+        )
         for user in {use.operation: None for use in allocation.result.uses}:
             user.operands = [rows, self.b.index(worker), *user.operands[1:]]
         erase(allocation)

@@ -15,12 +15,12 @@ from xdsl.ir import SSAValue
 from cthreads.abi import Scalar
 from cthreads.ir import ops
 from cthreads.ir.builder import Builder
-from cthreads.ir.kinds import AtomicKind, IdKind
+from cthreads.ir.kinds import IdKind
 from cthreads.ir.primitives import constant_of
 from cthreads.ir.rewrite import erase
 from cthreads.ir.traversal import ancestors, is_inside, memory_of, walk
 from cthreads.ir.types import F64, I32, array_type, element_of
-from cthreads.passes.program.base import lengths_of
+from cthreads.passes.program.base import add_to, is_addition, lengths_of
 from cthreads.passes.program.schedule.host import Host
 from cthreads.passes.program.schedule.merging import State
 from cthreads.passes.program.schedule.outlining import KernelBuilder, declared_type
@@ -40,14 +40,10 @@ def _additions_by_array(root: ops.ForOp) -> dict[SSAValue, list[ops.AtomicOp]]:
             accesses[op.array].append(op)
     found = {}
     for array, of_array in accesses.items():
-        additions = [op for op in of_array if isinstance(op, ops.AtomicOp) and _only_adds(op)]
+        additions = [op for op in of_array if isinstance(op, ops.AtomicOp) and is_addition(op)]
         if len(additions) == len(of_array):
             found[array] = additions
     return found
-
-
-def _only_adds(op: ops.AtomicOp) -> bool:
-    return op.kind.data is AtomicKind.ADD and not any(result.uses for result in op.results)
 
 
 def _counts(op: ops.AtomicOp, innermost: ops.ForOp) -> bool:
@@ -107,8 +103,7 @@ class Privatization:
 
 
 def _add(b: Builder, array: SSAValue, indices: Sequence[SSAValue], value: SSAValue) -> None:
-    value = b.convert(value, element_of(array))
-    b.add(ops.AtomicOp, [array, *indices, value], [value.type], kind=AtomicKind.ADD)
+    add_to(b, [array, *indices], b.convert(value, element_of(array)))
 
 
 def _clear(b: Builder, copy: SSAValue, length: SSAValue, size: int) -> None:

@@ -19,6 +19,7 @@ from cthreads.ir.parameters import ParametersAttr
 from cthreads.ir.rewrite import guard, replace, retyped
 from cthreads.ir.traversal import is_cooperative, label_of, ops_in, walk
 from cthreads.ir.types import U32
+from cthreads.passes.program.base import allocate
 from cthreads.passes.program.schedule.host import Host
 from cthreads.passes.program.schedule.merging import from_first_invocation
 from cthreads.passes.program.schedule.outlining import KernelBuilder
@@ -39,7 +40,7 @@ def stop_after_faults(host: Host, *, are_all_at_risk: bool) -> None:
         return
     first = next(op for op in ops_in(host.b.home) if op.regions or isinstance(op, ops.LaunchOp))
     host.b.before(first).location = host.function.location
-    status = host.allocate("status", U32.dtype, [1])
+    status = allocate(host.b, "status", U32.dtype, [1])
     clearing = KernelBuilder(host, host.function.location)
     clearing.b.store(clearing.array(status), 0, clearing.b.zero(U32))
     clearing.launch((1, 1, 1), [1], "one invocation, which clears the call's status")
